@@ -12,7 +12,6 @@ from typing import Any, NamedTuple, Self
 from distributed import Client, Scheduler, SchedulerPlugin, Status, Worker, WorkerPlugin
 from msgspec.structs import replace
 
-from ndprof.analysis.wording import counted
 from ndprof.capture.environment import describe_environment
 from ndprof.capture.recording import Recording, unrecorded
 from ndprof.errors import NdprofError
@@ -20,6 +19,7 @@ from ndprof.model import storage
 from ndprof.model.merge import merge
 from ndprof.profile import Profile
 from ndprof.profiler import capture_options, live_profile
+from ndprof.text.wording import counted
 
 __all__ = ["ClusterProfiler"]
 

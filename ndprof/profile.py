@@ -7,10 +7,10 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from ndprof.analysis.analysis import Analysis
-from ndprof.analysis.budget import ReplayBudget
-from ndprof.analysis.wording import counted, duration
 from ndprof.model.data import ProfileData
+from ndprof.pricing.budget import ReplayBudget
+from ndprof.summaries.analysis import Analysis
+from ndprof.text.wording import counted, duration
 
 Guard = Callable[[], contextlib.AbstractContextManager[object]]
 

@@ -129,7 +129,7 @@ class OpProfiler:
 def live_profile(data: ProfileData) -> "Profile":
     """Return the profile of ops that ran on this machine, whose findings replay may price."""
     with unrecorded():
-        from ndprof.analysis.budget import ReplayBudget
+        from ndprof.pricing.budget import ReplayBudget
         from ndprof.profile import Profile
 
         return Profile(data, ReplayBudget(), unrecorded)

@@ -12,20 +12,20 @@ from ndprof.analysis import causes
 from ndprof.analysis.fixes.bystanders import net_of_harm
 from ndprof.analysis.fixes.contests import Contest, Entry
 from ndprof.analysis.fixes.fix import Claim
-from ndprof.analysis.fixes.flow import Node
 from ndprof.analysis.fixes.ledger import Ledger
 from ndprof.analysis.fixes.script import Script
 from ndprof.analysis.fixes.settlement import settle
-from ndprof.analysis.overhead import cost_name
-from ndprof.analysis.replay.session import Session
+from ndprof.graph.flow import Node
 from ndprof.model.calls import Effect
 from ndprof.model.data import ProfileData
 from ndprof.model.findings import Finding, rank
+from ndprof.pricing.replay.session import Session
+from ndprof.summaries.overhead import cost_name
 
 if TYPE_CHECKING:
-    from ndprof.analysis.analysis import Analysis
-    from ndprof.analysis.budget import ReplayBudget
-    from ndprof.analysis.replay.clock import Clock
+    from ndprof.pricing.budget import ReplayBudget
+    from ndprof.pricing.replay.clock import Clock
+    from ndprof.summaries.analysis import Analysis
 
 #: A loss is worth a finding from this long, and from this share of the time in ops.
 _LEAST_NS = 500_000

@@ -70,6 +70,7 @@ class Recording:
             self.options = options
             if not self.running:
                 _running.append(self)
+                self._directory = self._directory or _working_directory()
                 self._started_ns = time.perf_counter_ns()
             _switch_epoch()
 
@@ -94,12 +95,13 @@ class Recording:
     def snapshot(self) -> ProfileData:
         with unrecorded(), _lock:
             collect_device_times()
-            return take_snapshot(list(self._epochs), self._gauge, self.wall_ns)
+            return take_snapshot(list(self._epochs), self._gauge, self.wall_ns, self._directory)
 
     def _forget(self) -> None:
         self._epochs: dict[Epoch, None] = {}
         self._gauge = Gauge()
         self._wall_ns = 0
+        self._directory = _working_directory() if self.running else ""
         self._started_ns = time.perf_counter_ns()
 
     def _wall_so_far(self) -> int:
@@ -125,6 +127,13 @@ def unrecorded() -> Iterator[None]:
                 now = time.perf_counter_ns()
                 for recording in _running:
                     recording._wall_ns -= now - max(started_ns, recording._started_ns)
+
+
+def _working_directory() -> str:
+    try:
+        return os.getcwd()  # noqa: PTH109  (pathlib is slow to import)
+    except OSError:  # the program removed it
+        return ""
 
 
 def _switch_epoch() -> None:

@@ -26,7 +26,7 @@ CAP_NOTES = {
 }
 
 
-def take_snapshot(epochs: list[Epoch], gauge: Gauge, wall_ns: int) -> ProfileData:
+def take_snapshot(epochs: list[Epoch], gauge: Gauge, wall_ns: int, directory: str) -> ProfileData:
     tables = Exporter(epochs, gauge)
     caps = {cap for epoch in epochs for cap in tuple(epoch.caps_reached)}
     data = ProfileData(
@@ -44,6 +44,7 @@ def take_snapshot(epochs: list[Epoch], gauge: Gauge, wall_ns: int) -> ProfileDat
         processes=1,
         notes=(*(note for cap, note in CAP_NOTES.items() if cap in caps), *opencl.notes),
         environments=(describe_environment(),),
+        directory=directory,
     )
     return as_cells(data)
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from types import CodeType
 
 from ndprof.capture.core.stacks import Place, fingerprint
-from ndprof.model.data import Source
+from ndprof.model.data import Source, text_digest
 
 CONTEXT_LINES = 2
 MAX_EXPRESSION_LINES = 12
@@ -53,7 +53,8 @@ def sources_of(places: Sequence[Place]) -> tuple[Source, ...]:
             if number <= len(text)
         }
         if wanted:
-            sources.append(Source(filename, tuple((n, text[n - 1]) for n in sorted(wanted))))
+            lines = tuple((number, text[number - 1]) for number in sorted(wanted))
+            sources.append(Source(filename, lines, text_digest(text)))
     return tuple(sources)
 
 

@@ -73,6 +73,6 @@ def _drop_unwritable_output() -> None:
 
 
 def _one_line(error: Exception) -> str:
-    from ndprof.analysis.terminal import printable
+    from ndprof.text.terminal import printable
 
     return printable(str(error))

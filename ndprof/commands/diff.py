@@ -16,10 +16,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 @files.collector_paused()
 def run(args: argparse.Namespace) -> int:
-    from ndprof.analysis.analysis import Analysis
-    from ndprof.analysis.diff import diff
     from ndprof.reports.diff_json import diff_json
     from ndprof.reports.diff_text import write_diff
+    from ndprof.summaries.analysis import Analysis
+    from ndprof.summaries.diff import diff
 
     def side(path: str) -> Analysis:
         data = files.load_profiles([path])

@@ -30,8 +30,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 @files.collector_paused()
 def run(args: argparse.Namespace) -> int:
-    from ndprof.analysis.analysis import Analysis
-    from ndprof.analysis.terminal import printable
+    from ndprof.summaries.analysis import Analysis
+    from ndprof.text.terminal import printable
 
     chosen = FORMATS[args.format]
     given = {

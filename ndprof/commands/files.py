@@ -86,7 +86,7 @@ def text_output(output: str) -> Iterator[TextIO]:
 
 def say_written(output: str, what: str, next_step: str) -> None:
     """Name the new file and what to do with it. The file's name fills the braces of `next_step`."""
-    from ndprof.analysis.terminal import printable
+    from ndprof.text.terminal import printable
 
     if output != STANDARD_OUTPUT:
         step = next_step.format(shlex.quote(output))

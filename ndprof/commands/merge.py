@@ -13,8 +13,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 @files.collector_paused()
 def run(args: argparse.Namespace) -> int:
-    from ndprof.analysis.wording import counted
     from ndprof.model.storage import to_bytes
+    from ndprof.text.wording import counted
 
     files.check_output(args.output, args.files, for_profile=True)
     data = files.load_profiles(args.files)

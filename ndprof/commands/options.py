@@ -14,9 +14,9 @@ TYPE_CHECKING = False  # `typing` is slow to import
 if TYPE_CHECKING:
     from typing import TextIO
 
-    from ndprof.analysis.analysis import Analysis
     from ndprof.model.data import ProfileData
     from ndprof.model.findings import PenaltyCause
+    from ndprof.summaries.analysis import Analysis
 
 
 def add_selection_arguments(parser: argparse.ArgumentParser) -> None:
@@ -117,7 +117,7 @@ class ReportRequest:
             return analysis
         from msgspec.structs import replace
 
-        from ndprof.analysis.analysis import Analysis
+        from ndprof.summaries.analysis import Analysis
 
         data = selected(analysis.priced, self._args)
         if self._causes:
@@ -164,7 +164,7 @@ def wants_text(args: argparse.Namespace) -> bool:
 
 
 def write_page(output: str, page: str) -> None:
-    from ndprof.analysis.terminal import printable
+    from ndprof.text.terminal import printable
 
     files.write_output(output, page.encode())
     if output != files.STANDARD_OUTPUT:

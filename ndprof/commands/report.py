@@ -13,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 @files.collector_paused()
 def run(args: argparse.Namespace) -> int:
-    from ndprof.analysis.analysis import Analysis
+    from ndprof.summaries.analysis import Analysis
 
     request = options.ReportRequest(args)
     options.check_outputs(args, args.files)

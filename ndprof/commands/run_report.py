@@ -8,7 +8,6 @@ from typing import TextIO
 
 from msgspec.structs import replace
 
-from ndprof.analysis.terminal import printable
 from ndprof.commands.options import ReportRequest
 from ndprof.errors import NdprofError
 from ndprof.model.data import ProfileData
@@ -16,6 +15,7 @@ from ndprof.processes.interrupts import CtrlC
 from ndprof.processes.ranks import rank_path
 from ndprof.profile import Profile
 from ndprof.profiler import live_profile
+from ndprof.text.terminal import printable
 
 
 def report(

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from types import FrameType
 from typing import NamedTuple
 
-from ndprof.analysis.sources import UNKNOWN_SITE, Sources
-from ndprof.analysis.terminal import clip, printable
 from ndprof.capture.core.stacks import file_of
 from ndprof.capture.sources import library_of
 from ndprof.model.data import ProfileData, Source
 from ndprof.model.stacks import Frame
+from ndprof.text.sources import UNKNOWN_SITE, Sources
+from ndprof.text.terminal import clip, printable
 
 _EXPRESSION_COLUMNS = 120
 

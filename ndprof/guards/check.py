@@ -7,8 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from ndprof.analysis.terminal import printable
-from ndprof.analysis.wording import dtype_name
 from ndprof.guards import scan
 from ndprof.guards.caller import Caller
 from ndprof.guards.error import PanicError
@@ -16,6 +14,8 @@ from ndprof.guards.invocation import Invocation
 from ndprof.guards.origin import Origin, origin_of
 from ndprof.guards.outputs import Written, index_in_destination, writes_just, written_by
 from ndprof.model.calls import Op
+from ndprof.text.terminal import printable
+from ndprof.text.wording import dtype_name
 
 _READERS = frozenset({"load", "loadtxt"})
 _REMEMBERED_OUTPUTS = 32

@@ -4,10 +4,10 @@ import contextlib
 import sys
 from collections.abc import Callable
 
-from ndprof.analysis.terminal import printable
-from ndprof.analysis.wording import duration
 from ndprof.guards.caller import describe_caller, outwards, working_directory
 from ndprof.model.calls import Op
+from ndprof.text.terminal import printable
+from ndprof.text.wording import duration
 
 #: Gets what tells a site from the others, and the warning.
 Emit = Callable[[str, str], None]

@@ -1,5 +1,7 @@
 """Everything that one profile holds."""
 
+from collections.abc import Iterable
+
 import msgspec
 
 from ndprof.model.calls import Call
@@ -16,6 +18,15 @@ class Source(Record, frozen=True):
     filename: str
     #: Ascending `(line number, text)`.
     lines: tuple[tuple[Position, str], ...]
+    #: `text_digest` of the whole file, by which it is known again on disk.
+    digest: str = ""
+
+
+def text_digest(lines: Iterable[str]) -> str:
+    """Return what tells one version of a file from another, given its lines without their ends."""
+    import hashlib  # slow to import, and few runs need it
+
+    return hashlib.sha256("\n".join(lines).encode(errors="surrogatepass")).hexdigest()[:32]
 
 
 class ProfileData(msgspec.Struct, frozen=True, kw_only=True):
@@ -42,6 +53,8 @@ class ProfileData(msgspec.Struct, frozen=True, kw_only=True):
     notes: tuple[str, ...] = ()
     #: Each distinct one among the merged recordings.
     environments: tuple[Environment, ...] = ()
+    #: The folder in which the run started. Patches name their files from there.
+    directory: str = ""
 
     def stack(self, node: int) -> tuple[Frame, ...]:
         """Return the frames of the stack with this index, outermost first."""

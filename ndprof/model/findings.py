@@ -46,6 +46,17 @@ class PenaltyCause(enum.Enum):
     UNREPAID_BUILD = "unrepaid_build"
 
 
+class Safety(enum.StrEnum):
+    """How far a finding's fix can be trusted."""
+
+    #: The patch gives what the old code gave, for any values of the types that the run saw.
+    SAFE = "safe"
+    #: The patch also needs a fact, which the finding states.
+    ASSUMES = "assumes"
+    #: There is no patch, only words.
+    HINT = "hint"
+
+
 class Finding(Record, frozen=True):
     """One root cause of lost time."""
 
@@ -73,6 +84,15 @@ class Finding(Record, frozen=True):
     also_at: tuple[Frame, ...] = ()
     #: The ops compute wrong values, which matters more than any loss of time.
     wrong_result: bool = False
+    #: The name of the rule that made it. Findings saved in format 1 have none.
+    rule: str = ""
+    safety: Safety = Safety.HINT
+    #: A unified diff for `git apply` in the folder where the run started. Empty for a hint.
+    patch: str = ""
+    #: The fact that the patch needs, where its safety is `ASSUMES`.
+    assumption: str = ""
+    #: For a hint inside an installed library: the diff that its maintainers could apply.
+    library_patch: str = ""
 
 
 def rank(finding: Finding) -> tuple[bool, float]:

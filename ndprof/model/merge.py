@@ -74,6 +74,7 @@ class Merger:
         self._fixed_costs: dict[str, int] = {}
         self._notes: set[str] = set()
         self._environments: set[Environment] = set()
+        self._directories: set[str] = set()
         self._wall_ns = self._process_ns = self._processes = 0
 
     def add(self, part: ProfileData) -> None:
@@ -91,6 +92,7 @@ class Merger:
             self._fixed_costs[name] = min(cost, self._fixed_costs.get(name, cost))
         self._notes.update(part.notes)
         self._environments.update(part.environments)
+        self._directories.add(part.directory)
         self._wall_ns = max(self._wall_ns, part.wall_ns)
         self._process_ns += part.process_ns
         self._processes += part.processes
@@ -146,6 +148,7 @@ class Merger:
             for key in self._links.firsts
         ]
         return ProfileData(
+            directory=min(self._directories - {""}, default=""),
             frames=tuple(sorted_frames),
             stacks=tuple(StackNode(parent, frame) for parent, frame, _ in nodes),
             calls=tuple(sorted_calls),
@@ -241,10 +244,13 @@ class _AgreedSources:
 
     def __init__(self) -> None:
         self._lines: defaultdict[str, dict[int, str]] = defaultdict(dict)
+        self._digests: defaultdict[str, set[str]] = defaultdict(set)
         self._doubted: set[str] = set()
 
     def add(self, part: ProfileData) -> None:
         sources = {source.filename: source.lines for source in part.sources}
+        for source in part.sources:
+            self._digests[source.filename].add(source.digest)
         for filename in {frame.filename for frame in part.frames}:
             if filename not in sources:
                 self._doubted.add(filename)
@@ -255,9 +261,13 @@ class _AgreedSources:
 
     def result(self) -> tuple[Source, ...]:
         return tuple(
-            Source(filename, tuple(sorted(self._lines[filename].items())))
+            Source(filename, tuple(sorted(self._lines[filename].items())), self._digest(filename))
             for filename in sorted(self._lines.keys() - self._doubted)
         )
+
+    def _digest(self, filename: str) -> str:
+        digest, *others = self._digests[filename]
+        return "" if others else digest
 
     def notes(self) -> set[str]:
         return set() if self._doubted.isdisjoint(self._lines) else {SOURCES_DIFFER}

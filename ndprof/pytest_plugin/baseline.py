@@ -3,12 +3,12 @@
 import functools
 from pathlib import Path, PurePath
 
-from ndprof.analysis.sources import UNKNOWN_SITE
-from ndprof.analysis.terminal import clip, printable
 from ndprof.model.stacks import Frame
 from ndprof.pytest_plugin.baseline_file import Entry
 from ndprof.testing.measures import MEASURES
 from ndprof.testing.tally import Tally, spell
+from ndprof.text.sources import UNKNOWN_SITE
+from ndprof.text.terminal import clip, printable
 
 KEYS = tuple(key for key, measure in MEASURES.items() if measure.in_baseline)
 _SITES_SHOWN = 5

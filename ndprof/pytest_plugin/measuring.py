@@ -7,7 +7,6 @@ from typing import Any
 
 import pytest
 
-from ndprof.analysis.analysis import Analysis
 from ndprof.capture.recording import Recording, unrecorded
 from ndprof.guards.long_ops import LongOpWarner
 from ndprof.model import storage
@@ -18,6 +17,7 @@ from ndprof.pytest_plugin.one_off import one_off_rows
 from ndprof.pytest_plugin.outcome import KEY, Outcome, Weight
 from ndprof.pytest_plugin.settings import Settings
 from ndprof.pytest_plugin.whole_run import WholeRun
+from ndprof.summaries.analysis import Analysis
 from ndprof.testing.budget import Budget
 from ndprof.testing.measures import BudgetError
 from ndprof.testing.tally import Tally

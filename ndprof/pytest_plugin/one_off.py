@@ -5,10 +5,10 @@ import itertools
 import linecache
 import re
 
-from ndprof.analysis.analysis import Analysis
 from ndprof.model.calls import Effect
 from ndprof.model.record import NOWHERE
 from ndprof.model.stacks import Frame
+from ndprof.summaries.analysis import Analysis
 
 #: NumPy computes their answers once for each dtype.
 _CACHED_OPS = frozenset({"finfo", "iinfo"})

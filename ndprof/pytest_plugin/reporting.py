@@ -7,8 +7,6 @@ from typing import TYPE_CHECKING, Any
 import pytest
 from msgspec.structs import replace
 
-from ndprof.analysis.terminal import printable
-from ndprof.analysis.wording import byte_size, counted, duration
 from ndprof.capture.recording import unrecorded
 from ndprof.errors import NdprofError
 from ndprof.model import storage
@@ -24,6 +22,8 @@ from ndprof.pytest_plugin.whole_run import WholeRun
 from ndprof.reports.dashboard import DashboardOptions, write_dashboard
 from ndprof.reports.dashboard.options import NARROWEST
 from ndprof.reports.dashboard.page import Page
+from ndprof.text.terminal import printable
+from ndprof.text.wording import byte_size, counted, duration
 
 if TYPE_CHECKING:
     from _pytest.terminal import TerminalReporter

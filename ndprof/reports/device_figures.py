@@ -2,14 +2,14 @@
 
 from typing import NamedTuple
 
-from ndprof.analysis.analysis import Analysis
-from ndprof.analysis.device.commands import QUEUED, TRANSFERS, Commands, known_ns
-from ndprof.analysis.device.kernels import Kernel, kernels
-from ndprof.analysis.device.sites import DeviceSite, kernel_sites, transfer_sites, wait_sites
-from ndprof.analysis.wording import byte_size, counted, duration
 from ndprof.model.device import Command, DeviceWork
 from ndprof.model.stacks import Frame
 from ndprof.reports.figures import Figure
+from ndprof.summaries.analysis import Analysis
+from ndprof.summaries.device.commands import QUEUED, TRANSFERS, Commands, known_ns
+from ndprof.summaries.device.kernels import Kernel, kernels
+from ndprof.summaries.device.sites import DeviceSite, kernel_sites, transfer_sites, wait_sites
+from ndprof.text.wording import byte_size, counted, duration
 
 UNKNOWN = Figure("unknown", -1)
 _DIRECTIONS = {Command.UPLOAD: "to device", Command.DOWNLOAD: "to host", Command.MAP: "mapped"}

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
-from ndprof.analysis.diff import Change, Changes, Diff, FindingChange, SiteChange
-from ndprof.analysis.sources import Sources
-from ndprof.analysis.wording import byte_size, cause_title, duration, percent
 from ndprof.model.stacks import Frame
 from ndprof.reports.figures import Figure
+from ndprof.summaries.diff import Change, Changes, Diff, FindingChange, SiteChange
+from ndprof.text.sources import Sources
+from ndprof.text.wording import byte_size, cause_title, duration, percent
 
 DIFF_NOTE = "Counts and bytes are exact; times vary from run to run, and ~ marks an estimate."
 

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from itertools import islice
 
-from ndprof.analysis.diff import Change, Changes, Diff, FindingChange, SiteChange
 from ndprof.reports.json_report import JsonObject, finding_object, json_text, place_object
+from ndprof.summaries.diff import Change, Changes, Diff, FindingChange, SiteChange
 
 
 def diff_json(diff: Diff, *, limit: int | None = None) -> str:

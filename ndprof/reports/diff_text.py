@@ -3,14 +3,14 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TextIO
 
-from ndprof.analysis.diff import Changes, Diff, FindingChange, SiteChange
-from ndprof.analysis.sources import Sources
 from ndprof.model.stacks import Frame
 from ndprof.reports import diff_figures
 from ndprof.reports.dashboard.options import DashboardOptions
 from ndprof.reports.dashboard.page import Page, Style
 from ndprof.reports.diff_figures import CHANGE_HEADERS, LOSS_HEADERS, TOTAL_HEADERS, change_figures
 from ndprof.reports.figures import Figure
+from ndprof.summaries.diff import Changes, Diff, FindingChange, SiteChange
+from ndprof.text.sources import Sources
 
 _ROWS = 10
 

@@ -2,13 +2,13 @@
 
 from typing import NamedTuple
 
-from ndprof.analysis.analysis import Analysis
-from ndprof.analysis.groups import Group, Site
-from ndprof.analysis.overhead import SiteOverhead
-from ndprof.analysis.sections import SectionSummary
-from ndprof.analysis.wording import byte_size, counted, describe_operands, duration, percent
 from ndprof.model.data import ProfileData
 from ndprof.model.rows import Detail
+from ndprof.summaries.analysis import Analysis
+from ndprof.summaries.groups import Group, Site
+from ndprof.summaries.overhead import SiteOverhead
+from ndprof.summaries.sections import SectionSummary
+from ndprof.text.wording import byte_size, counted, describe_operands, duration, percent
 
 ESTIMATE_NOTE = "~ marks an estimate."
 SAMPLING_NOTE = "Hot, tiny ops are counted exactly and timed by sample."

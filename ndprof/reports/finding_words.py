@@ -1,13 +1,13 @@
 """The sentences about findings that every report shares. Code in them is in `backticks`."""
 
-from ndprof.analysis.analysis import Analysis
-from ndprof.analysis.sources import Sources, user_frame
-from ndprof.analysis.terminal import clip
-from ndprof.analysis.wording import counted, describe_operands, duration, percent
 from ndprof.model.calls import Call
 from ndprof.model.findings import LARGEST_SPEEDUP, Finding
 from ndprof.model.rows import Detail
 from ndprof.model.stacks import Frame
+from ndprof.summaries.analysis import Analysis
+from ndprof.text.sources import Sources, user_frame
+from ndprof.text.terminal import clip
+from ndprof.text.wording import counted, describe_operands, duration, percent
 
 NO_FINDINGS = "none; no known fix would save time here"
 

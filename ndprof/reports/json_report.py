@@ -7,12 +7,12 @@ from itertools import islice
 
 import msgspec
 
-from ndprof.analysis.analysis import Analysis
-from ndprof.analysis.sources import Sources
-from ndprof.analysis.wording import describe_call
 from ndprof.model.findings import Finding, PenaltyCause
 from ndprof.model.stacks import Frame
 from ndprof.reports import records
+from ndprof.summaries.analysis import Analysis
+from ndprof.text.sources import Sources
+from ndprof.text.wording import describe_call
 
 #: Raised when a key is removed or changes its meaning. New keys may appear at any time.
 SCHEMA = 1

@@ -4,13 +4,13 @@ import functools
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from ndprof.analysis.analysis import Analysis
-from ndprof.analysis.classes import op_class
-from ndprof.analysis.groups import Group
-from ndprof.analysis.sections import SectionSummary
-from ndprof.analysis.sources import Sources
-from ndprof.analysis.wording import describe_operands
 from ndprof.model.stacks import Frame
+from ndprof.ops.classes import op_class
+from ndprof.summaries.analysis import Analysis
+from ndprof.summaries.groups import Group
+from ndprof.summaries.sections import SectionSummary
+from ndprof.text.sources import Sources
+from ndprof.text.wording import describe_operands
 
 PLACE_COLUMNS = ("file", "line", "column", "function", "expression")
 _FIGURE_COLUMNS = (

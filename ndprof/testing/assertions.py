@@ -2,16 +2,16 @@
 
 from collections.abc import Iterable, Mapping
 
-from ndprof.analysis.analysis import Analysis
-from ndprof.analysis.classes import OpClass
-from ndprof.analysis.wording import cause_title, counted
 from ndprof.capture.recording import unrecorded
 from ndprof.model.calls import Effect
 from ndprof.model.findings import PenaltyCause
+from ndprof.ops.classes import OpClass
 from ndprof.profiler import OpProfiler
+from ndprof.summaries.analysis import Analysis
 from ndprof.testing.budget import Budget
 from ndprof.testing.measures import MEASURES, Amounts, BudgetError, Measure, calls_where
 from ndprof.testing.tally import Tally
+from ndprof.text.wording import cause_title, counted
 
 Measured = Analysis | OpProfiler
 

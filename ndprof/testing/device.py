@@ -4,16 +4,16 @@ import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from ndprof.analysis.analysis import Analysis
-from ndprof.analysis.budget import ReplayBudget
-from ndprof.analysis.wording import byte_size, counted, duration
 from ndprof.capture.recording import unrecorded
 from ndprof.model.calls import Effect
 from ndprof.model.device import Command
+from ndprof.pricing.budget import ReplayBudget
 from ndprof.profile import Profile
 from ndprof.profiler import OpProfiler
+from ndprof.summaries.analysis import Analysis
 from ndprof.testing.assertions import Measured, tally_of
 from ndprof.testing.measures import MEASURES, Amounts, Measure, calls_where
+from ndprof.text.wording import byte_size, counted, duration
 
 #: For copies that stand in for untimed transfers. They are no larger than the function's own.
 _COPY_BUDGET = ReplayBudget(seconds=30, megabytes=1e6)
@@ -113,7 +113,7 @@ def compare_host_and_device(
     counts towards the device's time.
     """
     from ndprof.analysis.device.transfer_cost import transfer_cost
-    from ndprof.analysis.replay.comparison import relative_error
+    from ndprof.pricing.replay.comparison import relative_error
 
     if repeat < 1:
         raise ValueError(f"repeat must be 1 or more, not {repeat!r}")

@@ -4,12 +4,12 @@ import functools
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from ndprof.analysis.analysis import Analysis
-from ndprof.analysis.classes import OpClass
-from ndprof.analysis.device.commands import TRANSFERS
 from ndprof.errors import NdprofError
 from ndprof.model.device import Command
 from ndprof.model.findings import PenaltyCause
+from ndprof.ops.classes import OpClass
+from ndprof.summaries.analysis import Analysis
+from ndprof.summaries.device.commands import TRANSFERS
 
 #: An amount for each row of an op of the program. Rows with none may be left out.
 Amounts = Mapping[int, int]

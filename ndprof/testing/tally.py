@@ -2,10 +2,10 @@
 
 from collections.abc import Container
 
-from ndprof.analysis.analysis import Analysis
-from ndprof.analysis.trees import CallSiteTree
-from ndprof.analysis.wording import byte_size
+from ndprof.summaries.analysis import Analysis
+from ndprof.summaries.trees import CallSiteTree
 from ndprof.testing.measures import Amounts, Measure
+from ndprof.text.wording import byte_size
 
 _BRANCHES = 10
 _WIDTH = 110

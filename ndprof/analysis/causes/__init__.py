@@ -8,7 +8,6 @@ replay prices, or a `survey`, which prices its own claims from the recorded time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 
-from ndprof.analysis.access import Access
 from ndprof.analysis.causes import (
     axis_non_contiguous,
     axis_strided,
@@ -30,12 +29,13 @@ from ndprof.analysis.causes import (
     tiny_ops,
     unused_result,
 )
-from ndprof.analysis.context import Context
 from ndprof.analysis.fixes.fix import Claim, Fix
-from ndprof.analysis.fixes.flow import Flow, Node
 from ndprof.analysis.fixes.ledger import Ledger
+from ndprof.graph.context import Context
+from ndprof.graph.flow import Flow, Node
 from ndprof.model.calls import Value
 from ndprof.model.findings import PenaltyCause
+from ndprof.ops.access import Access
 
 #: Each runs once for each distinct call.
 CALL_RULES: dict[PenaltyCause, Callable[[Access], bool]] = {

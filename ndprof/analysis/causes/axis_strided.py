@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
-from ndprof.analysis.access import Access
 from ndprof.analysis.causes.idioms.fused import accumulated_by_slices
 from ndprof.analysis.causes.idioms.indexing import as_indexing
 from ndprof.analysis.fixes import relayout
 from ndprof.analysis.fixes.fix import Fix, if_nans, rewrite
-from ndprof.analysis.fixes.flow import Node
 from ndprof.analysis.fixes.script import Script
-from ndprof.analysis.layout import Walk, walk
+from ndprof.graph.flow import Node
 from ndprof.model.calls import Array, Call, Value
+from ndprof.ops.access import Access
+from ndprof.ops.layout import Walk, walk
 
 
 def holds(access: Access) -> bool:

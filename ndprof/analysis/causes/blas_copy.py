@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from ndprof.analysis.access import Access
 from ndprof.analysis.fixes import relayout
 from ndprof.analysis.fixes.fix import Fix, guess_per_element, reformulate
-from ndprof.analysis.fixes.flow import Node
 from ndprof.analysis.fixes.script import Script
-from ndprof.analysis.forms import is_dense
-from ndprof.analysis.layout import Walk, is_packed, order, walk
+from ndprof.graph.flow import Node
 from ndprof.model.calls import Array, Family
+from ndprof.ops.access import Access
+from ndprof.ops.forms import is_dense
+from ndprof.ops.layout import Walk, is_packed, order, walk
 
 
 def holds(access: Access) -> bool:

@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator
 
-from ndprof.analysis.access import Access
 from ndprof.analysis.causes.idioms.fused import can_regroup
-from ndprof.analysis.classes import OpClass
 from ndprof.analysis.fixes import relayout
 from ndprof.analysis.fixes.fix import Fix, reformulate, rewrite
-from ndprof.analysis.fixes.flow import Node
 from ndprof.analysis.fixes.script import Script
-from ndprof.analysis.forms import kind, remade
-from ndprof.analysis.products import BLAS_DTYPES, Product, blas_can_read
-from ndprof.analysis.wording import dtype_name
+from ndprof.graph.flow import Node
 from ndprof.model.calls import Array, Value
+from ndprof.ops.access import Access
+from ndprof.ops.classes import OpClass
+from ndprof.ops.forms import kind, remade
+from ndprof.ops.products import BLAS_DTYPES, Product, blas_can_read
+from ndprof.text.wording import dtype_name
 
 
 def holds(access: Access) -> bool:

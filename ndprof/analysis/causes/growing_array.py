@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 from ndprof.analysis.fixes.fix import Claim
-from ndprof.analysis.fixes.flow import Flow, Node
 from ndprof.analysis.fixes.ledger import Ledger
-from ndprof.analysis.wording import byte_size, counted
+from ndprof.graph.flow import Flow, Node
 from ndprof.model.findings import PenaltyCause
+from ndprof.text.wording import byte_size, counted
 
 _JOINS = frozenset(
     {"append", "block", "column_stack", "concat", "concatenate", "delete", "dstack", "hstack"}

@@ -3,23 +3,23 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from ndprof.analysis.access import Access
-from ndprof.analysis.axes import op_axes
-from ndprof.analysis.classes import OpClass
 from ndprof.analysis.fixes import relayout
 from ndprof.analysis.fixes.fix import Claim, Fix, guess_per_element, rewrite
-from ndprof.analysis.fixes.flow import Node
 from ndprof.analysis.fixes.ledger import Ledger
 from ndprof.analysis.fixes.promotion import WIDE_SCALARS, has_wide_scalar, is_double, widened_by
 from ndprof.analysis.fixes.script import Script
-from ndprof.analysis.fixes.spellings import meaning
 from ndprof.analysis.fixes.wording import worded
-from ndprof.analysis.forms import as_array, dtype_kind, kind, remade, scalar_dtype
-from ndprof.analysis.op_names import CONVERSION
-from ndprof.analysis.selection import is_mask
-from ndprof.analysis.wording import dtype_name
+from ndprof.graph.flow import Node
 from ndprof.model.calls import Argument, Array, Call, Effect, Family, Items, Value, arrays_in
 from ndprof.model.findings import PenaltyCause
+from ndprof.ops.access import Access
+from ndprof.ops.axes import op_axes
+from ndprof.ops.classes import OpClass
+from ndprof.ops.forms import as_array, dtype_kind, kind, remade, scalar_dtype
+from ndprof.ops.op_names import CONVERSION
+from ndprof.ops.selection import is_mask
+from ndprof.ops.spellings import meaning
+from ndprof.text.wording import dtype_name
 
 #: Besides ufuncs, the ops that bring their operands to one dtype.
 _PROMOTING = frozenset({"dot", "inner", "vdot", "where", "clip", "searchsorted", "einsum"})

@@ -2,19 +2,19 @@
 
 from collections.abc import Iterator, Mapping
 
-from ndprof.analysis.access import Access
 from ndprof.analysis.causes.idioms.indexing import as_indexing
 from ndprof.analysis.fixes import relayout
 from ndprof.analysis.fixes.fix import Fix, guess_per_element, rewrite
-from ndprof.analysis.fixes.flow import Flow, Node
 from ndprof.analysis.fixes.origins import allocator_of
 from ndprof.analysis.fixes.script import Script
-from ndprof.analysis.fixes.spellings import FOLDS, meaning
-from ndprof.analysis.forms import aliases, dense, is_dense, kind, remade, span
-from ndprof.analysis.layout import is_packed, moving_axes
-from ndprof.analysis.wording import dtype_name
+from ndprof.graph.flow import Flow, Node
 from ndprof.model.calls import Array, Effect, Items, Value
 from ndprof.model.rows import Relation
+from ndprof.ops.access import Access
+from ndprof.ops.forms import aliases, dense, is_dense, kind, remade, span
+from ndprof.ops.layout import is_packed, moving_axes
+from ndprof.ops.spellings import FOLDS, meaning
+from ndprof.text.wording import dtype_name
 
 _SKIP_NANS = frozenset({"nansum", "nanmean", "nanstd", "nanvar", "nanargmax", "nanargmin"})
 #: Without an axis, these work on a copy in C order.

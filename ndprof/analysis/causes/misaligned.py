@@ -3,13 +3,13 @@
 import sys
 from collections.abc import Iterator
 
-from ndprof.analysis.access import Access
 from ndprof.analysis.fixes import relayout
 from ndprof.analysis.fixes.fix import Fix, guess_per_element
-from ndprof.analysis.fixes.flow import Node
 from ndprof.analysis.fixes.script import Script
-from ndprof.analysis.forms import remade
+from ndprof.graph.flow import Node
 from ndprof.model.calls import Array, Effect
+from ndprof.ops.access import Access
+from ndprof.ops.forms import remade
 
 _SWAPPED = ">" if sys.byteorder == "little" else "<"
 

@@ -5,15 +5,15 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from ndprof.analysis.access import Access
 from ndprof.analysis.fixes import relayout
 from ndprof.analysis.fixes.fix import Fix, guess_per_element
-from ndprof.analysis.fixes.flow import Node
 from ndprof.analysis.fixes.script import Script
-from ndprof.analysis.forms import axis_order
-from ndprof.analysis.layout import disagree_on_order
-from ndprof.analysis.op_names import CONVERSION
+from ndprof.graph.flow import Node
 from ndprof.model.calls import Array, Call, Value
+from ndprof.ops.access import Access
+from ndprof.ops.forms import axis_order
+from ndprof.ops.layout import disagree_on_order
+from ndprof.ops.op_names import CONVERSION
 
 
 def holds(access: Access) -> bool:

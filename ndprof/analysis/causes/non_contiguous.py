@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from ndprof.analysis.access import Access
 from ndprof.analysis.fixes import relayout
 from ndprof.analysis.fixes.fix import Fix
-from ndprof.analysis.fixes.flow import Node
-from ndprof.analysis.layout import Walk
+from ndprof.graph.flow import Node
+from ndprof.ops.access import Access
+from ndprof.ops.layout import Walk
 
 
 def holds(access: Access) -> bool:

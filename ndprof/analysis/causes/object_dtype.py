@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from ndprof.analysis.access import Access
-from ndprof.analysis.classes import OpClass
 from ndprof.analysis.fixes import relayout
 from ndprof.analysis.fixes.fix import Fix, guess_per_element
-from ndprof.analysis.fixes.flow import Node
 from ndprof.analysis.fixes.script import Script
-from ndprof.analysis.forms import kind, remade
+from ndprof.graph.flow import Node
 from ndprof.model.calls import Effect, Family
+from ndprof.ops.access import Access
+from ndprof.ops.classes import OpClass
+from ndprof.ops.forms import kind, remade
 
 #: These only move pointers about, or are how an object array is left behind.
 _MOVING = (OpClass.COPY, OpClass.CREATION, OpClass.INDEXING)

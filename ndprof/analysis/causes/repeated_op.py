@@ -3,14 +3,14 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence, Set
 
-from ndprof.analysis.classes import OpClass
 from ndprof.analysis.fixes.fix import Claim, Stage
-from ndprof.analysis.fixes.flow import Flow, Node
 from ndprof.analysis.fixes.ledger import Ledger
-from ndprof.analysis.forms import span
+from ndprof.graph.flow import Flow, Node
 from ndprof.model.calls import Effect, Family, arrays_in
 from ndprof.model.findings import PenaltyCause
 from ndprof.model.rows import Relation
+from ndprof.ops.classes import OpClass
+from ndprof.ops.forms import span
 
 _CAVEAT = "A write that does not go through NumPy, as from compiled code, may have been missed."
 _NEEDS_COPY = " The program writes into the result, so give each use a `.copy()` of it."

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from ndprof.analysis.access import Access
 from ndprof.analysis.fixes import loops
 from ndprof.analysis.fixes.fix import Claim
 from ndprof.analysis.fixes.ledger import Ledger
-from ndprof.analysis.wording import counted
 from ndprof.model.calls import Effect
 from ndprof.model.findings import PenaltyCause
+from ndprof.ops.access import Access
+from ndprof.text.wording import counted
 
 
 def holds(access: Access) -> bool:

@@ -4,18 +4,18 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 
-from ndprof.analysis.access import Access
 from ndprof.analysis.causes.idioms import fused
-from ndprof.analysis.classes import OpClass
 from ndprof.analysis.fixes import relayout
 from ndprof.analysis.fixes.fix import Fix, guess_per_element, if_nans, rewrite
-from ndprof.analysis.fixes.flow import Node
 from ndprof.analysis.fixes.script import Script
-from ndprof.analysis.fixes.spellings import FOLDS
-from ndprof.analysis.forms import aliases, kind
-from ndprof.analysis.layout import moving_axes
-from ndprof.analysis.wording import dtype_name
+from ndprof.graph.flow import Node
 from ndprof.model.calls import Array, Family
+from ndprof.ops.access import Access
+from ndprof.ops.classes import OpClass
+from ndprof.ops.forms import aliases, kind
+from ndprof.ops.layout import moving_axes
+from ndprof.ops.spellings import FOLDS
+from ndprof.text.wording import dtype_name
 
 _LONGEST = 16
 _FEWEST_LOOPS = 64

@@ -11,8 +11,8 @@ from ndprof.analysis.causes.idioms import (
     surplus,
 )
 from ndprof.analysis.fixes.fix import Fix
-from ndprof.analysis.fixes.flow import Flow, Node
-from ndprof.analysis.fixes.spellings import spellings
+from ndprof.graph.flow import Flow, Node
+from ndprof.ops.spellings import spellings
 
 #: Each idiom, with the ops that it starts from: those that take its time.
 _IDIOMS: dict[Callable[[Node], Iterator[Fix]], str] = {

@@ -2,18 +2,18 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from ndprof.analysis.axes import op_axes
 from ndprof.analysis.causes.idioms import fused
 from ndprof.analysis.fixes import relayout
 from ndprof.analysis.fixes.fix import Fix, guess_per_element, rewrite
-from ndprof.analysis.fixes.flow import Flow, Node
 from ndprof.analysis.fixes.origins import allocator_of
 from ndprof.analysis.fixes.script import Script
-from ndprof.analysis.fixes.spellings import meaning
-from ndprof.analysis.layout import is_packed
-from ndprof.analysis.wording import byte_size, counted
+from ndprof.graph.flow import Flow, Node
 from ndprof.model.calls import Array, Call, Family
 from ndprof.model.rows import Relation
+from ndprof.ops.axes import op_axes
+from ndprof.ops.layout import is_packed
+from ndprof.ops.spellings import meaning
+from ndprof.text.wording import byte_size, counted
 
 #: A smaller array comes from the allocator's cache, and stays in the processor's.
 _LEAST_BYTES = 100_000

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Mapping
 
-from ndprof.analysis.classes import OpClass
 from ndprof.analysis.fixes import loops
 from ndprof.analysis.fixes.fix import Claim
-from ndprof.analysis.fixes.flow import Flow
 from ndprof.analysis.fixes.ledger import Ledger
-from ndprof.analysis.wording import counted
+from ndprof.graph.flow import Flow
 from ndprof.model.calls import Call, Effect
 from ndprof.model.findings import PenaltyCause
+from ndprof.ops.classes import OpClass
+from ndprof.text.wording import counted
 
 #: With this many calls on at most this many elements, an op is tiny.
 _FEWEST_CALLS = 100

@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Mapping
 from itertools import dropwhile
 
-from ndprof.analysis.classes import OpClass
 from ndprof.analysis.fixes.fix import Claim, Stage
-from ndprof.analysis.fixes.flow import Flow, Node
 from ndprof.analysis.fixes.ledger import Ledger
+from ndprof.graph.flow import Flow, Node
 from ndprof.model.calls import Array, Call, Effect
 from ndprof.model.findings import PenaltyCause
 from ndprof.model.stacks import Frame
+from ndprof.ops.classes import OpClass
 
 _CAVEAT = "A read that does not go through NumPy, as from compiled code, may have been missed."
 

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
 
-from ndprof.analysis.replay.session import Session
+from ndprof.pricing.replay.session import Session
 
 if TYPE_CHECKING:
     from ndprof.analysis.device.lab import Lab

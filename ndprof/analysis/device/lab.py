@@ -18,7 +18,7 @@ import pyopencl.elementwise
 import pyopencl.tools
 
 from ndprof.analysis.device.steps import ALLOCATE, DOWNLOAD, UPLOAD, Step
-from ndprof.analysis.replay.runner import OutOfBudgetError, silenced
+from ndprof.pricing.replay.runner import OutOfBudgetError, silenced
 
 #: A build cannot be cut short, so one starts only with this much time left. A kernel that the
 #: program has run comes from the driver's cache, or from pyopencl's.

@@ -5,9 +5,9 @@ from ndprof.analysis.device.bench import Bench
 from ndprof.analysis.device.causes import mixed_layouts
 from ndprof.analysis.device.scene import Scene
 from ndprof.analysis.fixes.fix import Claim
-from ndprof.analysis.fixes.flow import Flow
-from ndprof.analysis.replay.session import Session
+from ndprof.graph.flow import Flow
 from ndprof.model.findings import Finding
+from ndprof.pricing.replay.session import Session
 
 
 def price_device(

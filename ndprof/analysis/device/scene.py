@@ -5,11 +5,11 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from ndprof.analysis.device.commands import COMPUTING, TRANSFERS, Commands
-from ndprof.analysis.fixes.flow import Flow, Node
 from ndprof.analysis.fixes.settlement import site_key
+from ndprof.graph.flow import Flow, Node
 from ndprof.model.device import Command, DeviceWork
 from ndprof.model.rows import Relation
+from ndprof.summaries.device.commands import COMPUTING, TRANSFERS, Commands
 
 #: From this many calls on, an expression is taken to be in a loop.
 LOOP_CALLS = 10

@@ -5,9 +5,9 @@ Only pyopencl's own arithmetic, functions and reductions qualify: never a kernel
 
 from typing import NamedTuple
 
-from ndprof.analysis.device.commands import typed_arrays
-from ndprof.analysis.fixes.flow import Node
+from ndprof.graph.flow import Node
 from ndprof.model.calls import Array
+from ndprof.summaries.device.commands import typed_arrays
 
 UPLOAD, DOWNLOAD, ALLOCATE = "to_device", "get", "zeros"
 

@@ -7,15 +7,15 @@ from msgspec.structs import replace
 
 from ndprof.analysis.fixes.contests import Contest
 from ndprof.analysis.fixes.fix import Claim
-from ndprof.analysis.fixes.flow import Node
 from ndprof.analysis.fixes.origins import origin_of
 from ndprof.analysis.fixes.relayout import gathering_ns
 from ndprof.analysis.fixes.script import Script
-from ndprof.analysis.layout import Walk, disagree_on_order, walk
-from ndprof.analysis.replay.session import Session
-from ndprof.analysis.replay.trial import Variant
-from ndprof.analysis.wording import counted, duration
+from ndprof.graph.flow import Node
 from ndprof.model.calls import Array
+from ndprof.ops.layout import Walk, disagree_on_order, walk
+from ndprof.pricing.replay.session import Session
+from ndprof.pricing.replay.trial import Variant
+from ndprof.text.wording import counted, duration
 
 #: The fixes with the most to gain are checked, each against its costliest bystanders.
 _MOST_FIXES = 3

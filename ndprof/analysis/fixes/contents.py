@@ -5,11 +5,11 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ndprof.analysis.axes import op_axes
-from ndprof.analysis.fixes.flow import Node
-from ndprof.analysis.forms import as_array, dtype_kind, kind, scalar_dtype
-from ndprof.analysis.selection import is_mask, select
+from ndprof.graph.flow import Node
 from ndprof.model.calls import Argument, Array, Family, Items, arrays_in
+from ndprof.ops.axes import op_axes
+from ndprof.ops.forms import as_array, dtype_kind, kind, scalar_dtype
+from ndprof.ops.selection import is_mask, select
 
 
 class Pattern(enum.Enum):

@@ -5,14 +5,14 @@ from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
 from ndprof.analysis.fixes.fix import Claim, Fix
-from ndprof.analysis.fixes.flow import Node
 from ndprof.analysis.fixes.origins import origin_of
 from ndprof.analysis.fixes.script import Script
 from ndprof.analysis.fixes.wording import worded
-from ndprof.analysis.forms import axis_order, is_dense
-from ndprof.analysis.replay.trial import Outcome, Trial, Variant, Verdict
+from ndprof.graph.flow import Node
 from ndprof.model.calls import Argument, Array, Effect, Items
 from ndprof.model.findings import PenaltyCause
+from ndprof.ops.forms import axis_order, is_dense
+from ndprof.pricing.replay.trial import Outcome, Trial, Variant, Verdict
 
 #: A smaller saving is within the noise of a short replay.
 _LEAST_SAVING = 0.11

@@ -5,11 +5,11 @@ from collections.abc import Hashable, Mapping
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
-from ndprof.analysis.fixes.flow import Node
 from ndprof.analysis.fixes.script import Script
-from ndprof.analysis.forms import kind
+from ndprof.graph.flow import Node
 from ndprof.model.calls import Array, Effect
 from ndprof.model.findings import PenaltyCause
+from ndprof.ops.forms import kind
 
 #: An estimate never claims more than this share of an op.
 _LARGEST_GUESS = 0.8

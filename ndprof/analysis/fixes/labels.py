@@ -5,7 +5,7 @@ import functools
 import re
 from collections.abc import Mapping
 
-from ndprof.analysis.fixes.flow import Node
+from ndprof.graph.flow import Node
 from ndprof.model.calls import Family
 
 _LONGEST_LABEL = 32

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 
-from ndprof.analysis.fixes.flow import Flow, Node
 from ndprof.analysis.fixes.loops import Loop, python_loops
+from ndprof.graph.flow import Flow, Node
 from ndprof.model.record import NOWHERE
 
 #: Only so many rows are looked at closely, so that a huge profile is priced quickly.

@@ -3,12 +3,12 @@
 from collections.abc import Hashable
 from typing import NamedTuple
 
-from ndprof.analysis.classes import OpClass
-from ndprof.analysis.fixes.flow import Node
 from ndprof.analysis.fixes.labels import operand_labels
-from ndprof.analysis.forms import axis_order
-from ndprof.analysis.layout import order
+from ndprof.graph.flow import Node
 from ndprof.model.calls import Array, Effect
+from ndprof.ops.classes import OpClass
+from ndprof.ops.forms import axis_order
+from ndprof.ops.layout import order
 
 _LONGEST_TRAIL = 24
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Set
 
-from ndprof.analysis.fixes.flow import Node
+from ndprof.graph.flow import Node
 from ndprof.model.calls import Array, Call, Value
 
 #: On NumPy 2, these promote a float32 array.

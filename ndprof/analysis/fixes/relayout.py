@@ -4,17 +4,17 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from ndprof.analysis.classes import OpClass
 from ndprof.analysis.fixes.contents import LISTINGS
 from ndprof.analysis.fixes.fix import Fix, guess_per_element
-from ndprof.analysis.fixes.flow import Node
 from ndprof.analysis.fixes.labels import operand_labels
 from ndprof.analysis.fixes.script import Script
-from ndprof.analysis.forms import CACHE_LINE, axis_order, is_dense, remade, span
-from ndprof.analysis.layout import moving_axes
-from ndprof.analysis.op_names import CONVERSION
-from ndprof.analysis.products import blas_can_read
+from ndprof.graph.flow import Node
 from ndprof.model.calls import Array, Effect, Family
+from ndprof.ops.classes import OpClass
+from ndprof.ops.forms import CACHE_LINE, axis_order, is_dense, remade, span
+from ndprof.ops.layout import moving_axes
+from ndprof.ops.op_names import CONVERSION
+from ndprof.ops.products import blas_can_read
 
 #: Changing how data is made asks more than changing one line does.
 REMAKE_APPEAL = 0.85

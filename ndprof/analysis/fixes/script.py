@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 from ndprof.analysis.fixes.allowed import is_allowed
 from ndprof.analysis.fixes.contents import Contents, contents_of, key_parts
-from ndprof.analysis.fixes.flow import Node
 from ndprof.analysis.fixes.labels import operand_labels
-from ndprof.analysis.forms import as_array, axis_order, scalar_dtype, span
-from ndprof.analysis.selection import axes_used, is_mask
-from ndprof.analysis.wording import dtype_name
+from ndprof.graph.flow import Node
 from ndprof.model.calls import Argument, Array, Family, Items, Slice, Value, arrays_in
+from ndprof.ops.forms import as_array, axis_order, scalar_dtype, span
+from ndprof.ops.selection import axes_used, is_mask
+from ndprof.text.wording import dtype_name
 
 VARIABLE = re.compile(r"(?<![\w.])_t?\d+\b")
 _CLASSES = re.compile(r"bool|int|float|complex|object|numpy\.(bool_?|[a-z]+\d+|intp)")

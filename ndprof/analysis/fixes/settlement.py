@@ -5,10 +5,10 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from ndprof.analysis.fixes.fix import Claim, Stage
-from ndprof.analysis.fixes.flow import Node
-from ndprof.analysis.sources import user_frame
-from ndprof.analysis.wording import cause_title
+from ndprof.graph.flow import Node
 from ndprof.model.findings import LARGEST_SPEEDUP, Finding, PenaltyCause
+from ndprof.text.sources import user_frame
+from ndprof.text.wording import cause_title
 
 _MOST_OTHER_SITES = 8
 #: An earlier fix that takes less of an op than this is not worth a mention.

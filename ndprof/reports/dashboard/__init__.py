@@ -8,7 +8,7 @@ TYPE_CHECKING = False  # `typing` is slow to import
 if TYPE_CHECKING:
     from typing import TextIO
 
-    from ndprof.analysis.analysis import Analysis
+    from ndprof.summaries.analysis import Analysis
 
 __all__ = ["DashboardOptions", "write_dashboard"]
 

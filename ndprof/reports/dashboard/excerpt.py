@@ -1,9 +1,9 @@
 """Source lines with carets under an expression."""
 
-from ndprof.analysis.sources import MarkedLine
-from ndprof.analysis.terminal import clip, clip_start, columns, encodable, printable
 from ndprof.model.stacks import Frame
 from ndprof.reports.dashboard.page import Page, Style
+from ndprof.text.sources import MarkedLine
+from ndprof.text.terminal import clip, clip_start, columns, encodable, printable
 
 _MOST_LINES = 4
 _TAB = " " * 4

@@ -1,11 +1,11 @@
 """The findings: what loses time, why, and the fix."""
 
-from ndprof.analysis.terminal import clip, wrap
-from ndprof.analysis.wording import cause_title
 from ndprof.model.findings import Finding
 from ndprof.reports import finding_words as words
 from ndprof.reports.dashboard.excerpt import write_excerpt
 from ndprof.reports.dashboard.page import Page, Style
+from ndprof.text.terminal import clip, wrap
+from ndprof.text.wording import cause_title
 
 #: In the overview, later findings take one line each, to keep the answer on one screen.
 _IN_FULL = 3

@@ -5,10 +5,10 @@ import os
 from collections.abc import Sequence
 from typing import TextIO, TypeVar
 
-from ndprof.analysis.analysis import Analysis
-from ndprof.analysis.terminal import clip, columns, encodable, printable, wrap
 from ndprof.model.stacks import Frame
 from ndprof.reports.dashboard.options import NARROWEST, DashboardOptions
+from ndprof.summaries.analysis import Analysis
+from ndprof.text.terminal import clip, columns, encodable, printable, wrap
 
 Item = TypeVar("Item")
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
-from ndprof.analysis.groups import Site
-from ndprof.analysis.overhead import site_overheads
-from ndprof.analysis.wording import byte_size, duration, percent
 from ndprof.reports.dashboard.page import Page
 from ndprof.reports.figures import OVERHEAD_HEADERS, overhead_figures
+from ndprof.summaries.groups import Site
+from ndprof.summaries.overhead import site_overheads
+from ndprof.text.wording import byte_size, duration, percent
 
 
 def write_long_ops(page: Page) -> None:

@@ -1,12 +1,12 @@
 """The first screen, apart from the findings, and the last lines."""
 
-from ndprof.analysis.groups import Site
-from ndprof.analysis.sources import user_frame
-from ndprof.analysis.terminal import clip, clip_start, columns
-from ndprof.analysis.wording import byte_size, counted, duration, percent
 from ndprof.model.stacks import Frame
 from ndprof.reports import device_figures, figures
 from ndprof.reports.dashboard.page import INDENT, Page, Style
+from ndprof.summaries.groups import Site
+from ndprof.text.sources import user_frame
+from ndprof.text.terminal import clip, clip_start, columns
+from ndprof.text.wording import byte_size, counted, duration, percent
 
 #: From this width on, the details of an expression line up under its place.
 _ROOMY = 100

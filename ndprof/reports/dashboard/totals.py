@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from ndprof.aggregators.counts import Counts
-from ndprof.analysis.classes import OpClass
-from ndprof.analysis.groups import Group
-from ndprof.analysis.wording import percent
+from ndprof.ops.classes import OpClass
 from ndprof.reports.dashboard.page import Page
 from ndprof.reports.figures import SECTION_HEADERS, TIME_HEADERS, section_figures, time_figures
+from ndprof.summaries.groups import Group
+from ndprof.text.wording import percent
 
 _OVERVIEW_OPS = 10
 _OVERVIEW_SECTIONS = 20

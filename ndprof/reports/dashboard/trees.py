@@ -1,9 +1,9 @@
 """The call tree, the tree of each penalty, and the BLAS tree."""
 
-from ndprof.analysis.trees import CallSiteTree
-from ndprof.analysis.wording import cause_title
 from ndprof.model.findings import PenaltyCause
 from ndprof.reports.dashboard.page import INDENT, Page
+from ndprof.summaries.trees import CallSiteTree
+from ndprof.text.wording import cause_title
 
 #: These have a tree in every dashboard, if only to say that it is empty.
 _ALWAYS_SHOWN = (

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from ndprof.errors import NdprofError
 
 if TYPE_CHECKING:
-    from ndprof.analysis.analysis import Analysis
+    from ndprof.summaries.analysis import Analysis
 
 
 class Format(NamedTuple):

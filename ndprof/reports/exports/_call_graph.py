@@ -8,11 +8,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from ndprof.analysis.analysis import Analysis
-from ndprof.analysis.terminal import printable
 from ndprof.model.record import NOWHERE
 from ndprof.model.stacks import StackNode
 from ndprof.reports.exports._stacks import Cost, stack_costs
+from ndprof.summaries.analysis import Analysis
+from ndprof.text.terminal import printable
 
 
 @dataclass(slots=True, eq=False)

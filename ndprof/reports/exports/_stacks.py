@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from operator import attrgetter
 from typing import TypeVar
 
-from ndprof.analysis.analysis import Analysis
 from ndprof.model.record import NOWHERE, tree_depths
 from ndprof.reports.exports import WEIGHTS, ExportError
+from ndprof.summaries.analysis import Analysis
 
 Label = TypeVar("Label")
 

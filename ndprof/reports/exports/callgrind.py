@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import ndprof
-from ndprof.analysis.analysis import Analysis
 from ndprof.reports.exports import ExportOptions
 from ndprof.reports.exports._call_graph import Function, call_graph
 from ndprof.reports.exports._stacks import Cost
+from ndprof.summaries.analysis import Analysis
 
 #: The name under which readers look for no source.
 _NO_FILE = "???"

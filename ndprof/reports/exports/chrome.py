@@ -9,12 +9,12 @@ from collections.abc import Callable, Iterator
 
 import msgspec
 
-from ndprof.analysis.analysis import Analysis
-from ndprof.analysis.terminal import printable
-from ndprof.analysis.wording import describe_operands
 from ndprof.model.record import NOWHERE
 from ndprof.model.rows import Event, Lane
 from ndprof.reports.exports import ExportError, ExportOptions
+from ndprof.summaries.analysis import Analysis
+from ndprof.text.terminal import printable
+from ndprof.text.wording import describe_operands
 
 
 class _TraceEvent(msgspec.Struct, omit_defaults=True, gc=False):

@@ -3,10 +3,10 @@
 import csv
 import io
 
-from ndprof.analysis.analysis import Analysis
-from ndprof.analysis.terminal import printable
 from ndprof.reports import records
 from ndprof.reports.exports import ExportOptions
+from ndprof.summaries.analysis import Analysis
+from ndprof.text.terminal import printable
 
 _TABLES = {"sites": records.sites, "ops": records.ops, "sections": records.sections}
 

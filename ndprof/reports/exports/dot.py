@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from ndprof.analysis.analysis import Analysis
-from ndprof.analysis.dataflow import dataflow
-from ndprof.analysis.terminal import clip, printable
-from ndprof.analysis.wording import byte_size, counted, duration
 from ndprof.reports.exports import ExportOptions
+from ndprof.summaries.analysis import Analysis
+from ndprof.summaries.dataflow import dataflow
+from ndprof.text.terminal import clip, printable
+from ndprof.text.wording import byte_size, counted, duration
 
 _LABEL_WIDTH = 60
 _WIDEST_PEN = 8

@@ -2,10 +2,10 @@
 
 import functools
 
-from ndprof.analysis.analysis import Analysis
-from ndprof.analysis.terminal import printable
 from ndprof.reports.exports import ExportOptions
 from ndprof.reports.exports._stacks import weighted_stacks
+from ndprof.summaries.analysis import Analysis
+from ndprof.text.terminal import printable
 
 
 def export(analysis: Analysis, options: ExportOptions) -> bytes:

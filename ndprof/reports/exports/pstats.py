@@ -3,10 +3,10 @@
 import marshal
 from collections import defaultdict
 
-from ndprof.analysis.analysis import Analysis
 from ndprof.reports.exports import ExportError, ExportOptions
 from ndprof.reports.exports._call_graph import Function, call_graph
 from ndprof.reports.exports._stacks import Cost
+from ndprof.summaries.analysis import Analysis
 
 
 def export(analysis: Analysis, options: ExportOptions) -> bytes:

@@ -3,11 +3,11 @@
 import msgspec
 
 import ndprof
-from ndprof.analysis.analysis import Analysis
-from ndprof.analysis.terminal import printable
 from ndprof.model.stacks import Frame
 from ndprof.reports.exports import ExportOptions
 from ndprof.reports.exports._stacks import weighted_stacks
+from ndprof.summaries.analysis import Analysis
+from ndprof.text.terminal import printable
 
 _TITLES_AND_UNITS = {
     "time": ("Time in array ops", "nanoseconds"),

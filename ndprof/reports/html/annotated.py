@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
-from ndprof.analysis.analysis import Analysis
-from ndprof.analysis.groups import Site, group_rows
-from ndprof.analysis.sources import Sources
-from ndprof.analysis.wording import byte_size, counted, duration, percent
 from ndprof.model.stacks import Frame
 from ndprof.reports.figures import site_calls
 from ndprof.reports.html.code import Mark, highlight_lines, mark_of
 from ndprof.reports.html.rendering import tip
 from ndprof.reports.html.scales import cut_note, fraction, heat
+from ndprof.summaries.analysis import Analysis
+from ndprof.summaries.groups import Site, group_rows
+from ndprof.text.sources import Sources
+from ndprof.text.wording import byte_size, counted, duration, percent
 
 _MOST_EXPRESSIONS = 200
 _CONTEXT_LINES = 2

@@ -4,15 +4,15 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
-from ndprof.analysis.analysis import Analysis
-from ndprof.analysis.sources import Sources
-from ndprof.analysis.wording import cause_title, percent
 from ndprof.model.findings import Finding
 from ndprof.model.stacks import Frame
 from ndprof.reports import finding_words
 from ndprof.reports.html.code import highlight_lines, mark_of
 from ndprof.reports.html.pictures import Picture, pictures_of
 from ndprof.reports.html.scales import fraction
+from ndprof.summaries.analysis import Analysis
+from ndprof.text.sources import Sources
+from ndprof.text.wording import cause_title, percent
 
 MOST_CARDS = 40
 

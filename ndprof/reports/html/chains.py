@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ndprof.analysis.analysis import Analysis
-from ndprof.analysis.dataflow import Flow, dataflow
-from ndprof.analysis.groups import OpSite
-from ndprof.analysis.terminal import clip
-from ndprof.analysis.wording import byte_size, counted, duration
 from ndprof.reports.html.scales import cut_note, fraction, heat
+from ndprof.summaries.analysis import Analysis
+from ndprof.summaries.dataflow import Flow, dataflow
+from ndprof.summaries.groups import OpSite
+from ndprof.text.terminal import clip
+from ndprof.text.wording import byte_size, counted, duration
 
 _MOST_FLOWS = 14
 _LONGEST_EXPRESSION = 80

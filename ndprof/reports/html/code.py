@@ -10,8 +10,8 @@ from markupsafe import Markup
 from pygments.lexers.python import PythonLexer
 from pygments.token import Token, is_token_subtype
 
-from ndprof.analysis.sources import MarkedLine
-from ndprof.analysis.terminal import printable
+from ndprof.text.sources import MarkedLine
+from ndprof.text.terminal import printable
 
 #: A longer line, such as one that holds a table of data, is cut around its first expression.
 _LONGEST_LINE = 400

@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 
-from ndprof.analysis.diff import Changes, Diff, FindingChange, SiteChange
 from ndprof.reports import diff_figures
 from ndprof.reports.diff_figures import CHANGE_HEADERS, LOSS_HEADERS, TOTAL_HEADERS, change_figures
 from ndprof.reports.html.cards import MOST_CARDS, card_of
 from ndprof.reports.html.rendering import render
 from ndprof.reports.html.scales import cut_note
 from ndprof.reports.html.tables import Table, TableRow, site_row, table_of
+from ndprof.summaries.diff import Changes, Diff, FindingChange, SiteChange
 
 
 def diff_page(diff: Diff) -> str:

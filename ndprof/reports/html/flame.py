@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from itertools import compress
 from typing import Any, NamedTuple, TypeVar
 
-from ndprof.analysis.analysis import Analysis
-from ndprof.analysis.branches import ROOT
-from ndprof.analysis.terminal import clip, printable
-from ndprof.analysis.wording import byte_size, cause_title, counted, duration, percent
+from ndprof.graph.branches import ROOT
 from ndprof.model.findings import PenaltyCause
+from ndprof.summaries.analysis import Analysis
+from ndprof.text.terminal import clip, printable
+from ndprof.text.wording import byte_size, cause_title, counted, duration, percent
 
 #: A view keeps this many of its largest boxes by each of time, bytes and count.
 _BOXES_OF_ALL_OPS = 600

@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-from ndprof.analysis.analysis import Analysis
-from ndprof.analysis.overhead import site_overheads
 from ndprof.reports.figures import OVERHEAD_HEADERS, overhead_figures
 from ndprof.reports.html.plots import Plot, Point, log_plot
 from ndprof.reports.html.tables import Table, TableRow, site_row
+from ndprof.summaries.analysis import Analysis
+from ndprof.summaries.overhead import site_overheads
 
 _MOST_SITES = 60
 

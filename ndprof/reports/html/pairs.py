@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 from ndprof.aggregators.counts import Counts
-from ndprof.analysis.analysis import Analysis
-from ndprof.analysis.wording import counted, percent
 from ndprof.reports.html.scales import cut_note, heat
+from ndprof.summaries.analysis import Analysis
+from ndprof.text.wording import counted, percent
 
 _MOST_OPS = 10
 

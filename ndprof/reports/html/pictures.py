@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-from ndprof.analysis.access import Access, access_of
-from ndprof.analysis.axes import op_axes
-from ndprof.analysis.layout import disagree_on_order, moving_axes
-from ndprof.analysis.wording import byte_size, describe_array
 from ndprof.model.calls import Array, Call, Effect, Family, arrays_in
 from ndprof.model.findings import PenaltyCause
+from ndprof.ops.access import Access, access_of
+from ndprof.ops.axes import op_axes
+from ndprof.ops.layout import disagree_on_order, moving_axes
+from ndprof.text.wording import byte_size, describe_array
 
 _REDUCTIONS = frozenset(
     {"all", "amax", "amin", "any", "average", "max", "mean", "min", "norm", "prod", "ptp"}

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ndprof.analysis.wording import duration
+from ndprof.text.wording import duration
 
 _MOST_TICKS = 6
 

@@ -8,8 +8,8 @@ from importlib import resources
 import jinja2
 from markupsafe import Markup, escape
 
-from ndprof.analysis.terminal import printable
 from ndprof.reports.html.scales import fraction
+from ndprof.text.terminal import printable
 
 
 def render(template: str, **values: object) -> str:

@@ -4,8 +4,6 @@ from typing import NamedTuple
 
 from markupsafe import escape
 
-from ndprof.analysis.analysis import Analysis
-from ndprof.analysis.wording import byte_size, counted, duration, percent
 from ndprof.reports import figures, finding_words
 from ndprof.reports.html.annotated import annotated_source
 from ndprof.reports.html.cards import MOST_CARDS, card_of
@@ -18,6 +16,8 @@ from ndprof.reports.html.rendering import render
 from ndprof.reports.html.scales import cut_note
 from ndprof.reports.html.shares import time_shares
 from ndprof.reports.html.tables import totals_tables
+from ndprof.summaries.analysis import Analysis
+from ndprof.text.wording import byte_size, counted, duration, percent
 
 _MOST_ENVIRONMENTS = 5
 _NOTEBOOK_HEIGHT = 690

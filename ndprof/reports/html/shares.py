@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from ndprof.analysis.analysis import Analysis
-from ndprof.analysis.wording import duration, percent
 from ndprof.reports.html.scales import fraction
+from ndprof.summaries.analysis import Analysis
+from ndprof.text.wording import duration, percent
 
 #: The colours of the named ops, from the strongest.
 _HEATS = (5, 4, 3)

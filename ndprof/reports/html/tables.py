@@ -3,11 +3,6 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
 
-from ndprof.analysis.analysis import Analysis
-from ndprof.analysis.groups import Group, Site
-from ndprof.analysis.sources import Sources
-from ndprof.analysis.terminal import clip
-from ndprof.analysis.wording import byte_size, duration, percent
 from ndprof.model.stacks import Frame
 from ndprof.reports.figures import (
     SECTION_HEADERS,
@@ -17,6 +12,11 @@ from ndprof.reports.figures import (
     time_figures,
 )
 from ndprof.reports.html.scales import cut_note
+from ndprof.summaries.analysis import Analysis
+from ndprof.summaries.groups import Group, Site
+from ndprof.text.sources import Sources
+from ndprof.text.terminal import clip
+from ndprof.text.wording import byte_size, duration, percent
 
 Item = TypeVar("Item")
 

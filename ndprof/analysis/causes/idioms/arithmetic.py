@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from ndprof.analysis.causes.idioms.fused import is_square
 from ndprof.analysis.fixes import relayout
 from ndprof.analysis.fixes.fix import Fix, if_nans, reformulate, rewrite
-from ndprof.analysis.fixes.flow import Node
 from ndprof.analysis.fixes.script import Script
-from ndprof.analysis.forms import kind
-from ndprof.analysis.wording import dtype_name
+from ndprof.graph.flow import Node
+from ndprof.ops.forms import kind
+from ndprof.text.wording import dtype_name
 
 #: The fractions of an exponent that have a cheaper function than `pow`.
 _ROOTS = {0.5: "np.sqrt({0})", 0.25: "np.sqrt(np.sqrt({0}))", 1 / 3: "np.cbrt({0})"}

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from ndprof.analysis.axes import op_axes
 from ndprof.analysis.causes.idioms.products import LARGEST_BATCH, PRODUCTS
 from ndprof.analysis.fixes.fix import Fix, rewrite
-from ndprof.analysis.fixes.flow import Node
 from ndprof.analysis.fixes.script import Script
-from ndprof.analysis.forms import kind, span
+from ndprof.graph.flow import Node
 from ndprof.model.calls import arrays_in
+from ndprof.ops.axes import op_axes
+from ndprof.ops.forms import kind, span
 
 #: For each factorisation: the call for its values alone, and where they stand in its result.
 _VALUES_ONLY = {

@@ -4,15 +4,15 @@ import itertools
 import string
 from collections.abc import Hashable, Iterator, Sequence
 
-from ndprof.analysis.axes import op_axes
 from ndprof.analysis.fixes.fix import Fix, reformulate, rewrite
-from ndprof.analysis.fixes.flow import Node
 from ndprof.analysis.fixes.labels import operand_labels
 from ndprof.analysis.fixes.script import Script
-from ndprof.analysis.forms import kind
-from ndprof.analysis.selection import is_mask
-from ndprof.analysis.wording import byte_size, dtype_name
+from ndprof.graph.flow import Node
 from ndprof.model.calls import Array, Effect
+from ndprof.ops.axes import op_axes
+from ndprof.ops.forms import kind
+from ndprof.ops.selection import is_mask
+from ndprof.text.wording import byte_size, dtype_name
 
 _MOST_STEPS = 16
 _SUMMED_AS_THEY_ARE = ("f4", "f8", "c8", "c16", "i8", "u8")

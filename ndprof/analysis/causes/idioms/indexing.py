@@ -6,12 +6,12 @@ from ndprof.analysis.causes.idioms.arithmetic import ORDERINGS
 from ndprof.analysis.causes.idioms.fused import computed_everywhere
 from ndprof.analysis.fixes.contents import key_parts
 from ndprof.analysis.fixes.fix import Fix, if_nans, rewrite
-from ndprof.analysis.fixes.flow import Node
 from ndprof.analysis.fixes.script import Script
-from ndprof.analysis.forms import as_array, dtype_kind, kind, scalar_dtype
-from ndprof.analysis.layout import is_packed
-from ndprof.analysis.selection import is_mask
+from ndprof.graph.flow import Node
 from ndprof.model.calls import Array, Items, Slice, Value, arrays_in
+from ndprof.ops.forms import as_array, dtype_kind, kind, scalar_dtype
+from ndprof.ops.layout import is_packed
+from ndprof.ops.selection import is_mask
 
 _CLEAN_OUTSIDE = "That holds if no NaN or infinity lies outside the mask."
 

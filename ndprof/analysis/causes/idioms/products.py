@@ -4,14 +4,14 @@ import functools
 import math
 from collections.abc import Iterator
 
-from ndprof.analysis.axes import op_axes
 from ndprof.analysis.causes.idioms.fused import can_regroup, sums_as_it_is, unless_freed
 from ndprof.analysis.fixes.fix import Fix, rewrite
-from ndprof.analysis.fixes.flow import Node, plain
 from ndprof.analysis.fixes.script import Script
-from ndprof.analysis.forms import kind
-from ndprof.analysis.wording import dtype_name
+from ndprof.graph.flow import Node, plain
 from ndprof.model.calls import Array
+from ndprof.ops.axes import op_axes
+from ndprof.ops.forms import kind
+from ndprof.text.wording import dtype_name
 
 PRODUCTS = frozenset({"matmul", "dot"})
 #: So many passes of a loop at most are replayed as one call.

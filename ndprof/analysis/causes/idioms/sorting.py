@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
-from ndprof.analysis.axes import op_axes
 from ndprof.analysis.fixes.fix import Fix, if_nans, rewrite
-from ndprof.analysis.fixes.flow import Node
 from ndprof.analysis.fixes.script import Script
-from ndprof.analysis.forms import kind
-from ndprof.analysis.wording import dtype_name
+from ndprof.graph.flow import Node
 from ndprof.model.calls import Array, Effect, arrays_in
+from ndprof.ops.axes import op_axes
+from ndprof.ops.forms import kind
+from ndprof.text.wording import dtype_name
 
 #: The slice keeps the mask as long as `s` where that is empty.
 _FIRSTS = "np.r_[True, s[1:] != s[:-1]][: len(s)]"

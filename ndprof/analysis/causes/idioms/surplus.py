@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 
-from ndprof.analysis.axes import op_axes
 from ndprof.analysis.causes.idioms.fused import is_square, product_summed, unless_freed
 from ndprof.analysis.fixes.contents import is_integer, key_parts
 from ndprof.analysis.fixes.fix import Fix, if_nans, rewrite, written_operand
-from ndprof.analysis.fixes.flow import Node
 from ndprof.analysis.fixes.script import Script
-from ndprof.analysis.forms import as_array, kind, scalar_dtype
-from ndprof.analysis.selection import is_mask
-from ndprof.analysis.wording import byte_size, dtype_name
+from ndprof.graph.flow import Node
 from ndprof.model.calls import Argument, Array, Effect, Items, Slice, Value
+from ndprof.ops.axes import op_axes
+from ndprof.ops.forms import as_array, kind, scalar_dtype
+from ndprof.ops.selection import is_mask
+from ndprof.text.wording import byte_size, dtype_name
 
 #: What `Generator.choice` takes at most without replacement: for a call, and for each item.
 _SAMPLE_NS, _SAMPLE_ITEM_NS = 15_000, 50

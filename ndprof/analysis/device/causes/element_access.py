@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping
 from ndprof.analysis.device.bench import Bench
 from ndprof.analysis.device.scene import LOOP_CALLS, Scene, all_calls, calls_of, in_loops
 from ndprof.analysis.fixes.fix import Claim, Stage
-from ndprof.analysis.fixes.flow import Node
 from ndprof.analysis.fixes.settlement import site_key
-from ndprof.analysis.wording import counted
+from ndprof.graph.flow import Node
 from ndprof.model.calls import Array, Effect
 from ndprof.model.device import Command
 from ndprof.model.findings import PenaltyCause
+from ndprof.text.wording import counted
 
 #: Moving the whole array is taken to cost as much as this many single elements, or 1% of them.
 _BULK_CALLS = 3

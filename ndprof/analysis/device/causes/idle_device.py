@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping
 from ndprof.analysis.device.bench import Bench
 from ndprof.analysis.device.scene import Scene, all_calls, calls_of, in_loops
 from ndprof.analysis.fixes.fix import Claim, Stage
-from ndprof.analysis.fixes.flow import Node
-from ndprof.analysis.wording import counted, duration
+from ndprof.graph.flow import Node
 from ndprof.model.device import Command
 from ndprof.model.findings import PenaltyCause
+from ndprof.text.wording import counted, duration
 
 
 def affected(scene: Scene) -> Mapping[int, int]:

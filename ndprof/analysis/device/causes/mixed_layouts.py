@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from ndprof.analysis.device.scene import Scene, calls_of, in_loops
-from ndprof.analysis.fixes.flow import Node
-from ndprof.analysis.layout import moving_axes, order
+from ndprof.graph.flow import Node
 from ndprof.model.calls import Array, Family
 from ndprof.model.findings import Finding, PenaltyCause
+from ndprof.ops.layout import moving_axes, order
 
 
 def findings(scene: Scene) -> Iterator[Finding]:

@@ -6,10 +6,10 @@ from ndprof.analysis.device.bench import Bench
 from ndprof.analysis.device.causes import element_access, round_trip
 from ndprof.analysis.device.scene import LOOP_CALLS, Scene, all_calls, calls_of, in_loops
 from ndprof.analysis.fixes.fix import Claim, Stage
-from ndprof.analysis.fixes.flow import Node
-from ndprof.analysis.wording import byte_size, counted
+from ndprof.graph.flow import Node
 from ndprof.model.device import Command
 from ndprof.model.findings import PenaltyCause
+from ndprof.text.wording import byte_size, counted
 
 
 def affected(scene: Scene) -> Mapping[int, int]:

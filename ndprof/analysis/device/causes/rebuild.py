@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping
 from ndprof.analysis.device.bench import Bench
 from ndprof.analysis.device.scene import Scene
 from ndprof.analysis.fixes.fix import Claim, Stage
-from ndprof.analysis.overhead import first_call_extra_ns
-from ndprof.analysis.wording import counted
 from ndprof.model.device import Command
 from ndprof.model.findings import PenaltyCause
+from ndprof.summaries.overhead import first_call_extra_ns
+from ndprof.text.wording import counted
 
 
 def rebuilt(scene: Scene) -> Mapping[int, int]:

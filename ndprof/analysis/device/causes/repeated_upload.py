@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping
 from ndprof.analysis.device.bench import Bench
 from ndprof.analysis.device.scene import Scene
 from ndprof.analysis.fixes.fix import Claim, Stage
-from ndprof.analysis.wording import byte_size, counted
 from ndprof.model.device import Command
 from ndprof.model.findings import PenaltyCause
 from ndprof.model.rows import Relation
+from ndprof.text.wording import byte_size, counted
 
 _CAVEAT = "A write that does not go through NumPy, as from compiled code, may have been missed."
 

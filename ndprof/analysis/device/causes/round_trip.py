@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping
 from ndprof.analysis.device.bench import Bench
 from ndprof.analysis.device.scene import Scene, all_calls
 from ndprof.analysis.fixes.fix import Claim, Stage
-from ndprof.analysis.fixes.flow import Node
-from ndprof.analysis.wording import byte_size, counted
+from ndprof.graph.flow import Node
 from ndprof.model.calls import Effect
 from ndprof.model.device import Command
 from ndprof.model.findings import PenaltyCause
+from ndprof.text.wording import byte_size, counted
 
 _FEWEST_TRIPS = 3
 _MOST_HOST_OPS = 32

@@ -9,11 +9,11 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from ndprof.analysis.device.bench import Bench
-from ndprof.analysis.device.commands import COMPUTING, typed_arrays
 from ndprof.analysis.device.scene import HOST_SLOWDOWN, Job, Scene, all_calls, calls_of
 from ndprof.analysis.device.steps import DOWNLOAD, UPLOAD, Step, elements, step_of
 from ndprof.analysis.fixes.fix import Claim, Stage
 from ndprof.model.findings import PenaltyCause
+from ndprof.summaries.device.commands import COMPUTING, typed_arrays
 
 if TYPE_CHECKING:
     from ndprof.analysis.device.lab import Lab
@@ -100,7 +100,7 @@ def _one_pass(job: Job) -> tuple[list[Step], bool]:
 
 
 def _race(steps: list[Step], job: Job, lab: Lab) -> _Race:
-    from ndprof.analysis.replay.runner import OutOfBudgetError
+    from ndprof.pricing.replay.runner import OutOfBudgetError
 
     size = _size(job)
     first = ratio = lab.host_ns(steps, size) / lab.device_ns(steps, size)

@@ -11,7 +11,7 @@ from ndprof.analysis.device.bench import Bench
 from ndprof.analysis.device.scene import LOOP_CALLS, Scene, all_calls
 from ndprof.analysis.device.steps import ALLOCATE, Step
 from ndprof.analysis.fixes.fix import Claim, Stage
-from ndprof.analysis.fixes.flow import Node
+from ndprof.graph.flow import Node
 from ndprof.model.device import Command
 from ndprof.model.findings import PenaltyCause
 

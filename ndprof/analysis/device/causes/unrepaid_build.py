@@ -4,11 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 
 from ndprof.analysis.device.bench import Bench
-from ndprof.analysis.device.kernels import Kernel, kernels
 from ndprof.analysis.device.scene import HOST_SLOWDOWN, Scene
 from ndprof.analysis.fixes.fix import Claim, Stage
-from ndprof.analysis.wording import counted, duration
 from ndprof.model.findings import PenaltyCause
+from ndprof.summaries.device.kernels import Kernel, kernels
+from ndprof.text.wording import counted, duration
 
 _NAMED = 4
 _ON_HOST = f"It takes the host to be {HOST_SLOWDOWN} times slower than the kernel. "

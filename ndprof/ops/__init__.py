@@ -1,0 +1,1 @@
+"""Facts about NumPy: what each op does, how arrays lie in memory, and what BLAS can take."""

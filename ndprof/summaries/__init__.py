@@ -1,0 +1,1 @@
+"""The figures that reports show: groups, trees, sections, lines, overhead and diffs."""

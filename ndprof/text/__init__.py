@@ -1,0 +1,1 @@
+"""How figures, operands and source are put into words, and made safe for a terminal."""
