@@ -101,7 +101,7 @@ class Recording:
         self._epochs: dict[Epoch, None] = {}
         self._gauge = Gauge()
         self._wall_ns = 0
-        self._directory = _working_directory() if self.running else ""
+        self._directory: str = _working_directory() if self.running else ""
         self._started_ns = time.perf_counter_ns()
 
     def _wall_so_far(self) -> int:
