@@ -7,6 +7,7 @@ import msgspec
 from ndprof.model.calls import Call
 from ndprof.model.environment import Environment
 from ndprof.model.findings import Finding
+from ndprof.model.lines import LibraryCall, LineTime, Usage
 from ndprof.model.record import NOWHERE, Natural, Position, Record
 from ndprof.model.rows import Event, Link, Row, Scope, SectionTimes
 from ndprof.model.stacks import Frame, StackNode
@@ -55,6 +56,15 @@ class ProfileData(msgspec.Struct, frozen=True, kw_only=True):
     environments: tuple[Environment, ...] = ()
     #: The folder in which the run started. Patches name their files from there.
     directory: str = ""
+    lines: tuple[LineTime, ...] = ()
+    library_calls: tuple[LibraryCall, ...] = ()
+    #: The time of imports, which is in no line, added up over processes.
+    import_ns: Natural = 0
+    usage: Usage = Usage()
+    #: `(start, end)` on `time.perf_counter_ns`, disjoint and ascending: when any process worked.
+    busy_spans: tuple[tuple[int, int], ...] = ()
+    #: How long each process worked, added up. It exceeds the spans where processes overlapped.
+    busy_ns: Natural = 0
 
     def stack(self, node: int) -> tuple[Frame, ...]:
         """Return the frames of the stack with this index, outermost first."""

@@ -14,10 +14,12 @@ from ndprof.model.calls import Call
 from ndprof.model.data import ProfileData, Source
 from ndprof.model.device import total_work
 from ndprof.model.environment import Environment
+from ndprof.model.lines import LibraryCall, LineTime, Usage
 from ndprof.model.merge_findings import FindingTotals
 from ndprof.model.record import NOWHERE, Record, tree_depths
 from ndprof.model.rows import Event, Link, Row, Scope, SectionTimes
 from ndprof.model.stacks import Frame, StackNode
+from ndprof.model.wall import union_of
 
 Key = TypeVar("Key", bound=Hashable)
 Counted = TypeVar("Counted", bound=Record)
@@ -41,6 +43,10 @@ SECTION_RULES: Rules = dict.fromkeys(
     ("calls", "total_ns", "self_ns", "first_ns", "first_calls", "recursive_calls", "overlap_ns"),
     sum,
 )
+LINE_RULES: Rules = dict.fromkeys(set(LineTime.__struct_fields__) - {"stack", "scope"}, sum)
+LIBRARY_RULES: Rules = {"calls": sum, "total_ns": sum, "overhead_ns": sum, "exact": all}
+LIBRARY_TRAITS = ("name", "arguments", "names", "result")
+USAGE_RULES: Rules = {"user_ns": sum, "system_ns": sum, "page_faults": sum, "page_bytes": max}
 
 SOURCES_DIFFER = "Some source is not shown: the merged profiles do not all hold the same text."
 
@@ -66,6 +72,12 @@ class Merger:
         self._rows: _Totals[int, Row] = _Totals(ROW_RULES)
         self._links: _Totals[tuple[int, ...], Link] = _Totals(LINK_RULES)
         self._sections: _Totals[str, SectionTimes] = _Totals(SECTION_RULES)
+        #: Both by `(stack, scope, ...)`.
+        self._lines: _Totals[tuple[Any, ...], LineTime] = _Totals(LINE_RULES)
+        self._library_calls: _Totals[tuple[Any, ...], LibraryCall] = _Totals(LIBRARY_RULES)
+        self._usage: _Totals[None, Usage] = _Totals(USAGE_RULES)
+        self._usage.add(None, Usage())
+        self._busy_spans: list[tuple[int, int]] = []
         self._events: list[Event] = []
         self._findings = FindingTotals()
         self._sources = _AgreedSources()
@@ -75,10 +87,17 @@ class Merger:
         self._notes: set[str] = set()
         self._environments: set[Environment] = set()
         self._directories: set[str] = set()
-        self._wall_ns = self._process_ns = self._processes = 0
+        self._wall_ns = self._process_ns = self._processes = self._import_ns = self._busy_ns = 0
 
     def add(self, part: ProfileData) -> None:
-        rows = self._add_rows(part)
+        stacks = self._add_stacks(part)
+        scopes = [self._scopes[scope] for scope in part.scopes]
+        rows = self._add_rows(part, stacks, scopes)
+        for line in part.lines:
+            self._lines.add((stacks[line.stack], scopes[line.scope]), line)
+        traits = attrgetter(*LIBRARY_TRAITS)
+        for call in part.library_calls:
+            self._library_calls.add((stacks[call.stack], scopes[call.scope], traits(call)), call)
         for link in part.links:
             key = (rows[link.source], rows[link.target], link.relation, link.operand)
             self._links.add(key, link)
@@ -96,15 +115,22 @@ class Merger:
         self._wall_ns = max(self._wall_ns, part.wall_ns)
         self._process_ns += part.process_ns
         self._processes += part.processes
+        self._import_ns += part.import_ns
+        self._usage.add(None, part.usage)
+        self._busy_spans += part.busy_spans
+        self._busy_ns += part.busy_ns
 
-    def _add_rows(self, part: ProfileData) -> list[int]:
-        """Return the number of each row. A last item maps `NOWHERE`, which is -1, to itself."""
+    def _add_stacks(self, part: ProfileData) -> list[int]:
+        """Return the number of each stack. A last item maps `NOWHERE`, which is -1, to itself."""
         frames = [self._frames[frame] for frame in part.frames]
-        calls = [self._calls[call] for call in part.calls]
-        scopes = [self._scopes[scope] for scope in part.scopes]
         stacks = [NOWHERE] * (len(part.stacks) + 1)
         for index, node in enumerate(part.stacks):
             stacks[index] = self._stacks[stacks[node.parent], frames[node.frame]]
+        return stacks
+
+    def _add_rows(self, part: ProfileData, stacks: list[int], scopes: list[int]) -> list[int]:
+        """Return the number of each row, and `NOWHERE` last."""
+        calls = [self._calls[call] for call in part.calls]
         rows = [NOWHERE] * (len(part.rows) + 1)
         traits = attrgetter(*ROW_TRAITS)
         for index, row in enumerate(part.rows):
@@ -147,6 +173,13 @@ class Merger:
             replace(self._links.total(key), source=rows[key[0]], target=rows[key[1]])
             for key in self._links.firsts
         ]
+
+        def renumbered(totals: _Totals[tuple[Any, ...], Counted]) -> list[Counted]:
+            return [
+                replace(totals.total(key), stack=stacks[key[0]], scope=scopes[key[1]])
+                for key in totals.firsts
+            ]
+
         return ProfileData(
             directory=min(self._directories - {""}, default=""),
             frames=tuple(sorted_frames),
@@ -175,6 +208,12 @@ class Merger:
             processes=self._processes,
             notes=tuple(sorted(self._notes | self._sources.notes())),
             environments=tuple(sorted(self._environments)),
+            lines=tuple(sorted(renumbered(self._lines), key=attrgetter("stack", "scope"))),
+            library_calls=tuple(sorted(renumbered(self._library_calls), key=repr)),
+            import_ns=self._import_ns,
+            usage=self._usage.total(None),
+            busy_spans=union_of(self._busy_spans),
+            busy_ns=self._busy_ns,
         )
 
 

@@ -1,12 +1,14 @@
 """Cuts a profile to one section, or to the calls after warm-up."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from operator import attrgetter
 
 from msgspec.structs import replace
 
 from ndprof.errors import NdprofError
 from ndprof.model.data import ProfileData
 from ndprof.model.findings import Finding, rank
+from ndprof.model.lines import LineTime, Usage
 from ndprof.model.record import NOWHERE
 from ndprof.model.rows import Row, Scope, SectionTimes
 from ndprof.model.stacks import Frame
@@ -60,8 +62,14 @@ def select(
 
     rows, places = _kept_rows(data.rows, cut.kept)
     shares = sorted(_shares(data, places), key=rank)
+    lines = tuple(line for line in data.lines if cut.kept[line.scope])
     return replace(
         data,
+        lines=lines,
+        library_calls=tuple(call for call in data.library_calls if cut.kept[call.scope]),
+        # Imports belong to no section, and a cut to one has only the time of its lines.
+        import_ns=data.import_ns if section is None else 0,
+        usage=_usage_of(lines, data),
         scopes=cut.scopes,
         rows=rows,
         links=tuple(
@@ -126,6 +134,21 @@ class _Cut:
             for name in whole.sections
             if name not in scope.sections or not (kept or name in self._warmups(scope))
         }
+
+
+def _usage_of(lines: Sequence[LineTime], data: ProfileData) -> Usage:
+    """Divide processor time as the lines' work is divided, and the kernel's as their faults."""
+
+    def share(field: str) -> float:
+        kept, whole = (sum(map(attrgetter(field), part)) for part in (lines, data.lines))
+        return float(kept / whole) if whole else 0.0
+
+    return replace(
+        data.usage,
+        user_ns=round(data.usage.user_ns * share("working_ns")),
+        system_ns=round(data.usage.system_ns * share("page_faults")),
+        page_faults=sum(line.page_faults for line in lines),
+    )
 
 
 def _steady_state(entry: SectionTimes) -> SectionTimes:

@@ -32,6 +32,13 @@ def validate(data: ProfileData) -> None:
     _check_indices("a link's source", [link.source for link in data.links], rows)
     _check_indices("a link's target", [link.target for link in data.links], rows)
     _check_indices("an event's row", [event.row for event in data.events], rows)
+    for what, records in (("line", data.lines), ("library call", data.library_calls)):
+        _check_indices(f"a {what}'s stack", [record.stack for record in records], data.stacks)
+        _check_indices(f"a {what}'s scope", [record.scope for record in records], data.scopes)
+    for called in data.library_calls:
+        _check_arguments((*called.arguments, called.result), [], MAX_DIMENSIONS)
+    if any(start > end for start, end in data.busy_spans):
+        raise InvalidProfileError("a span of work ends before it starts")
     _check_tree("stack", [node.parent for node in data.stacks])
     _check_tree("row", [row.parent for row in rows])
     _check_rows(rows)

@@ -1,0 +1,80 @@
+"""Converts times that were added up over threads and processes into wall time."""
+
+from collections import Counter
+from collections.abc import Iterable
+from functools import cached_property
+
+from ndprof.model.data import ProfileData
+from ndprof.model.record import NOWHERE
+
+
+class WallClock:
+    """What a share of the run is a share of, and how much of it a piece of work takes."""
+
+    def __init__(self, data: ProfileData) -> None:
+        self._data = data
+
+    @cached_property
+    def run_ns(self) -> int:
+        """The wall time of the run, without imports and without the profiler's own time."""
+        data = self._data
+        if not data.lines:  # format 1 has only the processes' totals
+            ops_ns = sum(row.timing.total_ns for row in data.rows if not row.internal)
+            return max(data.process_ns, data.wall_ns, ops_ns)
+        apart_ns = data.import_ns + sum(line.overhead_ns for line in data.lines)
+        working_ns = sum(line.working_ns for line in data.lines)
+        return round(max(data.wall_ns - self.of_lines(apart_ns), self.of_lines(working_ns)))
+
+    def of_lines(self, nanoseconds: float) -> float:
+        """Return the wall time that work in `LineTime`s or `LibraryCall`s takes.
+
+        That is less than their sum where processes worked at the same time.
+        """
+        return nanoseconds * self._process_share
+
+    def of_row(self, row: int, nanoseconds: float) -> float:
+        """Return the wall time that a part of a row's time takes.
+
+        A row's time is added up over threads, and includes their waits for a core or the GIL.
+        """
+        frame = self._user_frames[self._data.rows[row].stack]
+        return self.of_lines(nanoseconds * self._thread_shares.get(frame, 1.0))
+
+    @cached_property
+    def _process_share(self) -> float:
+        data = self._data
+        covered_ns = sum(end - start for start, end in data.busy_spans)
+        return min(covered_ns / data.busy_ns, 1.0) if data.busy_ns else 1.0
+
+    @cached_property
+    def _user_frames(self) -> list[int]:
+        return user_frames(self._data)
+
+    @cached_property
+    def _thread_shares(self) -> dict[int, float]:
+        """For each of the user's expressions, its wall time over the time of its threads."""
+        wall, threads = Counter[int](), Counter[int]()
+        for line in self._data.lines:
+            frame = self._user_frames[line.stack]
+            wall[frame] += line.total_ns
+            threads[frame] += line.thread_ns
+        return {frame: min(wall[frame] / total, 1.0) for frame, total in threads.items() if total}
+
+
+def user_frames(data: ProfileData) -> list[int]:
+    """Return the index of each stack's innermost frame of the user's. The last is `NOWHERE`'s."""
+    frames = [NOWHERE] * (len(data.stacks) + 1)
+    for index, node in enumerate(data.stacks):
+        frames[index] = frames[node.parent] if data.frames[node.frame].library else node.frame
+    return frames
+
+
+def union_of(spans: Iterable[tuple[int, int]]) -> tuple[tuple[int, int], ...]:
+    """Return the disjoint spans that cover the same moments, in order."""
+    joined: list[tuple[int, int]] = []
+    for start, end in sorted(spans):
+        if joined and start <= joined[-1][1]:
+            joined[-1] = joined[-1][0], max(end, joined[-1][1])
+        else:
+            joined.append((start, end))
+    return tuple(joined)
