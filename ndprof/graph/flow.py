@@ -8,12 +8,12 @@ from functools import cached_property
 from operator import attrgetter
 from typing import Any
 
+from ndprof.graph.call_costs import first_call_extra_ns
 from ndprof.graph.context import Context
 from ndprof.model.calls import Argument, Array, Effect, Family, Items, Value, arrays_in
 from ndprof.model.rows import Detail, Link, Relation
 from ndprof.ops.access import Access, access_of
 from ndprof.ops.spellings import is_idle, meaning
-from ndprof.summaries.overhead import first_call_extra_ns
 
 #: How far a chain of views is followed.
 _MOST_VIEWS = 8

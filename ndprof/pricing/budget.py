@@ -5,6 +5,9 @@ from dataclasses import dataclass
 
 from ndprof.errors import NdprofError
 
+#: A shorter loss is never worth a finding, so a shorter run needs no replay.
+LEAST_LOSS_NS = 500_000
+
 
 class BudgetError(NdprofError, ValueError):
     """A replay budget that is not a positive, finite amount."""

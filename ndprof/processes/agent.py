@@ -23,12 +23,14 @@ if TYPE_CHECKING:
 _HEADROOM = 1000
 #: How long SIGTERM waits for a compiled call to return. The whole profile depends on the leader.
 _LEADER_GRACE_SECONDS, _CHILD_GRACE_SECONDS = 30, 5
+#: Resource trackers outlive the program, and loky's imports NumPy. Replay's ops are ndprof's own.
+_NOT_THE_PROGRAM = (".resource_tracker import main", "ndprof.pricing.child import main")
 
 
 def start() -> None:
     """Called before the program, in every Python process of the run."""
-    # These outlive the program, and loky's imports NumPy.
-    if not (sys.argv[:1] == ["-c"] and ".resource_tracker import main" in " ".join(sys.orig_argv)):
+    command = " ".join(sys.orig_argv) if sys.argv[:1] == ["-c"] else ""
+    if not any(helper in command for helper in _NOT_THE_PROGRAM):
         Agent().start()
 
 

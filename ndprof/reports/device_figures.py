@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
+from ndprof.graph.device_commands import QUEUED, TRANSFERS, Commands, known_ns
+from ndprof.graph.kernels import Kernel, kernels
 from ndprof.model.device import Command, DeviceWork
 from ndprof.model.stacks import Frame
 from ndprof.reports.figures import Figure
 from ndprof.summaries.analysis import Analysis
-from ndprof.summaries.device.commands import QUEUED, TRANSFERS, Commands, known_ns
-from ndprof.summaries.device.kernels import Kernel, kernels
 from ndprof.summaries.device.sites import DeviceSite, kernel_sites, transfer_sites, wait_sites
 from ndprof.text.wording import byte_size, counted, duration
 

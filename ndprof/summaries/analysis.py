@@ -5,25 +5,22 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from types import MappingProxyType
-from typing import TYPE_CHECKING
 
 from ndprof.aggregators.counts import Counts
 from ndprof.analysis.causes import Penalties
 from ndprof.graph.context import Context
+from ndprof.graph.device_commands import Commands
 from ndprof.model.data import ProfileData
 from ndprof.model.findings import Finding, PenaltyCause
 from ndprof.model.rows import Relation
 from ndprof.ops.classes import OpClass
 from ndprof.ops.products import gemm_order
-from ndprof.summaries.device.commands import Commands
+from ndprof.pricing.budget import LEAST_LOSS_NS, ReplayBudget
 from ndprof.summaries.device.totals import DeviceTotals, device_totals
 from ndprof.summaries.groups import Group, OpSite, Site, group_rows
 from ndprof.summaries.long_ops import LongOp, find_long_ops
 from ndprof.summaries.sections import SectionSummary, summarise_sections
 from ndprof.summaries.trees import CallSiteTree
-
-if TYPE_CHECKING:
-    from ndprof.pricing.budget import ReplayBudget
 
 _BLAS = OpClass.BLAS.value
 _BLAS_MARKS = {PenaltyCause.BLAS_COPY: "[COPY] ", PenaltyCause.BLAS_FALLBACK: "[FALLBACK] "}
@@ -182,9 +179,13 @@ class Analysis:
         """The data with its findings and fixed costs filled in."""
         if self.data.findings is not None:
             return self.data
-        from ndprof.analysis.pricing import price
+        if self.replay and self.run_ns >= LEAST_LOSS_NS:
+            from ndprof.pricing.child import price_in_child
 
-        return price(self, self.replay)
+            return price_in_child(self.data, self.replay)
+        from ndprof.pricing.findings import price
+
+        return price(self.data, None)
 
     def findings(self) -> list[Finding]:
         """Return the penalties that cost time here, each with a fix, the largest loss first."""

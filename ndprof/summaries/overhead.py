@@ -2,30 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import islice
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from ndprof.model.calls import Array, Call, Effect, Family, Op
+from ndprof.graph.call_costs import cost_name, first_call_extra_ns, fixed_ns
+from ndprof.model.calls import Array, Effect
 from ndprof.model.data import ProfileData
 from ndprof.model.record import NOWHERE
 from ndprof.model.rows import Detail, Row
 from ndprof.model.stacks import Frame
-
-if TYPE_CHECKING:
-    from ndprof.summaries.analysis import Analysis
-
-#: What a call costs on next to no data, for ops that replay did not measure.
-_TYPICAL_FIXED_NS = {
-    Family.UFUNC: 450,
-    Family.UFUNC_METHOD: 1200,
-    Family.FUNCTION: 1500,
-    Family.METHOD: 700,
-    Family.ATTRIBUTE: 100,
-    Family.INDEX: 300,
-    Family.RANDOM: 800,
-    Family.FORTRAN: 1000,
-    Family.COMPOSITE: 2500,
-}
-_TYPICAL_ELSEWHERE_NS = 1500
+from ndprof.summaries.analysis import Analysis
 
 
 class SiteOverhead(NamedTuple):
@@ -54,30 +39,7 @@ class SiteOverhead(NamedTuple):
         return self.first_ns + self.fixed_ns + self.work_ns
 
 
-def cost_name(op: Op) -> str:
-    """Return the key of an op in `fixed_costs`: `np.sum(a)` and `a.sum()` differ in overhead."""
-    return op.target or op.name
-
-
-def first_call_extra_ns(row: Row) -> int:
-    """Return how much longer the row's first calls took than as many of its later ones."""
-    later = row.count - row.first_calls
-    if later <= 0:
-        return 0
-    steady = (row.timing.total_ns - row.first_ns) * row.first_calls // later
-    return max(row.first_ns - steady, 0)
-
-
-def fixed_ns(row: Row, call: Call, measured: Mapping[str, int]) -> int:
-    """Return the part of the row's time that does not depend on the size of its operands."""
-    steady = row.timing.total_ns - first_call_extra_ns(row)
-    if call.effect is not Effect.COMPUTE:
-        return steady
-    typical = _TYPICAL_FIXED_NS.get(call.op.family, _TYPICAL_ELSEWHERE_NS)
-    return min(measured.get(cost_name(call.op), typical) * row.count, steady)
-
-
-def site_overheads(analysis: "Analysis", limit: int | None = None) -> list[SiteOverhead]:
+def site_overheads(analysis: Analysis, limit: int | None = None) -> list[SiteOverhead]:
     """Return the `limit` costliest sites of the program's NumPy ops, the costliest first.
 
     A device does an op's work after the call, so the call's time cannot be divided this way.

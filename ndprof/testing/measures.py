@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from ndprof.errors import NdprofError
+from ndprof.graph.device_commands import TRANSFERS
 from ndprof.model.device import Command
 from ndprof.model.findings import PenaltyCause
 from ndprof.ops.classes import OpClass
 from ndprof.summaries.analysis import Analysis
-from ndprof.summaries.device.commands import TRANSFERS
 
 #: An amount for each row of an op of the program. Rows with none may be left out.
 Amounts = Mapping[int, int]

@@ -18,11 +18,11 @@ from pyopencl import clmath, clrandom
 from pyopencl.elementwise import ElementwiseKernel
 
 from ndprof import OpProfiler, load, print_dashboard, section
+from ndprof.graph.kernels import kernels
 from ndprof.model.device import Command
 from ndprof.model.merge import merge
 from ndprof.profile import Profile
 from ndprof.reports.exports import ExportOptions, chrome
-from ndprof.summaries.device.kernels import kernels
 from ndprof.summaries.overhead import site_overheads
 
 HOST = np.arange(1, 65, dtype="f4")

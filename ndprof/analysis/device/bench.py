@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
 
@@ -19,7 +18,7 @@ _SHARE, _SHARE_WITH_BUILD = 0.35, 0.9
 
 class Bench:
     def __init__(self, session: Session, least_ns: float) -> None:
-        self._session = session if "pyopencl" in sys.modules else None
+        self._session = session
         #: A smaller loss is no finding, and so not worth measuring.
         self.least_ns = least_ns
 
@@ -34,4 +33,4 @@ class Bench:
             return experiment(Lab(device, deadline, nbytes))
 
         share = _SHARE_WITH_BUILD if builds else _SHARE
-        return self._session.within(share, run) if self._session else None
+        return self._session.within(share, run)

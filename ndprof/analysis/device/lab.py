@@ -1,7 +1,4 @@
-"""Times steps on a device, in a context of its own and on synthetic arrays.
-
-It is imported only once the program has imported pyopencl.
-"""
+"""Times steps on a device, in a context of its own and on synthetic arrays."""
 
 import functools
 import operator

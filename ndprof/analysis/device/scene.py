@@ -6,10 +6,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ndprof.analysis.fixes.settlement import site_key
+from ndprof.graph.device_commands import COMPUTING, TRANSFERS, Commands
 from ndprof.graph.flow import Flow, Node
 from ndprof.model.device import Command, DeviceWork
 from ndprof.model.rows import Relation
-from ndprof.summaries.device.commands import COMPUTING, TRANSFERS, Commands
 
 #: From this many calls on, an expression is taken to be in a loop.
 LOOP_CALLS = 10

@@ -5,9 +5,9 @@ Only pyopencl's own arithmetic, functions and reductions qualify: never a kernel
 
 from typing import NamedTuple
 
+from ndprof.graph.device_commands import typed_arrays
 from ndprof.graph.flow import Node
 from ndprof.model.calls import Array
-from ndprof.summaries.device.commands import typed_arrays
 
 UPLOAD, DOWNLOAD, ALLOCATE = "to_device", "get", "zeros"
 

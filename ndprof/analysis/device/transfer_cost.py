@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from ndprof.analysis.device.bench import Bench
 from ndprof.analysis.device.steps import DOWNLOAD, UPLOAD, Step
+from ndprof.graph.device_commands import TRANSFERS, Commands
 from ndprof.model.device import Command
 from ndprof.pricing.budget import ReplayBudget
 from ndprof.pricing.replay.session import Session
-from ndprof.summaries.device.commands import TRANSFERS, Commands
 
 #: A mapping may copy nothing, so no copy stands for it.
 _STEPS = {Command.UPLOAD: Step(UPLOAD, "|u1"), Command.DOWNLOAD: Step(DOWNLOAD, "|u1")}

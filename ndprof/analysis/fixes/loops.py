@@ -5,13 +5,13 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from ndprof.analysis.fixes.fix import Claim
+from ndprof.graph.call_costs import fixed_ns
 from ndprof.graph.flow import Node
 from ndprof.model.calls import Argument, Array, Call, Effect, Family, Items
 from ndprof.model.findings import PenaltyCause
 from ndprof.model.record import NOWHERE
 from ndprof.ops.access import access_of
 from ndprof.ops.classes import OpClass
-from ndprof.summaries.overhead import fixed_ns
 
 _FEWEST_CALLS = 100
 #: Beyond this, a batch would not fit in cache, and the work outweighs the call anyway.

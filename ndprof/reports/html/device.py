@@ -2,13 +2,13 @@
 
 from typing import NamedTuple
 
+from ndprof.graph.kernels import Kernel, kernels
 from ndprof.reports import device_figures
 from ndprof.reports.device_figures import DeviceRow
 from ndprof.reports.html.plots import Plot, Point, log_plot
 from ndprof.reports.html.scales import cut_note
 from ndprof.reports.html.tables import Table, TableRow, site_row, table_of
 from ndprof.summaries.analysis import Analysis
-from ndprof.summaries.device.kernels import Kernel, kernels
 from ndprof.text.wording import counted, duration
 
 _MOST_KERNELS = 60

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from ndprof.graph.device_commands import COMPUTING, TRANSFERS, Commands
 from ndprof.model.device import Command, DeviceWork
 from ndprof.model.stacks import Frame
-from ndprof.summaries.device.commands import COMPUTING, TRANSFERS, Commands
 
 
 class DeviceSite(NamedTuple):

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
+from ndprof.graph.device_commands import QUEUED, TRANSFERS, Commands, known_ns
 from ndprof.model.device import Command
-from ndprof.summaries.device.commands import QUEUED, TRANSFERS, Commands, known_ns
 
 
 class DeviceTotals(NamedTuple):

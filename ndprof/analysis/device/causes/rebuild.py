@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping
 from ndprof.analysis.device.bench import Bench
 from ndprof.analysis.device.scene import Scene
 from ndprof.analysis.fixes.fix import Claim, Stage
+from ndprof.graph.call_costs import first_call_extra_ns
 from ndprof.model.device import Command
 from ndprof.model.findings import PenaltyCause
-from ndprof.summaries.overhead import first_call_extra_ns
 from ndprof.text.wording import counted
 
 

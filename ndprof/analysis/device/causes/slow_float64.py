@@ -11,10 +11,10 @@ from ndprof.analysis.device.bench import Bench
 from ndprof.analysis.device.scene import Scene, all_calls
 from ndprof.analysis.device.steps import Step, elements, step_of
 from ndprof.analysis.fixes.fix import Claim
+from ndprof.graph.device_commands import typed_arrays
 from ndprof.graph.flow import Node
 from ndprof.model.device import Command
 from ndprof.model.findings import PenaltyCause
-from ndprof.summaries.device.commands import typed_arrays
 
 if TYPE_CHECKING:
     from ndprof.analysis.device.lab import Lab

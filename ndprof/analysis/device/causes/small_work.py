@@ -12,8 +12,8 @@ from ndprof.analysis.device.bench import Bench
 from ndprof.analysis.device.scene import HOST_SLOWDOWN, Job, Scene, all_calls, calls_of
 from ndprof.analysis.device.steps import DOWNLOAD, UPLOAD, Step, elements, step_of
 from ndprof.analysis.fixes.fix import Claim, Stage
+from ndprof.graph.device_commands import COMPUTING, typed_arrays
 from ndprof.model.findings import PenaltyCause
-from ndprof.summaries.device.commands import COMPUTING, typed_arrays
 
 if TYPE_CHECKING:
     from ndprof.analysis.device.lab import Lab

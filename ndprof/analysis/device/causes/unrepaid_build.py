@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 from ndprof.analysis.device.bench import Bench
 from ndprof.analysis.device.scene import HOST_SLOWDOWN, Scene
 from ndprof.analysis.fixes.fix import Claim, Stage
+from ndprof.graph.kernels import Kernel, kernels
 from ndprof.model.findings import PenaltyCause
-from ndprof.summaries.device.kernels import Kernel, kernels
 from ndprof.text.wording import counted, duration
 
 _NAMED = 4

@@ -15,20 +15,19 @@ from ndprof.analysis.fixes.fix import Claim
 from ndprof.analysis.fixes.ledger import Ledger
 from ndprof.analysis.fixes.script import Script
 from ndprof.analysis.fixes.settlement import settle
-from ndprof.graph.flow import Node
+from ndprof.graph.call_costs import cost_name
+from ndprof.graph.context import Context
+from ndprof.graph.flow import Flow, Node
 from ndprof.model.calls import Effect
 from ndprof.model.data import ProfileData
 from ndprof.model.findings import Finding, rank
+from ndprof.pricing.budget import LEAST_LOSS_NS, ReplayBudget
 from ndprof.pricing.replay.session import Session
-from ndprof.summaries.overhead import cost_name
 
 if TYPE_CHECKING:
-    from ndprof.pricing.budget import ReplayBudget
     from ndprof.pricing.replay.clock import Clock
-    from ndprof.summaries.analysis import Analysis
 
-#: A loss is worth a finding from this long, and from this share of the time in ops.
-_LEAST_NS = 500_000
+#: A loss is worth a finding from this share of the time in ops.
 _LEAST_SHARE = 0.005
 _MOST_FIXED_COSTS = 24
 #: Below this, a call is nearly all fixed cost, and no other layout or idiom will show.
@@ -37,22 +36,23 @@ _INTERRUPTED = "Replay was interrupted, so some findings are estimates."
 
 
 def price(
-    analysis: Analysis, replay: ReplayBudget | None, clock: Clock | None = None
+    data: ProfileData, replay: ReplayBudget | None, clock: Clock | None = None
 ) -> ProfileData:
-    """Return the analysis's data with `findings` and `fixed_costs` filled in."""
-    data = analysis.data
-    ledger = Ledger(analysis.penalties.flow, max(_LEAST_NS, _LEAST_SHARE * analysis.op_ns))
+    """Return `data` with `findings` and `fixed_costs` filled in. Replay runs in this process."""
+    context = Context(data)
+    op_ns = sum(map(context.columns.times_ns.__getitem__, context.ops))
+    ledger = Ledger(Flow(context), max(LEAST_LOSS_NS, _LEAST_SHARE * op_ns))
     computes = [call.effect is Effect.COMPUTE for call in data.calls]
-    nodes = ledger.costliest(i for i in analysis.context.ops if computes[data.rows[i].call])
+    nodes = ledger.costliest(i for i in context.ops if computes[data.rows[i].call])
     nodes = [node for node in nodes if node.is_described]
-    on_device = analysis.context.on_device
+    on_device = context.on_device
     device_claims: list[Claim] = []
     wrong_results: list[Finding] = []
     with Session(replay, clock) as session:
         if on_device:
             from ndprof.analysis.device.pricing import price_device
 
-            ledger.least_ns += _LEAST_SHARE * analysis.device.wait_seconds * 1e9
+            ledger.least_ns += _LEAST_SHARE * sum(row.work.wait_ns for row in data.rows if row.work)
             device_claims, wrong_results = price_device(ledger.flow, session, ledger.least_ns)
         ledger.fixed_costs = {**ledger.fixed_costs, **_fixed_costs(nodes, session)}
         claims = list(_fix_claims(_contests(nodes), ledger.least_ns, session))
@@ -78,7 +78,7 @@ def _fixed_costs(nodes: Sequence[Node], session: Session) -> dict[str, int]:
         if (
             name in tried
             or node.count < 100
-            or node.steady_ns < _LEAST_NS
+            or node.steady_ns < LEAST_LOSS_NS
             or len(tried) >= _MOST_FIXED_COSTS
         ):
             continue

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from ndprof.graph.device_commands import SETUP, Commands, known_ns, typed_arrays
 from ndprof.model.device import Command, DeviceWork
-from ndprof.summaries.device.commands import SETUP, Commands, known_ns, typed_arrays
 from ndprof.text.wording import dtype_name
 
 
