@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from time import time
+from marshal import dumps
 from types import CodeType
 from typing import Any
+from zlib import crc32
 
 import cython
+from cython.cimports.cpython.time import time  # which no mock of a clock reaches
 from cython.cimports.ndprof.capture.core.native import (
     Address,
     Flag,
@@ -83,8 +85,15 @@ class Node:
 
 
 def fingerprint(code: Any) -> object:
-    """Return a number that compiling the same source gives again."""
-    return hash((code, code.co_firstlineno, code.co_code, code.co_linetable))
+    """Return a number that compiling the same source gives again, in any process."""
+    constants = [fingerprint(it) if type(it) is CodeType else it for it in code.co_consts]
+    names = (code.co_name, code.co_names, code.co_varnames, code.co_cellvars, code.co_freevars)
+    lines = (code.co_firstlineno, code.co_linetable)
+    try:
+        # Later versions of the format depend on what is interned or shared.
+        return crc32(dumps((constants, names, lines, code.co_code), 2))
+    except ValueError:  # a constant that no source can spell
+        return 0
 
 
 def file_of(code: Any, namespace: Any) -> Any:
@@ -105,9 +114,10 @@ def code_of(frame: Frame) -> Code:
     if type(module) is not str:
         module = ""
     # pytest rewrites assertions, so compiling a test's source gives other code.
-    mark: Any = None if "@pytest_ar" in namespace else fingerprint(code)
+    number = fingerprint(code)
+    mark: Any = None if "@pytest_ar" in namespace else number
     filename = file_of(code, namespace)
-    key = (filename, code.co_name, code.co_firstlineno, fingerprint(code), module)
+    key = (filename, code.co_name, code.co_firstlineno, number, module)
     description: Code = interned.setdefault(key, Code(code, filename, mark, module))
     if mark is None:  # only the time vouches for its source, which has just been compiled again
         description.seen_at = time()
