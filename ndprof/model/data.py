@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import msgspec
 
 from ndprof.model.calls import Call
+from ndprof.model.ending import Ending, worst_ending
 from ndprof.model.environment import Environment
 from ndprof.model.findings import Finding
 from ndprof.model.lines import LibraryCall, LineTime, Usage
@@ -65,6 +66,13 @@ class ProfileData(msgspec.Struct, frozen=True, kw_only=True):
     busy_spans: tuple[tuple[int, int], ...] = ()
     #: How long each process worked, added up. It exceeds the spans where processes overlapped.
     busy_ns: Natural = 0
+    #: How the processes of `ndprof run` ended. Other recordings have none.
+    endings: tuple[Ending, ...] = ()
+
+    @property
+    def ending(self) -> Ending | None:
+        """How the program ended, if the profile is of a whole program."""
+        return worst_ending(self.endings)
 
     def stack(self, node: int) -> tuple[Frame, ...]:
         """Return the frames of the stack with this index, outermost first."""

@@ -13,6 +13,7 @@ from ndprof.aggregators.timing import merge_timings
 from ndprof.model.calls import Call
 from ndprof.model.data import ProfileData, Source
 from ndprof.model.device import total_work
+from ndprof.model.ending import Ending, add_endings
 from ndprof.model.environment import Environment
 from ndprof.model.lines import LibraryCall, LineTime, Usage
 from ndprof.model.merge_findings import FindingTotals
@@ -86,6 +87,7 @@ class Merger:
         self._fixed_costs: dict[str, int] = {}
         self._notes: set[str] = set()
         self._environments: set[Environment] = set()
+        self._endings: list[Ending] = []
         self._directories: set[str] = set()
         self._wall_ns = self._process_ns = self._processes = self._import_ns = self._busy_ns = 0
 
@@ -111,6 +113,7 @@ class Merger:
             self._fixed_costs[name] = min(cost, self._fixed_costs.get(name, cost))
         self._notes.update(part.notes)
         self._environments.update(part.environments)
+        self._endings += part.endings
         self._directories.add(part.directory)
         self._wall_ns = max(self._wall_ns, part.wall_ns)
         self._process_ns += part.process_ns
@@ -208,6 +211,7 @@ class Merger:
             processes=self._processes,
             notes=tuple(sorted(self._notes | self._sources.notes())),
             environments=tuple(sorted(self._environments)),
+            endings=add_endings(self._endings),
             lines=tuple(sorted(renumbered(self._lines), key=attrgetter("stack", "scope"))),
             library_calls=tuple(sorted(renumbered(self._library_calls), key=repr)),
             import_ns=self._import_ns,
