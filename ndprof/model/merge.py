@@ -36,6 +36,7 @@ ROW_RULES: Rules = {
     "peak_bytes": max,
     "gap_ns": sum,
     "unread": sum,
+    "waited_ns": sum,
     "work": total_work,
 }
 ROW_TRAITS = ("internal", "detail")

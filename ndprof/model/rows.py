@@ -47,10 +47,12 @@ class Row(Record, frozen=True):
     #: Estimated interpreter time from the end of these calls to the next op. Long pauses,
     #: which are other work and not loop overhead, are left out.
     gap_ns: Natural = 0
-    #: Results that were freed without an op or a buffer consumer having read them.
+    #: Results that were freed before anything had used them: an op, compiled code, or `len`.
     unread: Natural = 0
     #: For an OpenCL command. Unlike the figures above, it is not repeated in the parent.
     work: DeviceWork | None = None
+    #: The part of the total for which the thread stood still: waiting for a core, the GIL or I/O.
+    waited_ns: Natural = 0
 
     @property
     def count(self) -> int:
@@ -65,6 +67,8 @@ class Relation(enum.IntEnum):
     INVERTS = 2  # ... and took the output of source as its second operand
     FEEDS = 3  # source made, or last wrote, an operand of target
     REPEATS = 4  # target redid what source had computed, from operands that look unchanged
+    #: Both ends are the first op of a function that ran again with the same arguments and globals.
+    RERUNS = 5
 
 
 class Link(Record, frozen=True, order=True):
