@@ -46,6 +46,13 @@ def operators(a: Any, b: Any, loops: int, xp: Any = np) -> None:
         c /= b
 
 
+def small_steps(x: Any, y: Any, loops: int, xp: Any = np) -> None:
+    for _ in range(loops):
+        z = x - y * 0.5
+        xp.abs(z, out=z)
+        z.max()
+
+
 def elements(a: Any, b: Any, loops: int, xp: Any = np) -> None:
     for index in range(loops):
         a[index & 7] = b[index & 7]
@@ -64,6 +71,7 @@ class Workload(NamedTuple):
 WORKLOADS = (
     Workload("mixed ops, 8 elements, depth 5", mixed, 8, 8, 300, 5, "half of cProfile"),
     Workload("mixed ops, 8 elements, depth 45", mixed, 8, 8, 300, 45, "cProfile"),
+    Workload("x - y * 0.5, abs, max; 12 elements", small_steps, 4, 12, 500, 5, "half of cProfile"),
     Workload("operators only, 8 elements", operators, 4, 8, 1000, 5, ""),
     Workload("element indexing", elements, 2, 8, 10_000, 5, "2.0x"),
     Workload("mixed ops, 10,000 elements", mixed, 8, 10_000, 50, 5, "1.02x"),
