@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 from ndprof.model.calls import Array, Call, Effect, Family, Items, arrays_in
 from ndprof.ops.axes import op_axes
-from ndprof.ops.classes import ELEMENTWISE_CLASSES, OpClass, op_class
+from ndprof.ops.classes import ELEMENTWISE_CLASSES, op_class
 from ndprof.ops.forms import as_array, remade
 from ndprof.ops.layout import Walk, moving_axes, walk
 from ndprof.ops.products import Product, product_of
 from ndprof.ops.selection import is_mask, select
+from ndprof.ops.table import OpClass
 
 #: These go through their operands with no loop of their own, or only look at their form.
 _WALK_NOTHING = frozenset({OpClass.META, OpClass.VIEW, OpClass.INSPECT, OpClass.CREATION})

@@ -1,22 +1,8 @@
 """Which axes an op runs along."""
 
 from ndprof.model.calls import Argument, Array, Call, Family, Items, Value
+from ndprof.ops.table import facts_of
 
-#: The default of each op that runs along axes; None stands for all of them.
-_DEFAULT_AXES: dict[str, tuple[int, ...] | None] = {
-    name: default
-    for default, names in {
-        None: """all amax amin any argmax argmin average count_nonzero cumprod cumsum
-            cumulative_prod cumulative_sum max mean median min nanargmax nanargmin nancumprod
-            nancumsum nanmax nanmean nanmedian nanmin nanpercentile nanprod nanquantile nanstd
-            nansum nanvar percentile prod ptp quantile std sum var linalg.norm linalg.vector_norm
-            fft.fftn fft.ifftn fft.irfftn fft.rfftn""",
-        (-1,): """argpartition argsort diff partition sort trapezoid trapz unwrap
-            fft.fft fft.hfft fft.ifft fft.ihfft fft.irfft fft.rfft""",
-        (-2, -1): "linalg.matrix_norm fft.fft2 fft.ifft2 fft.irfft2 fft.rfft2",
-    }.items()
-    for name in names.split()
-}
 _UFUNC_METHODS_ALONG_AXES = (".reduce", ".accumulate", ".reduceat")
 
 
@@ -28,8 +14,8 @@ def op_axes(call: Call) -> tuple[int, ...] | None:
     name = call.op.name.removeprefix("ma.")
     if call.op.family is Family.UFUNC_METHOD and name.endswith(_UFUNC_METHODS_ALONG_AXES):
         axes: tuple[int, ...] | None = (0,)
-    elif name in _DEFAULT_AXES:
-        axes = _DEFAULT_AXES[name]
+    elif default := facts_of(name).axes:
+        axes = default.value
     else:
         return None
     if not call.arguments or not isinstance(array := call.arguments[0], Array):

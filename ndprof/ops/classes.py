@@ -1,38 +1,12 @@
-"""The class of an op: ND4J's classes, and those that NumPy needs besides."""
+"""The class of a call, from the facts about its op and from its operands."""
 
-import enum
 import functools
 import re
 
 from ndprof.model.calls import Argument, Array, Call, Effect, Family, Items, Op
 from ndprof.model.device import Command
-from ndprof.ops import op_names
 from ndprof.ops.products import einsum_multiplies_matrices
-
-
-class OpClass(enum.StrEnum):
-    SCALAR = "ScalarOp"
-    TRANSFORM = "TransformOp"
-    PAIRWISE = "PairWiseTransformOp"
-    BROADCAST = "BroadcastOp"
-    ACCUMULATION = "AccumulationOp"
-    INDEX_ACCUMULATION = "IndexAccumulationOp"
-    RANDOM = "RandomOp"
-    BLAS = "BLAS"
-    META = "MetaOp"
-    GRID = "GridOp"
-    CREATION = "CreationOp"
-    COPY = "CopyOp"
-    VIEW = "ViewOp"
-    INDEXING = "IndexingOp"
-    SORT = "SortOp"
-    FFT = "FFT"
-    LAPACK = "LAPACK"
-    TRANSFER = "TransferOp"
-    INSPECT = "InspectOp"
-    BUILD = "BuildOp"
-    WAIT = "WaitOp"
-
+from ndprof.ops.table import FACTS, UFUNC_METHODS, OpClass, facts_of
 
 ELEMENTWISE_CLASSES = frozenset(
     {OpClass.SCALAR, OpClass.TRANSFORM, OpClass.PAIRWISE, OpClass.BROADCAST}
@@ -42,26 +16,6 @@ _BY_EFFECT = {
     Effect.VIEW: OpClass.VIEW,
     Effect.ELEMENT: OpClass.INDEXING,
     Effect.INSPECT: OpClass.INSPECT,
-}
-# PAIRWISE stands for any op whose inputs decide among the elementwise classes.
-_BY_NAME = {
-    name: op_class
-    for op_class, names in {
-        OpClass.PAIRWISE: op_names.ELEMENTWISE,
-        OpClass.TRANSFORM: op_names.TRANSFORM,
-        OpClass.BROADCAST: op_names.BROADCAST,
-        OpClass.ACCUMULATION: op_names.ACCUMULATION,
-        OpClass.INDEX_ACCUMULATION: op_names.INDEX_ACCUMULATION,
-        OpClass.BLAS: op_names.BLAS,
-        OpClass.CREATION: op_names.CREATION,
-        OpClass.COPY: op_names.COPY | op_names.CONVERSION,
-        OpClass.VIEW: op_names.VIEW,
-        OpClass.INDEXING: op_names.INDEXING,
-        OpClass.SORT: op_names.SORT,
-        OpClass.INSPECT: op_names.INSPECT,
-        OpClass.META: {"linalg.cross"},
-    }.items()
-    for name in names
 }
 _BY_NAMESPACE = {
     "linalg": OpClass.LAPACK,
@@ -106,7 +60,9 @@ _ON_DEVICE = {
     }.items()
     for name in names.split()
 }
-_BY_UFUNC_METHOD = {"outer": OpClass.BROADCAST, "at": OpClass.INDEXING}
+#: The generalised ufuncs behind `numpy.linalg` and `numpy.fft`, by how their names start.
+_LAPACK_KERNELS = ("cholesky", "det", "eig", "inv", "lstsq", "qr", "slogdet", "solve", "svd")
+_FFT_KERNELS = ("fft", "ifft", "irfft", "rfft")
 _SETTINGS = frozenset({"out", "where", "dtype", "casting", "order", "subok", "mode", "equal_nan"})
 
 
@@ -121,7 +77,7 @@ def op_class(call: Call) -> OpClass:
         if op.name == "where" and len(call.arguments) == 1:
             return OpClass.INDEX_ACCUMULATION
         return _elementwise_class(call)
-    if op.name in op_names.CONVERSION and call.arguments and not call.arrays:
+    if facts_of(op.name).converts and call.arguments and not call.arrays:
         return OpClass.CREATION
     return OpClass.BLAS if found is OpClass.META and einsum_multiplies_matrices(call) else found
 
@@ -138,18 +94,18 @@ def _class_of_op(op: Op) -> OpClass:
         case Family.INDEX:
             return OpClass.INDEXING
         case Family.UFUNC_METHOD:
-            return _BY_UFUNC_METHOD.get(last, OpClass.ACCUMULATION)
+            return UFUNC_METHODS.get(last, UFUNC_METHODS["reduce"]).op_class
         case Family.UFUNC if not op.core_signature:
             return OpClass.PAIRWISE
-        case Family.UFUNC if last.startswith(op_names.LAPACK_KERNELS):
+        case Family.UFUNC if last.startswith(_LAPACK_KERNELS):
             return OpClass.LAPACK
-        case Family.UFUNC if last.startswith(op_names.FFT_KERNELS):
+        case Family.UFUNC if last.startswith(_FFT_KERNELS):
             return OpClass.FFT
     for ending, found in _BY_TARGET.items():
         if re.search(ending + "$", op.target):
             return found
     by_namespace = _BY_NAMESPACE.get(namespaces[-1]) if namespaces else None
-    return _BY_NAME.get(name) or by_namespace or _BY_NAME.get(last, OpClass.META)
+    return FACTS[name].op_class if name in FACTS else by_namespace or facts_of(last).op_class
 
 
 def _elementwise_class(call: Call) -> OpClass:

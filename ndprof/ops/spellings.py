@@ -2,6 +2,7 @@
 
 from ndprof.model.calls import Argument, Array, Call, Value
 from ndprof.ops.forms import kind
+from ndprof.ops.table import FACTS, facts_of
 
 #: The ufunc that each reduction folds with.
 FOLDS = {
@@ -12,17 +13,6 @@ FOLDS = {
     "all": "logical_and",
     "max": "maximum",
     "min": "minimum",
-}
-#: These take the operands of the op that they stand for. Their default axis may be another.
-_SYNONYMS = {f"{fold}.reduce": name for name, fold in FOLDS.items() if name != "mean"} | {
-    "amax": "max",
-    "amin": "min",
-    "cumsum": "add.accumulate",
-    "cumprod": "multiply.accumulate",
-    "float_power": "power",
-    "linalg.matmul": "matmul",
-    "linalg.vector_norm": "linalg.norm",
-    "unique_values": "unique",
 }
 #: Settings that ask for nothing, in every op that has them.
 _IDLE_SETTINGS = {
@@ -37,11 +27,11 @@ _IDLE_SETTINGS = {
 
 
 def meaning(name: str) -> str:
-    return _SYNONYMS.get(name, name)
+    return facts_of(name).meaning
 
 
 def spellings(name: str) -> list[str]:
-    return [name, *(other for other, meant in _SYNONYMS.items() if meant == name)]
+    return [other for other, facts in FACTS.items() if facts.meaning == name] or [name]
 
 
 def is_idle(call: Call, name: str, argument: Argument) -> bool:

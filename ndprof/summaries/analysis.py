@@ -13,8 +13,8 @@ from ndprof.graph.device_commands import Commands
 from ndprof.model.data import ProfileData
 from ndprof.model.findings import Finding, PenaltyCause
 from ndprof.model.rows import Relation
-from ndprof.ops.classes import OpClass
 from ndprof.ops.products import gemm_order
+from ndprof.ops.table import OpClass
 from ndprof.pricing.budget import LEAST_LOSS_NS, ReplayBudget
 from ndprof.summaries.device.totals import DeviceTotals, device_totals
 from ndprof.summaries.groups import Group, OpSite, Site, group_rows

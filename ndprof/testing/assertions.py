@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from ndprof.capture.recording import unrecorded
 from ndprof.model.calls import Effect
 from ndprof.model.findings import PenaltyCause
-from ndprof.ops.classes import OpClass
+from ndprof.ops.table import OpClass
 from ndprof.profiler import OpProfiler
 from ndprof.summaries.analysis import Analysis
 from ndprof.testing.budget import Budget

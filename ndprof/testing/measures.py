@@ -8,7 +8,7 @@ from ndprof.errors import NdprofError
 from ndprof.graph.device_commands import TRANSFERS
 from ndprof.model.device import Command
 from ndprof.model.findings import PenaltyCause
-from ndprof.ops.classes import OpClass
+from ndprof.ops.table import OpClass
 from ndprof.summaries.analysis import Analysis
 
 #: An amount for each row of an op of the program. Rows with none may be left out.

@@ -35,9 +35,7 @@ def test_a_death_of_the_child_leaves_estimates_and_a_note(profile, monkeypatch, 
     assert "status 9" in profile.priced.notes[-1]
 
 
-def test_what_the_child_prints_first_is_no_part_of_its_answer(
-    profile, monkeypatch, tmp_path
-):
+def test_what_the_child_prints_first_is_no_part_of_its_answer(profile, monkeypatch, tmp_path):
     (tmp_path / "sitecustomize.py").write_text("print('hello', flush=True)")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     assert [finding.measured for finding in profile.findings()] == [True]

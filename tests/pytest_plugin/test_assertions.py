@@ -7,7 +7,7 @@ import scipy.linalg
 import scipy.special
 
 from ndprof import OpProfiler, PenaltyCause
-from ndprof.ops.classes import OpClass
+from ndprof.ops.table import OpClass
 from ndprof.testing import (
     BudgetError,
     assert_no_copy,

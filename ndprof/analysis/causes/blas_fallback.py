@@ -9,9 +9,9 @@ from ndprof.analysis.fixes.script import Script
 from ndprof.graph.flow import Node
 from ndprof.model.calls import Array, Value
 from ndprof.ops.access import Access
-from ndprof.ops.classes import OpClass
 from ndprof.ops.forms import kind, remade
 from ndprof.ops.products import BLAS_DTYPES, Product, blas_can_read
+from ndprof.ops.table import OpClass
 from ndprof.text.wording import dtype_name
 
 

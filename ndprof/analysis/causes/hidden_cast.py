@@ -14,12 +14,13 @@ from ndprof.model.calls import Argument, Array, Call, Effect, Family, Items, Val
 from ndprof.model.findings import PenaltyCause
 from ndprof.ops.access import Access
 from ndprof.ops.axes import op_axes
-from ndprof.ops.classes import OpClass
 from ndprof.ops.forms import as_array, dtype_kind, kind, remade, scalar_dtype
-from ndprof.ops.op_names import CONVERSION
 from ndprof.ops.selection import is_mask
 from ndprof.ops.spellings import meaning
+from ndprof.ops.table import FACTS, OpClass
 from ndprof.text.wording import dtype_name
+
+CONVERSION = {name for name, facts in FACTS.items() if facts.converts}
 
 #: Besides ufuncs, the ops that bring their operands to one dtype.
 _PROMOTING = frozenset({"dot", "inner", "vdot", "where", "clip", "searchsorted", "einsum"})

@@ -13,7 +13,9 @@ from ndprof.model.calls import Array, Call, Value
 from ndprof.ops.access import Access
 from ndprof.ops.forms import axis_order
 from ndprof.ops.layout import disagree_on_order
-from ndprof.ops.op_names import CONVERSION
+from ndprof.ops.table import FACTS
+
+CONVERSION = {name for name, facts in FACTS.items() if facts.converts}
 
 
 def holds(access: Access) -> bool:

@@ -8,8 +8,8 @@ from ndprof.analysis.fixes.script import Script
 from ndprof.graph.flow import Node
 from ndprof.model.calls import Effect, Family
 from ndprof.ops.access import Access
-from ndprof.ops.classes import OpClass
 from ndprof.ops.forms import kind, remade
+from ndprof.ops.table import OpClass
 
 #: These only move pointers about, or are how an object array is left behind.
 _MOVING = (OpClass.COPY, OpClass.CREATION, OpClass.INDEXING)

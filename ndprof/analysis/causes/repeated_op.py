@@ -9,8 +9,8 @@ from ndprof.graph.flow import Flow, Node
 from ndprof.model.calls import Effect, Family, arrays_in
 from ndprof.model.findings import PenaltyCause
 from ndprof.model.rows import Relation
-from ndprof.ops.classes import OpClass
 from ndprof.ops.forms import span
+from ndprof.ops.table import OpClass
 
 _CAVEAT = "A write that does not go through NumPy, as from compiled code, may have been missed."
 _NEEDS_COPY = " The program writes into the result, so give each use a `.copy()` of it."

@@ -11,10 +11,10 @@ from ndprof.analysis.fixes.script import Script
 from ndprof.graph.flow import Node
 from ndprof.model.calls import Array, Family
 from ndprof.ops.access import Access
-from ndprof.ops.classes import OpClass
 from ndprof.ops.forms import aliases, kind
 from ndprof.ops.layout import moving_axes
 from ndprof.ops.spellings import FOLDS
+from ndprof.ops.table import OpClass
 from ndprof.text.wording import dtype_name
 
 _LONGEST = 16

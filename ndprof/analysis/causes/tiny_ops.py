@@ -8,7 +8,7 @@ from ndprof.analysis.fixes.ledger import Ledger
 from ndprof.graph.flow import Flow
 from ndprof.model.calls import Call, Effect
 from ndprof.model.findings import PenaltyCause
-from ndprof.ops.classes import OpClass
+from ndprof.ops.table import OpClass
 from ndprof.text.wording import counted
 
 #: With this many calls on at most this many elements, an op is tiny.

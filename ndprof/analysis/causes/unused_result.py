@@ -9,7 +9,7 @@ from ndprof.graph.flow import Flow, Node
 from ndprof.model.calls import Array, Call, Effect
 from ndprof.model.findings import PenaltyCause
 from ndprof.model.stacks import Frame
-from ndprof.ops.classes import OpClass
+from ndprof.ops.table import OpClass
 
 _CAVEAT = "A read that does not go through NumPy, as from compiled code, may have been missed."
 

@@ -11,7 +11,7 @@ from ndprof.model.calls import Argument, Array, Call, Effect, Family, Items
 from ndprof.model.findings import PenaltyCause
 from ndprof.model.record import NOWHERE
 from ndprof.ops.access import access_of
-from ndprof.ops.classes import OpClass
+from ndprof.ops.table import OpClass
 
 _FEWEST_CALLS = 100
 #: Beyond this, a batch would not fit in cache, and the work outweighs the call anyway.

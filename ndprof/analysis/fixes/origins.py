@@ -6,9 +6,9 @@ from typing import NamedTuple
 from ndprof.analysis.fixes.labels import operand_labels
 from ndprof.graph.flow import Node
 from ndprof.model.calls import Array, Effect
-from ndprof.ops.classes import OpClass
 from ndprof.ops.forms import axis_order
 from ndprof.ops.layout import order
+from ndprof.ops.table import OpClass
 
 _LONGEST_TRAIL = 24
 

@@ -10,11 +10,12 @@ from ndprof.analysis.fixes.labels import operand_labels
 from ndprof.analysis.fixes.script import Script
 from ndprof.graph.flow import Node
 from ndprof.model.calls import Array, Effect, Family
-from ndprof.ops.classes import OpClass
 from ndprof.ops.forms import CACHE_LINE, axis_order, is_dense, remade, span
 from ndprof.ops.layout import moving_axes
-from ndprof.ops.op_names import CONVERSION
 from ndprof.ops.products import blas_can_read
+from ndprof.ops.table import FACTS, OpClass
+
+CONVERSION = {name for name, facts in FACTS.items() if facts.converts}
 
 #: Changing how data is made asks more than changing one line does.
 REMAKE_APPEAL = 0.85

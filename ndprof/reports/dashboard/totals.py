@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ndprof.aggregators.counts import Counts
-from ndprof.ops.classes import OpClass
+from ndprof.ops.table import OpClass
 from ndprof.reports.dashboard.page import Page
 from ndprof.reports.figures import SECTION_HEADERS, TIME_HEADERS, section_figures, time_figures
 from ndprof.summaries.groups import Group

@@ -42,7 +42,9 @@ def keeping_dims(code: str, axes: Sequence[int]) -> str:
 
 def accumulated_by_slices(node: Node, slices: str) -> str:
     """Return code that accumulates along the first axis of `slices` into `out`, if the op does."""
-    fold, _, method = node.meaning.partition(".")
+    fold, _, method = {"cumsum": "add.accumulate", "cumprod": "multiply.accumulate"}.get(
+        node.name, node.name
+    ).partition(".")
     if method != "accumulate" or not node.result or node.result.dtype != node.call.arrays[0].dtype:
         return ""
     step = f"np.{fold}(out[k - 1], out[k], out=out[k])"
