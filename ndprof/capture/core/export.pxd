@@ -5,7 +5,7 @@ from ndprof.capture.core.stacks cimport Node
 cdef class Exporter:
     cdef Gauge gauge
     cdef dict row_numbers, node_numbers, place_numbers, call_numbers, scope_numbers, section_names
-    cdef readonly list rows, stacks, places, links, sections, events
+    cdef readonly list rows, stacks, links, sections, events
 
     cdef void add_rows(self, Epoch epoch) except *
     cdef void add_links(self, Epoch epoch) except *

@@ -61,7 +61,10 @@ class Exporter:
         finally:
             if collecting:
                 c.PyGC_Enable()
-        self.places = list(self.place_numbers)
+
+    @property
+    def places(self) -> list[Any]:
+        return list(self.place_numbers)
 
     @property
     def calls(self) -> tuple[Call, ...]:

@@ -64,7 +64,7 @@ static inline int64_t clock_ns(void) { PyTime_t now; PyTime_PerfCounterRaw(&now)
 #endif
 
 /* Zeroed words for each thread. Every module that calls this gets words of its own. */
-#define THREAD_WORDS 16
+#define THREAD_WORDS 32
 static inline void *thread_words(void) {
     static THREAD_LOCAL uint64_t words[THREAD_WORDS];
     return words;

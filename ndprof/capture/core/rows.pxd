@@ -71,6 +71,8 @@ cdef class Epoch:
     cdef public Size event_limit
     cdef readonly tuple gauges
     cdef readonly dict sections
+    cdef dict scopes  # by the key that a thread publishes
+    cdef public object ledger  # the times of lines and library calls
     cdef readonly set caps_reached
     cdef Table sites_by_key, rows_by_key, links_by_key
     cdef list sites, rows

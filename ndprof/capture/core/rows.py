@@ -57,6 +57,8 @@ class Epoch:
         self.event_limit = self.event_count = self.event_capacity = 0
         self.events, self.events_lost = cython.NULL, False
         self.sections: dict[str, object] = {}
+        self.scopes: dict[int, object] = {}
+        self.ledger: object = None
         self.caps_reached: set[str] = set()
         self.sites: list[Site] = []
         self.rows: list[Row] = []
@@ -92,6 +94,7 @@ class Epoch:
         self.sites.clear()
         self.rows.clear()
         self.sections.clear()
+        self.ledger = None
         self.observe(None, None, 0)
         clear(cython.address(self.links_by_key))
         while self.newest_link:

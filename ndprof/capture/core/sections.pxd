@@ -49,6 +49,7 @@ cdef object innermost_visit
 
 cdef Visit current_visit()
 cdef u64 current_scope_key() noexcept
+cdef void publish_scope() except *
 cdef Totals totals_for(Epoch epoch, str name)
 cdef object scope_of(Visit visit)
 cdef object times_of(Totals totals)

@@ -10,7 +10,7 @@ from cython.cimports.ndprof.capture.core import native as c
 from cython.cimports.ndprof.capture.core.native import Address, Flag, Obj, Size, i64, mix, u64
 from cython.cimports.ndprof.capture.core.rows import Epoch
 from cython.cimports.ndprof.capture.core.sections import MAX_NAMES
-from cython.cimports.ndprof.capture.core.state import session
+from cython.cimports.ndprof.capture.core.state import running_thread, session
 
 from ndprof.model.rows import Scope, SectionTimes
 
@@ -110,6 +110,7 @@ class Section:
         innermost_visit.set(visit)
         self.latest = visit
         session.open_sections += 1
+        publish_scope()
         now: i64 = session.recorded_ns()
         visit.start = now
         if visit.first:
@@ -154,6 +155,7 @@ class Section:
             visit.epoch.log_event(visit.totals.id, start, now - visit.start)
         if visit is innermost:
             innermost_visit.set(visit.outer)
+        publish_scope()
 
 
 def current_visit() -> Visit | None:
@@ -180,6 +182,16 @@ def current_scope_key() -> u64:
                 visit.scope_key = mix(mix(visit.scope_key, hash(outer.totals.name)), outer.warming)
             outer = outer.outer
     return visit.scope_key
+
+
+def publish_scope() -> None:
+    """Tell the sampler, which cannot read a context variable, which sections are open."""
+    key: u64 = current_scope_key()
+    running_thread().scope_key = key
+    if key != 1 and session.epoch is not None:
+        scopes: dict[int, Any] = cython.cast(Epoch, session.epoch).scopes
+        if key not in scopes and len(scopes) < MAX_NAMES:
+            scopes[key] = scope_of(current_visit())
 
 
 def totals_for(epoch: Epoch, name: str) -> Totals:

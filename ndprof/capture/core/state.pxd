@@ -2,6 +2,9 @@ cimport cython
 
 from ndprof.capture.core.native cimport Flag, Frame, Obj, Size, Type, i64, u64
 
+cdef enum:
+    THREAD_SLOTS = 1024
+
 # The op that a thread is inside. It holds values, and no pointer into the C stack, which
 # greenlets move.
 ctypedef struct Active:
@@ -21,6 +24,12 @@ ctypedef struct ThreadState:
     Flag gave_command  # whether the running op of pyopencl has reached the driver
     Obj gap_row  # the row that waits to learn when the next op starts
     i64 gap_start
+    # The sampler reads these from its own thread.
+    u64 python_id  # of the thread's PyThreadState
+    Flag in_hook  # whether the profiler's own code is running, and not the op
+    u64 scope_key  # of the open sections; 0 or 1 for none
+    u64 compiled_callee  # the id of the compiled library function that is running, or 0
+    Frame compiled_caller
 ctypedef ThreadState* Thread
 
 
@@ -29,6 +38,7 @@ cdef class Session:
     cdef public object epoch
     cdef u64 thread_id  # the latest thread to make an op, whose state is quicker to reach here
     cdef Thread thread
+    cdef Thread threads[THREAD_SLOTS]  # by `python_id`, for the sampler; entries may be stale
     cdef Obj latest_site  # in the current epoch, or NULL
     cdef u64 serial
     cdef u64 resumed_serial
@@ -49,4 +59,5 @@ cdef class Session:
 
 cdef Session session
 cdef Thread current_thread() noexcept
+cdef Thread running_thread() noexcept
 cdef i64 measure_clock() noexcept

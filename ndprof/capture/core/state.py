@@ -7,10 +7,11 @@ from cython.cimports.ndprof.capture.core.native import (
     THREAD_WORDS,
     clock_ns,
     i64,
+    python_thread,
     thread_words,
     u64,
 )
-from cython.cimports.ndprof.capture.core.state import Thread, ThreadState
+from cython.cimports.ndprof.capture.core.state import THREAD_SLOTS, Thread, ThreadState
 
 assert cython.sizeof(ThreadState) <= THREAD_WORDS * cython.sizeof(u64)
 
@@ -56,7 +57,7 @@ class Muted:
 
     def __enter__(self) -> bool:
         """Return whether this is the outermost such block."""
-        current_thread().muted += 1
+        running_thread().muted += 1
         return bool(current_thread().muted == 1)
 
     def __exit__(self, *exception: object) -> None:
@@ -65,6 +66,16 @@ class Muted:
 
 def current_thread() -> Thread:
     return cython.cast(Thread, thread_words())
+
+
+def running_thread() -> Thread:
+    """Return the state of the thread that holds the GIL, and make it known to the sampler."""
+    python_id: u64 = python_thread().id
+    if python_id != session.thread_id:
+        session.thread_id, session.thread = python_id, current_thread()
+        session.thread.python_id = python_id
+        session.threads[python_id % THREAD_SLOTS] = session.thread
+    return session.thread
 
 
 def measure_clock() -> i64:
