@@ -10,7 +10,8 @@ from ndprof import OpProfiler
 # Some drivers list a device that cannot build, or crash in the attempt.
 PROBE = """
 import numpy as np, pyopencl as cl, pyopencl.array
-queue = cl.CommandQueue(cl.create_some_context(interactive=False))
+context = cl.create_some_context(interactive=False)
+queue = cl.CommandQueue(context)
 assert (cl.array.to_device(queue, np.ones(8, "f4")) * 2).get()[0] == 2
 """
 
@@ -23,6 +24,7 @@ if _probe.returncode:
     )
 
 import pyopencl as cl  # noqa: E402
+import pyopencl.characterize  # noqa: E402
 
 SOURCE = """
 __kernel void twice(__global float *x) { x[get_global_id(0)] *= 2; }
@@ -39,6 +41,7 @@ queue = cl.CommandQueue(context, properties=cl.command_queue_properties.PROFILIN
 program = cl.Program(context, SOURCE).build()
 twice, spin = cl.Kernel(program, "twice"), cl.Kernel(program, "spin")
 device_name = queue.device.name.strip()
+has_shared_memory = cl.characterize.has_coarse_grain_buffer_svm(queue.device)
 is_pocl = queue.device.platform.name == "Portable Computing Language"
 
 

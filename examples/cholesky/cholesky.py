@@ -38,7 +38,7 @@ def on_host(matrix):
 
 
 def on_device(matrix):
-    queue, column = device()
+    _, queue, column = device()
     size = len(matrix)
     given = cl.array.to_device(queue, np.ascontiguousarray(matrix, np.float32))
     factor = cl.array.zeros_like(given)
@@ -52,11 +52,11 @@ def on_device(matrix):
 
 @functools.cache
 def device():
-    """Return the queue and the kernel, which are made once."""
+    """Return the context, which some drivers need kept, with a queue and the kernel."""
     context = cl.create_some_context(interactive=False)
     column = cl.Program(context, SOURCE).build().column
     column.set_scalar_arg_dtypes([None, None, np.int32, np.int32])
-    return cl.CommandQueue(context), column
+    return context, cl.CommandQueue(context), column
 
 
 def known_problem(size):

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from ndprof.graph.context import Context
 from ndprof.model.calls import Array, Call, arrays_in
-from ndprof.model.device import ANY_DEVICE, Command, DeviceWork, total_work
+from ndprof.model.device import ANY_DEVICE, MIGRATION, Command, DeviceWork, total_work
 from ndprof.model.stacks import Frame
 from ndprof.text.sources import user_frame
 
@@ -15,6 +15,7 @@ COMPUTING = (Command.LAUNCH, Command.COPY, Command.FILL)
 #: Those that take time on the device.
 QUEUED = (*COMPUTING, *TRANSFERS)
 SETUP = (Command.BUILD, Command.FETCH)
+_MAY_NOT_COPY = ("enqueue_map_buffer", "enqueue_map_image", "map", MIGRATION)
 
 
 class Commands:
@@ -45,6 +46,10 @@ class Commands:
 
     def kind(self, row: int) -> Command | None:
         return self.context.call(row).op.command
+
+    def surely_copies(self, row: int) -> bool:
+        """Whether a transfer moved its bytes. For a mapping or a migration, the driver decides."""
+        return self.context.call(row).op.name not in _MAY_NOT_COPY
 
     def work(self, rows: Iterable[int]) -> DeviceWork:
         return total_work(self.data.rows[row].work for row in rows) or DeviceWork()

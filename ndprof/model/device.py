@@ -2,13 +2,19 @@
 
 import enum
 from collections.abc import Iterable
+from typing import Any
 
+from msgspec import msgpack
 from msgspec.structs import astuple
 
-from ndprof.model.record import Natural, Record
+from ndprof.model.record import NOWHERE, IndexOrNowhere, Natural, Record
 
 #: Stands for the name of the device in an op that names none.
 ANY_DEVICE = "OpenCL"
+#: The name of the op that moves buffers to a device, or to the host, ahead of their use.
+MIGRATION = "enqueue_migrate"
+#: A row keeps this many of its queues. Two are enough to show that it had several.
+MAX_QUEUES = 8
 
 
 class Command(enum.StrEnum):
@@ -17,13 +23,36 @@ class Command(enum.StrEnum):
     LAUNCH = "launch"
     UPLOAD = "upload"
     DOWNLOAD = "download"
-    MAP = "map"  # the driver decides whether that copies anything
+    MAP = "map"  # for reading; a mapping for writing alone is an upload
     COPY = "copy"  # within the device
     FILL = "fill"
     ALLOCATE = "allocate"
     BUILD = "build"
     FETCH = "fetch"  # makes a kernel object from a built program
     WAIT = "wait"
+
+
+class Device(Record, frozen=True):
+    """What tells a device from an identical one beside it, and finds it again in a new process."""
+
+    name: str
+    platform: str
+    #: Its place among the platform's devices, and their number. A part of a device has no place.
+    position: IndexOrNowhere
+    listed: Natural
+    #: Its PCI bus, for NVIDIA's driver, whose list of devices a process can change for itself.
+    bus: Natural = 0
+
+
+class Queue(Record, frozen=True):
+    """One command queue. Queues and contexts are numbered from 1 within a process."""
+
+    number: Natural
+    #: 0 if the driver would not tell, and likewise None for the device.
+    context: Natural
+    #: Whether each command starts only when the one before it has ended.
+    in_order: bool
+    device: Device | None
 
 
 class DeviceWork(Record, frozen=True):
@@ -49,10 +78,32 @@ class DeviceWork(Record, frozen=True):
     reused: Natural = 0
     #: How many of those from the driver were given back to it.
     freed: Natural = 0
+    #: Commands that leave host memory in the device's hands when they return: transfers that do
+    #: not block, and allocations of memory that the two share.
+    lent: Natural = 0
+    #: The queues that took the commands. This field is the last, and the only one not summed.
+    queues: tuple[Queue, ...] = ()
 
 
 def total_work(parts: Iterable[DeviceWork | None]) -> DeviceWork | None:
     """Return the sum, or None if there is nothing to add."""
-    columns = zip(*[astuple(part) for part in parts if part is not None], strict=True)
-    sums = list(map(sum, columns))
-    return DeviceWork(*sums) if sums else None
+    columns = list(zip(*[astuple(part) for part in parts if part is not None], strict=True))
+    if not columns:
+        return None
+    # Any order will do that does not depend on the order of the parts.
+    queues = sorted({queue for each in columns.pop() for queue in each}, key=msgpack.encode)
+    fields: list[Any] = [*map(sum, columns), tuple(queues[:MAX_QUEUES])]
+    return DeviceWork(*fields)
+
+
+def identify(device: Any) -> Device:
+    """Return the record of one of pyopencl's devices. It opens none."""
+    platform = device.platform
+    listed = platform.get_devices()
+    return Device(
+        device.name.strip(),
+        platform.name,
+        listed.index(device) if device in listed else NOWHERE,
+        len(listed),
+        device.pci_bus_id_nv if "cl_nv_device_attribute_query" in device.extensions else 0,
+    )

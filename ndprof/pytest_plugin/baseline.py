@@ -3,9 +3,10 @@
 import functools
 from pathlib import Path, PurePath
 
+from ndprof.model.device import MIGRATION
 from ndprof.model.stacks import Frame
 from ndprof.pytest_plugin.baseline_file import Entry
-from ndprof.testing.measures import MEASURES
+from ndprof.testing.measures import MEASURES, Amounts
 from ndprof.testing.tally import Tally, spell
 from ndprof.text.sources import UNKNOWN_SITE
 from ndprof.text.terminal import clip, printable
@@ -19,7 +20,7 @@ class Standing:
 
     def __init__(self, tally: Tally, root: Path) -> None:
         self._tally, self._root = tally, root
-        self._amounts = {key: tally.amounts(MEASURES[key]) for key in KEYS}
+        self._amounts = {key: _held_amounts(tally, key) for key in KEYS}
         self._frames: dict[str, Frame | None] = {}
         data = tally.analysis.data
         # By stack, the innermost frame of the user's own code. The last item is for `NOWHERE`.
@@ -81,6 +82,14 @@ class Standing:
         if len(worse) > _SITES_SHOWN:
             lines.append(f"(and at {len(worse) - _SITES_SHOWN:,} more)")
         return [printable(line) for line in lines]
+
+
+def _held_amounts(tally: Tally, key: str) -> Amounts:
+    """Migrations of device memory are left out, as the baselines of 0.1.0 do not have them."""
+    amounts, name = tally.amounts(MEASURES[key]), tally.analysis.op_name
+    if not tally.analysis.context.on_device:
+        return amounts
+    return {row: amount for row, amount in amounts.items() if name(row) != MIGRATION}
 
 
 def improved(before: Entry, now: Entry) -> bool:

@@ -152,7 +152,7 @@ def _transfer_figures(site: DeviceSite) -> list[Figure]:
         Figure(_DIRECTIONS[site.kind or Command.MAP], site.kind is Command.UPLOAD),
         Figure(byte_size(site.work.nbytes), site.work.nbytes),
         _run(site.work),
-        Figure("-", 0) if site.kind is Command.MAP else speed,  # a mapping may copy nothing
+        speed if site.copies else Figure("-", 0),
     ]
 
 

@@ -8,7 +8,17 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from opencl_device import SOURCE, context, device_name, is_pocl, queue, record, spin, twice
+from opencl_device import (
+    SOURCE,
+    context,
+    device_name,
+    has_shared_memory,
+    is_pocl,
+    queue,
+    record,
+    spin,
+    twice,
+)
 
 # isort: split
 import pyopencl as cl
@@ -131,7 +141,7 @@ def test_transfers_have_a_direction_and_a_size(x):
     assert device.transfer_seconds > 0
 
 
-@pytest.mark.skipif(not is_pocl, reason="needs images and shared virtual memory")
+@pytest.mark.skipif(not has_shared_memory, reason="needs images and shared virtual memory")
 def test_images_and_shared_memory():
     pixels = np.ones((4, 6), "f4")
 
@@ -209,13 +219,14 @@ def test_a_librarys_work_is_shown_at_the_users_line(run_program, tmp_path):
         sys.path.append("site-packages")
         import library
         with ndprof.OpProfiler() as run:
-            queue = cl.CommandQueue(cl.create_some_context(interactive=False))
+            context = cl.create_some_context(interactive=False)
+            queue = cl.CommandQueue(context)
             first = library.double(cla.to_device(queue, np.ones(8, "f4")))
             library.double(first).get()
         ndprof.print_dashboard(run.profile.with_replay(0), show="device", width=200)
     """)
-    assert sorted(re.findall(r"multiply in library  program.py:(\d)", printed)) == ["7", "8"]
-    assert "axpb (float32)  program.py:7" in printed
+    assert sorted(re.findall(r"multiply in library  program.py:(\d+)", printed)) == ["8", "9"]
+    assert "axpb (float32)  program.py:8" in printed
 
 
 def test_device_ops_are_not_given_numpys_fixed_cost(x):
@@ -345,7 +356,8 @@ def test_counts_equal_those_of_the_drivers_trace(run_program, tmp_path):
         from ndprof import OpProfiler
         OpProfiler.enable()
         import numpy as np, pyopencl as cl, pyopencl.array as cla
-        queue = cl.CommandQueue(cl.create_some_context(interactive=False))
+        context = cl.create_some_context(interactive=False)
+        queue = cl.CommandQueue(context)
         for size in (10, 300_000):
             x = cla.to_device(queue, np.ones(size, "f4"))
             for _ in range(20):

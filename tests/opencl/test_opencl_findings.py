@@ -190,7 +190,8 @@ def test_a_view_is_no_step_of_a_round_trip():
 @pytest.mark.parametrize(("kernel_ns", "findings"), [(2000, 1), (60_000_000, 0)])
 def test_each_dtype_has_a_build_to_repay(kernel_ns, findings):
     def work():
-        own = cl.CommandQueue(cl.Context(context.devices))
+        fresh = cl.Context(context.devices)
+        own = cl.CommandQueue(fresh)
         for dtype in ("f4", "i4"):
             cla.to_device(own, HOST.astype(dtype)) * 2
         own.finish()

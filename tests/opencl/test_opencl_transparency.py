@@ -122,7 +122,8 @@ def test_a_saved_profile_is_reported_without_pyopencl(run_program):
     run_program("""
         import ndprof, numpy as np, pyopencl as cl, pyopencl.array as cla
         with ndprof.OpProfiler() as run:
-            queue = cl.CommandQueue(cl.create_some_context(interactive=False))
+            context = cl.create_some_context(interactive=False)
+            queue = cl.CommandQueue(context)
             (cla.to_device(queue, np.ones(8, "f4")) * 2).get()
         run.profile.with_replay(0).save("run.ndprof")
     """)

@@ -7,11 +7,15 @@ from ndprof.capture.opencl.queues cimport Track, Work
 
 # Numbers that the OpenCL standard fixes.
 cdef enum:
+    USE_HOST_PTR = 8
     COPY_HOST_PTR = 32
+    MAP_READ = 1
+    MAP_WRITES = 6
+    MIGRATE_TO_HOST = 1
     COMMAND_TYPE = 0x11D1
     KERNEL_COMMAND = 0x11F0
 
-cdef object LAUNCH, UPLOAD, MAP, COPY, ALLOCATE, BUILD, FETCH, WAIT, NO_KERNEL
+cdef object LAUNCH, UPLOAD, DOWNLOAD, MAP, COPY, ALLOCATE, BUILD, FETCH, WAIT, NO_KERNEL
 
 cdef object known_of(object subject)
 cdef void remember(object subject, object fact) except *

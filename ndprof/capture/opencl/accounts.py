@@ -20,15 +20,21 @@ from cython.cimports.ndprof.capture.opencl.accounts import (
     COMMAND_TYPE,
     COPY_HOST_PTR,
     KERNEL_COMMAND,
+    MAP_READ,
+    MAP_WRITES,
+    MIGRATE_TO_HOST,
+    USE_HOST_PTR,
 )
 from cython.cimports.ndprof.capture.opencl.entries import Invocation
+from cython.cimports.ndprof.capture.opencl.mappings import note_mapping
 from cython.cimports.ndprof.capture.opencl.queues import Flight, Track, Work, note_wait, work_of
 
 from ndprof.capture.opencl import extension, sizes, subjects
 from ndprof.model.device import ANY_DEVICE, Command
 
 # Looking a member up on an enum class runs Python code.
-LAUNCH, UPLOAD, MAP, COPY = Command.LAUNCH, Command.UPLOAD, Command.MAP, Command.COPY
+LAUNCH, UPLOAD, DOWNLOAD = Command.LAUNCH, Command.UPLOAD, Command.DOWNLOAD
+MAP, COPY = Command.MAP, Command.COPY
 ALLOCATE, BUILD, FETCH, WAIT = Command.ALLOCATE, Command.BUILD, Command.FETCH, Command.WAIT
 NO_KERNEL = ("", "")
 
@@ -64,7 +70,7 @@ def is_queue(value: object) -> Flag:
 def track_of(queue: Any) -> Track:
     track: Track | None = known_of(queue)
     if track is None:
-        track = subjects.known_track(queue) or subjects.new_track(queue)
+        track = subjects.track_for(queue)
         remember(queue, track)
     return track
 
@@ -82,6 +88,7 @@ def forget(dead: Obj) -> None:
 def choose_operation(call: Invocation, thread: Thread) -> Operation:
     """It raises for arguments that pyopencl will refuse too."""
     command, kernel = call.entry.command, NO_KERNEL
+    flags: i64 = 0 if command is None else call.given(read.FLAGS) or 0
     device: str = device_of(call, thread)
     if call.entry.launches:
         launched = call.given(read.KERNEL)
@@ -92,9 +99,13 @@ def choose_operation(call: Invocation, thread: Thread) -> Operation:
             kernel = subjects.kernel_of(launched)
             remember(launched, kernel)
     elif command is ALLOCATE:
-        flags: i64 = call.given(read.FLAGS, 0) if call.entry.constructs else 0
-        if flags & COPY_HOST_PTR:
-            command = UPLOAD if call.entry.op.name != "SVMAllocation" else command
+        if call.entry.takes(read.HOSTBUF) and flags & COPY_HOST_PTR:
+            command = UPLOAD
+    elif command is MAP:
+        if flags & MAP_WRITES and not flags & MAP_READ:
+            command = UPLOAD
+    elif call.entry.takes(read.MIGRATED):
+        command = DOWNLOAD if flags & MIGRATE_TO_HOST else UPLOAD
     elif command is COPY and call.entry.takes(read.BLOCKING):
         command = sizes.shared_copy_direction(call.given(read.SOURCE), call.given(read.DESTINATION))
     elif command is FETCH:
@@ -146,10 +157,12 @@ def account(
     """Take in a command that the driver has accepted. `found` is from `look_before`."""
     command = call.command
     if command is LAUNCH and call.given(read.ALLOW_EMPTY):  # noqa: SIM102
-        if result.get_info(COMMAND_TYPE) != KERNEL_COMMAND:
+        if subjects.ask(result, COMMAND_TYPE, KERNEL_COMMAND) != KERNEL_COMMAND:
             return
     work: Work = work_of(row)
     work.commands += 1
+    if call.track is not None:
+        work.note_queue(call.track)
     waited_ns: i64 = 0
     if command is WAIT:
         waited_ns = after_ns - before_ns
@@ -158,7 +171,13 @@ def account(
         subjects.note_built(result, call.operation.op.program)
     elif call.entry.command is ALLOCATE:
         account_allocation(call, work, call.given(read.SELF, result), found)
-    elif command is not FETCH:
+    elif command is FETCH:  # a driver may not name the program later, once that is released
+        remember(call.given(read.SELF), (call.operation.op.kernel, call.operation.op.program))
+    else:
+        event = result[1] if type(result) is tuple else result
+        waited_ns = account_queued(call, row, event, found, before_ns, after_ns)
+        if call.entry.command is MAP:
+            note_mapping(result, call.given(read.SHARED), row, call.track)
         hostbuf = call.given(read.HOSTBUF)
         host = cython.cast(Obj, hostbuf)
         if is_array(host) and not call.entry.takes(read.REGION):
@@ -166,8 +185,6 @@ def account(
         elif command is not LAUNCH:
             arguments, keywords = call.unpacked()
             work.nbytes += sizes.moved(arguments, keywords, call.entry.positions, result)
-        event = result[1] if command is MAP and type(result) is tuple else result
-        waited_ns = account_queued(call, row, event, found, before_ns, after_ns)
     if command is UPLOAD:
         note_upload(call, row)
 
@@ -185,6 +202,10 @@ def account_allocation(call: Invocation, work: Work, made: Any, stock: Size) -> 
     nbytes: i64 = made.size if uploads else call.given(read.SIZE) or sizes.held(made)
     work.nbytes += nbytes
     work.completed += uploads
+    if call.entry.takes(read.HOSTBUF):
+        work.lent += bool(call.given(read.FLAGS) & USE_HOST_PTR)
+    else:
+        work.lent += sizes.is_shared(made)
     pool = call.given(read.POOL)
     if stock and pool.held_blocks == stock - 1:
         work.reused += 1
@@ -217,7 +238,9 @@ def account_queued(
         # Its death waits for a transfer, and the program may count on that.
         event = Event.from_int_ptr(event.int_ptr)
     flight = track.depart(event, row, before_ns, after_ns)
-    flight.first_launch = work.commands == 1 and call.entry.command is LAUNCH
+    work.lent += call.entry.takes(read.BLOCKING) and call.command is not COPY
+    if work.commands == 1 and call.entry.command is LAUNCH:
+        flight.ahead = track.commands_ahead()
     track.follow(flight)
     return 0
 

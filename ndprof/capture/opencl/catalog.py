@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from ndprof.capture.catalog import COMPARISONS
 from ndprof.model.calls import Family
-from ndprof.model.device import Command
+from ndprof.model.device import MIGRATION, Command
 
 
 class Function(NamedTuple):
@@ -153,6 +153,7 @@ _MAPPED = f"shape dtype -order -strides {_WHEN}"
 _REGION = "-src_origin -dst_origin -region"
 _POOL = Native("allocate", Command.ALLOCATE, "-pool size")
 _ALLOCATOR = Native("allocate", Command.ALLOCATE, "-allocator size")
+_MIGRATION = Native(MIGRATION, Command.UPLOAD, "-queue mem_objects -flags -wait_for")
 
 
 def _copy(command: Command, parameters: str, destination: str) -> Native:
@@ -215,6 +216,8 @@ NATIVES = {
         "enqueue_map_image", Command.MAP, f"-queue img -flags -origin -region {_MAPPED}"
     ),
     "_enqueue_svm_map": Native("map", Command.MAP, "-queue -is_blocking -flags svm -wait_for size"),
+    "enqueue_migrate_mem_objects": _MIGRATION,
+    "_enqueue_svm_migrate_mem": _MIGRATION,
     "Buffer.__init__": _allocation("Buffer", "-flags size hostbuf"),
     "Image._custom_init": _allocation("Image", "-flags -format -shape -pitches -hostbuf"),
     "SVMAllocation.__init__": _allocation("SVMAllocation", "size -alignment -flags -queue"),

@@ -8,7 +8,7 @@ from ndprof.capture.opencl.queues cimport Track
 # The parameters that the hooks read, in the order of `READ` in entries.py.
 cdef enum:
     QUEUE, KERNEL, SELF, FLAGS, SIZE, POOL, HOSTBUF, BLOCKING, ALLOW_EMPTY, REGION
-    PROGRAM, OPTIONS, NAME, SOURCE, DESTINATION, READ_COUNT
+    PROGRAM, OPTIONS, NAME, SOURCE, DESTINATION, SHARED, MIGRATED, READ_COUNT
 
 
 @cython.final
@@ -27,6 +27,7 @@ cdef class Entry:
     cdef u64 hidden
     cdef Flag reflected, in_place, constructs, launches
     cdef public object before, after
+    cdef public Flag always
 
     cdef Flag takes(self, Size parameter) noexcept
     cdef Operation operation(self, str device, object kernel, object command)

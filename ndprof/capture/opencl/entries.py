@@ -21,7 +21,7 @@ MAX_VARIANTS = 4096
 READ: tuple[str, ...] = tuple(
     """
     queue kernel self flags size pool hostbuf is_blocking allow_empty_ndrange region
-    program options name src dst
+    program options name src dst svm mem_objects
     """.split()  # noqa: SIM905
 )
 
@@ -64,6 +64,8 @@ class Entry:
         self.before: Callable[..., Any] | None = None
         #: Gets the arguments, the keywords and the result, and returns the result or an error.
         self.after: Callable[..., Any] | None = None
+        #: Whether `after` must also see the calls that are made while ndprof's own code runs.
+        self.always = False
 
     def takes(self, parameter: Size) -> Flag:
         return self.at[parameter] >= 0

@@ -41,6 +41,7 @@ from cython.cimports.ndprof.capture.opencl.accounts import (
     look_before,
 )
 from cython.cimports.ndprof.capture.opencl.entries import Entry, Invocation
+from cython.cimports.ndprof.capture.opencl.mappings import release_dying
 
 entries = cython.declare(Table)
 clear(cython.address(entries))
@@ -84,7 +85,7 @@ def watch_modules(listener: Callable[[dict[str, Any]], None]) -> None:
 def on_call(a: Pointer, b: Pointer, c: Pointer, d: Pointer) -> Obj:
     entry: Entry = cython.cast(Entry, slot_for(entries, cython.cast(Address, a)).value)
     thread: Thread = current_thread()
-    if thread.muted or (session.epoch is None and entry.op is not None):
+    if (thread.muted and not entry.always) or (session.epoch is None and entry.op is not None):
         return entry.original(a, b, c, d)
     active: Obj = thread.active.row
     if entry.op is not None and entry.command is None:  # noqa: SIM102
@@ -221,6 +222,7 @@ def raised(error: object) -> Obj:
 
 
 def on_dealloc(dying: Obj) -> None:
+    release_dying(dying)
     cython.cast(Destructor, instance_dealloc)(dying)
     note_death(dying)
     forget(dying)

@@ -7,7 +7,7 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from ndprof.capture.core import device_arrays
-from ndprof.capture.opencl import catalog, hooks, notes, profiling
+from ndprof.capture.opencl import catalog, hooks, mappings, notes, profiling
 from ndprof.capture.opencl.entries import Entry
 from ndprof.model.calls import Family, Op
 from ndprof.model.device import ANY_DEVICE
@@ -22,13 +22,16 @@ def hook_pyopencl(extension: ModuleType) -> None:
     buffer = extension.MemoryObjectHolder
     shared = natives.get("SVMPointer", buffer)
     device_arrays.know_memory(buffer, shared)
-    for kind in (buffer, shared, extension.CommandQueue, extension.Kernel):
+    for kind in (buffer, shared, extension.CommandQueue, extension.Kernel, extension.MemoryMap):
         hooks.watch_deaths(kind)
 
     _hook_natives(natives, catalog.NATIVES)
     _interpose(natives, "CommandQueue.__init__", profiling.after_queue, profiling.with_profiling)
     _interpose(natives, "CommandQueue.get_info", profiling.after_queue_info)
     _interpose(natives, "Event.get_profiling_info", profiling.after_event_times)
+    _interpose(natives, "MemoryMap.release", mappings.after_release, always=True)
+    if shared is not buffer:
+        _interpose(natives, "_enqueue_svm_unmap", mappings.after_shared_unmap)
     # The package itself is still being imported. It is complete before anything has a context.
     for path in ("Context.__init__", "Context.from_int_ptr"):
         _interpose(natives, path, _after_context)
@@ -77,9 +80,10 @@ def _interpose(
     path: str,
     after: Callable[..., object],
     before: Callable[..., object] | None = None,
+    always: bool = False,
 ) -> None:
     entry = Entry(None)
-    entry.before, entry.after = before, after
+    entry.before, entry.after, entry.always = before, after, always
     hooks.hook(_find(namespace, path), entry)
 
 

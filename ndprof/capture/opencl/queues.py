@@ -1,19 +1,24 @@
-"""Follows commands to their end by polling their events. Nothing here waits, or flushes a queue."""
+"""Follows commands to their end by polling their events.
+
+Nothing here waits or asks for a flush, but some drivers flush a queue when an event is polled.
+"""
 
 from __future__ import annotations
 
 import os
 from collections import deque
+from itertools import islice
 from typing import Any
 
 import cython
 from cython.cimports.ndprof.capture.core.native import Flag, Obj, Py_INCREF, Size, i64
 from cython.cimports.ndprof.capture.core.rows import ON_QUEUE, Row
-from cython.cimports.ndprof.capture.opencl.queues import BATCH, MAX_IN_FLIGHT, SUBMIT_NS
+from cython.cimports.ndprof.capture.opencl.clocks import DeviceClock
+from cython.cimports.ndprof.capture.opencl.queues import BATCH, MAX_AHEAD, MAX_IN_FLIGHT, SUBMIT_NS
 
 from ndprof.capture.core.state import Muted
-from ndprof.capture.opencl import extension
-from ndprof.model.device import DeviceWork
+from ndprof.capture.opencl import extension, notes
+from ndprof.model.device import MAX_QUEUES, DeviceWork, Queue
 
 # Looked up once, as each command needs four of these calls.
 cl = extension()
@@ -24,13 +29,16 @@ STARTED, ENDED = cl.profiling_info.START, cl.profiling_info.END
 
 #: The tracks that have commands in flight.
 busy: dict[Track, object] = {}
-in_flight = track_count = followed = 0
+#: By the device's name: its clock, and what profiles have to say of a wrong one.
+clocks: dict[str, DeviceClock] = {}
+clock_notes: dict[str, str] = {}
+in_flight = followed = 0
 
 
 @cython.no_gc
 @cython.cclass
 class Work:
-    """The running sums of a `DeviceWork`."""
+    """The running sums of a `DeviceWork`. Run, delay and start-up are in the clock's ticks."""
 
     commands: i64
     completed: i64
@@ -44,21 +52,37 @@ class Work:
     allocations: i64
     reused: i64
     freed: i64
+    lent: i64
+    queues: tuple[Queue, ...] | None
+    latest_queue: object
+    clock: DeviceClock | None
+
+    def note_queue(self, track: Track) -> None:
+        if track.queue is not self.latest_queue:
+            self.latest_queue, self.clock = track.queue, track.clock
+            known = self.queues or ()
+            if track.queue not in known and len(known) < MAX_QUEUES:
+                self.queues = (*known, track.queue)
+
+    def ns(self, ticks: i64) -> i64:
+        return ticks if self.clock is None else self.clock.ns(ticks)
 
     def summary(self) -> DeviceWork:
         return DeviceWork(
             self.commands,
             self.completed,
-            self.timed,
+            self.timed if self.clock is None or self.clock.rate else 0,
             self.nbytes,
-            self.run_ns,
-            self.delay_ns,
-            self.startup_ns,
+            self.ns(self.run_ns),
+            self.ns(self.delay_ns),
+            self.ns(self.startup_ns),
             self.wait_ns,
             self.idle_ns,
             self.allocations,
             self.reused,
             self.freed,
+            self.lent,
+            self.queues or (),
         )
 
 
@@ -72,8 +96,11 @@ class Flight:
     row: Row
     before_ns: i64
     after_ns: i64
-    first_launch: Flag
     blocking: Flag
+    #: An unmapping only adds to the time of its mapping.
+    unmaps: Flag
+    #: For a row's first launch: the events of commands that it may have to share the device with.
+    ahead: list[Any] | None
     #: The wait that left the queue empty before this command, and how long that took.
     emptied_by: Work | None
     waited_ns: i64
@@ -84,10 +111,9 @@ class Flight:
 class Track:
     """One command queue. It holds no reference to the queue."""
 
-    def __init__(self, device: str, profiled: Flag) -> None:
-        global track_count
-        track_count += 1
-        self.number, self.device, self.profiled = track_count, device, profiled
+    def __init__(self, queue: Queue, device: str, profiled: Flag) -> None:
+        self.queue, self.device, self.profiled = queue, device, profiled
+        self.clock = clocks.setdefault(device, DeviceClock())
         #: If profiling was added, the list of properties that the program asked for.
         self.requested: list[int] | None = None
         self.flights: deque[Flight] = deque()
@@ -114,12 +140,28 @@ class Track:
             busy[self] = None
             self.flights.append(flight)
 
+    def follow_unmapping(self, event: Any, row: Row) -> None:
+        flight: Flight = self.depart(event, row, 0, 0)
+        flight.unmaps = True
+        self.follow(flight)
+
+    def commands_ahead(self) -> list[Any]:
+        """Return the events of the device's unfinished commands that `last_end` will not cover."""
+        events = []
+        track: Track
+        for track in list(busy):
+            if track.clock is self.clock and not (track is self and self.queue.in_order):
+                track.poll()
+                latest = islice(reversed(track.flights), 1 if track.queue.in_order else MAX_AHEAD)
+                events += [cython.cast(Flight, flight).event for flight in latest]
+        return events
+
     def poll(self) -> None:
         """Land the finished commands at the front."""
         global in_flight
         while self.flights:
             flight: Flight = self.flights[0]
-            status: Size = read_info(flight.event, EXECUTION_STATUS)
+            status: Size = status_of(flight.event)
             if status > 0:
                 return
             self.flights.popleft()
@@ -135,7 +177,7 @@ class Track:
             flight: Flight = self.flights.popleft()
             if flight.row.epoch.retired:
                 in_flight -= 1
-            elif read_info(flight.event, EXECUTION_STATUS) == 0:
+            elif status_of(flight.event) == 0:
                 in_flight -= 1
                 self.land(flight)
             else:
@@ -145,10 +187,10 @@ class Track:
     def land(self, flight: Flight) -> i64:
         """Add up a completed command. Return how long earlier commands held it up."""
         work: Work = work_of(flight.row)
-        work.completed += 1
+        work.completed += not flight.unmaps
         if not self.profiled:
             return 0
-        event, needs_submit = flight.event, flight.first_launch or flight.blocking
+        event, needs_submit = flight.event, flight.ahead is not None or flight.blocking
         try:
             queued: i64 = read_time(event, QUEUED)
             submitted: i64 = read_time(event, SUBMITTED) if needs_submit else queued
@@ -159,23 +201,48 @@ class Track:
         if not 0 < queued <= started <= ended:  # some drivers stamp only some commands
             return 0
 
-        work.timed += 1
-        work.run_ns += ended - started
-        work.delay_ns += started - queued
+        clock: DeviceClock = self.clock
         ready: i64 = min(max(queued, submitted, self.last_end), started)
-        if flight.first_launch:
-            work.startup_ns += started - ready
+        if flight.ahead is not None:
+            work.startup_ns += max(started - max(ready, last_end_of(flight.ahead, started)), 0)
+        work.run_ns += ended - started
+        if not flight.unmaps:
+            work.timed += 1
+            work.delay_ns += started - queued
+            clock.compare(queued, flight.before_ns, flight.after_ns)
+            # The two clocks drift, but the command was queued between the two readings.
+            self.clock_offset = max(self.clock_offset, flight.before_ns - clock.ns(queued))
+            self.clock_offset = min(self.clock_offset, flight.after_ns - clock.ns(queued))
         if flight.emptied_by is not None and self.last_end:
-            flight.emptied_by.idle_ns += min(max(queued - self.last_end, 0), flight.waited_ns)
+            idle_ns: i64 = clock.ns(max(queued - self.last_end, 0))
+            flight.emptied_by.idle_ns += min(idle_ns, flight.waited_ns)
         self.last_end = max(self.last_end, ended)
+        if flight.row.epoch.event_limit and clock.rate:
+            self.log(flight, started, ended)
+        held_ns: i64 = clock.ns(ready - queued)
+        return held_ns if held_ns > SUBMIT_NS else 0
 
-        # The two clocks drift, but the command was queued between the two readings.
-        self.clock_offset = max(self.clock_offset, flight.before_ns - queued)
-        self.clock_offset = min(self.clock_offset, flight.after_ns - queued)
-        if flight.row.epoch.event_limit:
-            start_ns: i64 = started + self.clock_offset
-            flight.row.epoch.log_at(flight.row.id, start_ns, ended - started, ON_QUEUE, self.number)
-        return ready - queued if ready - queued > SUBMIT_NS else 0
+    def log(self, flight: Flight, started: i64, ended: i64) -> None:
+        """Put a command on the timeline, in the host's time."""
+        start_ns: i64 = self.clock.ns(started) + self.clock_offset
+        run_ns: i64 = self.clock.ns(ended - started)
+        flight.row.epoch.log_at(flight.row.id, start_ns, run_ns, ON_QUEUE, self.queue.number)
+
+
+def status_of(event: Any) -> Size:
+    """Return 0 for a completed command, more for an unfinished one, and less for one in error."""
+    try:
+        return read_info(event, EXECUTION_STATUS)
+    except cl.Error:
+        return -1
+
+
+def last_end_of(events: list[Any], otherwise: i64) -> i64:
+    """Return when the last of some commands ended, if all have and their queues keep times."""
+    try:
+        return max([read_time(event, ENDED) or otherwise for event in events], default=0)
+    except cl.Error:
+        return otherwise
 
 
 def work_of(row: Row) -> Work:
@@ -199,6 +266,16 @@ def collect() -> None:
     with Muted():
         for track in list(busy):
             track.sweep()
+    for device, clock in clocks.items():
+        notes.discard(clock_notes.pop(device, ""))
+        if clock.rate != 1:
+            clock_notes[device] = _clock_note(device, clock.rate)
+    notes.update(clock_notes.values())
+
+
+def _clock_note(device: str, rate: float) -> str:
+    remedy = f"are estimates, scaled by {rate:.3g}" if rate else "are left out"
+    return f"The clock of {device} disagrees with the host's, so its times {remedy}."
 
 
 def _abandon_in_child() -> None:

@@ -24,6 +24,8 @@ class DeviceSite(NamedTuple):
     work: DeviceWork
     #: The time of the ops on the host, without their builds and their waits for earlier commands.
     host_ns: int
+    #: False for mappings and migrations, which have no rate as they may copy nothing.
+    copies: bool
 
     @property
     def bytes_per_second(self) -> float | None:
@@ -68,5 +70,6 @@ def _sites(commands: Commands, rows: Iterable[int], by_kind: bool) -> list[Devic
         ops = {context.tops[row] for row in members}
         calls = sum(commands.data.rows[op].count for op in ops)
         host_ns = sum(map(commands.running_ns, ops))
-        sites.append(DeviceSite(*key, calls, commands.timed_work(members), host_ns))
+        copies = all(map(commands.surely_copies, members))
+        sites.append(DeviceSite(*key, calls, commands.timed_work(members), host_ns, copies))
     return sites
