@@ -5,6 +5,7 @@ import textwrap
 
 import pytest
 from hypothesis import settings
+from running import Sandbox
 
 from ndprof import OpProfiler
 
@@ -17,6 +18,11 @@ def _profiler_starts_off():
     yield
     OpProfiler.disable()
     OpProfiler.reset()
+
+
+@pytest.fixture
+def box(tmp_path):
+    return Sandbox(tmp_path)
 
 
 @pytest.fixture

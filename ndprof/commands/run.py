@@ -8,7 +8,7 @@ import sys
 
 from ndprof.commands import UsageError, options
 from ndprof.processes import launch
-from ndprof.processes.ranks import mpi_rank, rank_path
+from ndprof.processes.ranks import mpi_rank, rank_path, version_at_start
 
 #: The arguments that name a file to write.
 OUTPUTS = ("output", "report", "html")
@@ -120,7 +120,7 @@ def _take_program(args: argparse.Namespace) -> list[str]:
 def _settle_outputs(args: argparse.Namespace, program: list[str]) -> None:
     """Name each file in full, as the program may change directory, and check that it will do."""
     args.rank = mpi_rank()
-    args.names = {}
+    args.names, args.versions = {}, {}
     for key in OUTPUTS:
         name = getattr(args, key)
         if name is None or (key, name) == ("report", STANDARD_OUTPUT):
@@ -134,5 +134,5 @@ def _settle_outputs(args: argparse.Namespace, program: list[str]) -> None:
         path = os.path.join(os.getcwd(), own)
         if any(os.path.realpath(path) == os.path.realpath(getattr(args, k)) for k in args.names):
             raise UsageError(f"{name} is named for two outputs")
-        args.names[key] = name
+        args.names[key], args.versions[key] = name, version_at_start(path)
         setattr(args, key, path)

@@ -1,6 +1,7 @@
 """The end of `ndprof run`: prices, saves and prints the profile, inside the program's process."""
 
 import argparse
+import functools
 import io
 import shlex
 from collections.abc import Mapping
@@ -12,7 +13,7 @@ from ndprof.commands.options import ReportRequest
 from ndprof.errors import NdprofError
 from ndprof.model.data import ProfileData
 from ndprof.processes.interrupts import CtrlC
-from ndprof.processes.ranks import rank_path
+from ndprof.processes.ranks import rank_path, write_own
 from ndprof.profile import Profile
 from ndprof.profiler import live_profile
 from ndprof.text.terminal import printable
@@ -56,7 +57,9 @@ def _priced(data: ProfileData, args: argparse.Namespace, hurry: bool) -> Profile
 def _save(profile: Profile, args: argparse.Namespace, stream: TextIO) -> list[str]:
     if not args.output:
         return []
-    profile.save(args.output, sources=not args.no_sources)
+    save = functools.partial(profile.save, sources=not args.no_sources)
+    if displaced := write_own(args.output, args.versions["output"], save):
+        return displaced
     name = args.names["output"]
     if args.quiet or args.rank:
         return []
@@ -78,12 +81,9 @@ def _check_section(profile: Profile, args: argparse.Namespace, stream: TextIO) -
 def _write_page(profile: Profile, args: argparse.Namespace, stream: TextIO) -> list[str]:
     if not args.html:
         return []
-    from ndprof.model.output import write_file
-
     if args.no_sources:
         profile = Profile(replace(profile.priced, sources=()))
-    write_file(args.html, ReportRequest(args).page(profile).encode())
-    return (
+    return _write_text(args, "html", ReportRequest(args).page(profile)) or (
         [] if args.quiet or args.rank is not None else [f"Wrote the page to {args.names['html']}."]
     )
 
@@ -91,14 +91,19 @@ def _write_page(profile: Profile, args: argparse.Namespace, stream: TextIO) -> l
 def _print(profile: Profile, args: argparse.Namespace, stream: TextIO) -> list[str]:
     request = ReportRequest(args)
     if "report" in args.names:
-        from ndprof.model.output import write_file
-
         request.write(profile, text := io.StringIO())
-        write_file(args.report, text.getvalue().encode())
+        return _write_text(args, "report", text.getvalue())
     # Where the ranks save their profiles, one report is enough for the terminal that they share.
-    elif not (args.quiet or (args.rank and args.output)):
+    if not (args.quiet or (args.rank and args.output)):
         if args.rank is not None and not args.json:
             stream.write(f"Rank {args.rank} alone:\n")
         with CtrlC(raises=True):
             request.write(profile, stream)
     return []
+
+
+def _write_text(args: argparse.Namespace, key: str, text: str) -> list[str]:
+    from ndprof.model.output import write_file
+
+    write = functools.partial(write_file, content=text.encode())
+    return write_own(getattr(args, key), args.versions[key], write)

@@ -1,0 +1,63 @@
+"""Ranks never write over each other's files, whether or not their launcher is known."""
+
+import sys
+
+import pytest
+from running import NDPROF
+
+RANKS = 3
+#: No rank ends before all have started, as after `MPI_Init`.
+PROGRAM = f"""
+    import os, pathlib, time
+    import numpy as np
+
+    def test_rank():
+        own = os.environ["UNKNOWN_RANK"]
+        pathlib.Path(own + ".started").touch()
+        while len(list(pathlib.Path().glob("*.started"))) < {RANKS}:
+            time.sleep(0.01)
+        for _ in range(10 ** int(own)):
+            np.ones(2) * 2
+
+    if __name__ == "__main__":
+        test_rank()
+"""
+RUN = (*NDPROF, "run", "--no-replay", "-o", "job.ndprof")
+
+
+@pytest.mark.parametrize("variable", ["PMI_ID", "PALS_RANKID", "ALPS_APP_PE", "FLUX_TASK_RANK"])
+def test_a_launchers_variable_names_the_file(box, variable):
+    box.env[variable] = "2"
+    assert box.finish(box.start(*RUN, "-q", "-c", "pass"))[0] == 0
+    assert [path.name for path in box.folder.iterdir()] == ["job.rank2.ndprof"]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        (*RUN, "--report", "job.txt"),
+        (sys.executable, "-m", "pytest", "--opprof-replay-seconds=0", "--opprof-save=job.ndprof"),
+    ],
+    ids=["run", "pytest"],
+)
+def test_no_rank_is_lost_under_an_unknown_launcher(box, command):
+    box.write("test_job.py", PROGRAM)
+    box.write("job.ndprof", "from an earlier job")
+    ranks = []
+    for rank in range(RANKS):
+        box.env["UNKNOWN_RANK"] = str(rank)
+        ranks.append(box.start(*command, "test_job.py"))
+    printed = "".join("".join(rank.communicate(timeout=120)) for rank in ranks)
+
+    files = [path.name for path in box.folder.glob("job*.ndprof")]
+    assert sorted(box.saved(file).op_counts["multiply"] for file in files) == [1, 10, 100]
+    assert all(file in printed for file in files)
+    assert len(list(box.folder.glob("job*.txt"))) == (RANKS if "--report" in command else 0)
+    assert not list(box.folder.glob(".*.claim"))
+
+
+def test_a_later_run_replaces_the_file_even_after_one_that_was_killed(box):
+    box.write("out.ndprof", "from an earlier run")
+    box.write(".out.ndprof.claim", "")
+    assert box.profile("import numpy as np; np.ones(2)").total_ops == 1
+    assert sorted(path.name for path in box.folder.iterdir()) == ["main.py", "out.ndprof"]
