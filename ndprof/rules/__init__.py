@@ -1,0 +1,1 @@
+"""The named rules: what each looks for, and the code that it writes instead."""

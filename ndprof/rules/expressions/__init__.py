@@ -1,0 +1,1 @@
+"""Rules that rewrite one expression, a module for each family."""

@@ -1,0 +1,1 @@
+"""Rules that turn Python loops into operations on whole arrays."""

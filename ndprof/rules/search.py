@@ -1,0 +1,55 @@
+"""Runs rules over the code of a profile."""
+
+import ast
+import contextlib
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
+
+from ndprof.rules.candidate import Candidate
+from ndprof.rules.ignoring import is_ignored_by_comment
+from ndprof.rules.rule import Site, SourceRule
+from ndprof.source.draft import UnwritableError
+from ndprof.source.module import Module, Project
+
+
+def candidates(
+    project: Project,
+    rules: Sequence[SourceRule[Any]],
+    *,
+    least_ns: float = 0,
+    libraries: bool = False,
+    dependencies: Collection[str] = (),
+) -> Iterator[Candidate]:
+    """Yield what the rules propose for the code under which `least_ns` or more was spent.
+
+    `dependencies` are the packages that a patch may add to the program.
+    """
+    for module in project.modules(least_ns, libraries=libraries):
+        for node in _costly_nodes(module, least_ns):
+            for rule in rules:
+                for candidate in _proposals(rule, Site(module, node)):
+                    is_allowed = candidate.rewrite.dependency in ("", *dependencies)
+                    if is_allowed and not is_ignored_by_comment(candidate):
+                        yield candidate
+
+
+def _proposals(rule: SourceRule[Any], site: Site) -> Iterator[Candidate]:
+    # An expression can be nested more deeply than a rule can follow.
+    with contextlib.suppress(RecursionError):
+        for found in rule.pattern(site):
+            if rule.pays(found) and all(condition.holds(found) for condition in rule.conditions):
+                with contextlib.suppress(UnwritableError):
+                    yield from (Candidate(rule, rewrite) for rewrite in rule.replacement(found))
+
+
+def _costly_nodes(module: Module, least_ns: float) -> Iterator[ast.AST]:
+    """Yield the active nodes, without the functions and classes that are too cheap to matter."""
+    skipped: set[ast.AST | None] = set()
+    for node in module.seen.active:
+        is_unit = least_ns and isinstance(node, ast.FunctionDef | ast.ClassDef)
+        if module.file.parent(node) in skipped or (
+            is_unit and module.seen.nanoseconds(node) < least_ns
+        ):
+            skipped.add(node)
+        elif isinstance(node, ast.expr | ast.stmt):
+            yield node

@@ -1,0 +1,1 @@
+"""Rules that move, share, reuse or drop work across statements."""

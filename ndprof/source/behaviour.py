@@ -1,0 +1,192 @@
+"""What a call of NumPy, SciPy or Python itself does to its arguments and to the world."""
+
+import ast
+import functools
+import pkgutil
+from typing import NamedTuple
+
+from ndprof.ops.table import OpClass, Purity, facts_of
+from ndprof.source.module import Module
+
+
+class Behaviour(NamedTuple):
+    #: The arguments that it may write to, and those whose memory its result may share.
+    mutated: tuple[ast.expr, ...] = ()
+    viewed: tuple[ast.expr, ...] = ()
+    #: The arguments that it may hold on to.
+    kept: tuple[ast.expr, ...] = ()
+    #: It takes from a random stream.
+    draws: bool = False
+    #: It prints, plots, or reads a clock or a file.
+    interacts: bool = False
+    #: It may do anything to whatever it can reach.
+    unknown: bool = False
+
+
+def _names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+#: Opaque functions of NumPy that only read or write a file, or only walk through an array.
+_FILES = _names("genfromtxt load loadtxt save savetxt savez savez_compressed tofile")
+_WALKERS = _names("finfo iinfo isscalar issubdtype ndenumerate ndindex dtype")
+#: The packages of SciPy whose functions compute a result, and those functions that do more.
+_SCIPY = tuple(
+    f"scipy.{name}."
+    for name in _names("fft fftpack linalg ndimage signal sparse spatial.distance special stats")
+)
+_OPAQUE_IN_SCIPY = ("generic_", "geometric_transform", "rvs")
+_INTERACTIVE = ("logging.", "matplotlib.", "sys.stderr.", "sys.stdout.", "time.", "warnings.")
+_COMPUTING_BUILTINS = _names("""
+    abs all any bool complex divmod float format hasattr int isinstance len pow range repr round
+    slice str type AssertionError IndexError KeyError RuntimeError TypeError ValueError
+""")
+_PASSING_BUILTINS = _names("dict enumerate list max min reversed set sorted sum tuple zip")
+_CONTAINER_WRITES = _names("add append clear extend insert pop remove reverse setdefault update")
+_CONTAINER_READS = _names("count format get index items join keys values")
+#: A position before which no method or function of NumPy takes `out`, a ufunc aside.
+_FIRST_OUT = 2
+
+
+def behaviour(module: Module, call: ast.Call) -> Behaviour:
+    """Return what a call may do. The program's own functions count as unknown here."""
+    given = (*call.args, *(keyword.value for keyword in call.keywords))
+    name = module.scopes.qualified(call.func)
+    if name is None and isinstance(call.func, ast.Attribute):
+        found = _method(module, call, call.func, given)
+        given = call.func.value, *given
+    else:
+        found = _function(module, call, name or "", given)
+    if found is None or any(_is_callback(module, argument) for argument in given):
+        return Behaviour(given, given, given, draws=True, interacts=True, unknown=True)
+    return found
+
+
+def _function(
+    module: Module, call: ast.Call, name: str, given: tuple[ast.expr, ...]
+) -> Behaviour | None:
+    last = name.rpartition(".")[2]
+    if name.startswith(("numpy.random.", "random.")):
+        return Behaviour(given if last == "shuffle" else _outputs(call, given), draws=True)
+    if name.startswith("numpy."):
+        return _numpy_call(module, call, name.removeprefix("numpy."), given)
+    if name.startswith(_SCIPY) and not last.startswith(_OPAQUE_IN_SCIPY):
+        takes_output = name.startswith(("scipy.ndimage.", "scipy.special."))
+        mutated = _outputs(call, given) + (_extra(call, _FIRST_OUT) if takes_output else ())
+        return Behaviour(mutated, given if name.startswith("scipy.sparse.") else mutated)
+    if name.startswith(("math.", "cmath.")) or name == "copy.deepcopy":
+        return Behaviour()
+    if name.startswith(_INTERACTIVE) or name == "builtins.print":
+        return Behaviour(kept=given if name.startswith("matplotlib.") else (), interacts=True)
+    if name in ("tqdm.tqdm", "tqdm.trange", "tqdm.auto.tqdm"):
+        return Behaviour(viewed=given, interacts=True)
+    if name == f"builtins.{last}" and last in _COMPUTING_BUILTINS | _PASSING_BUILTINS:
+        return Behaviour(viewed=given if last in _PASSING_BUILTINS else ())
+    return None
+
+
+def _method(
+    module: Module, call: ast.Call, method: ast.Attribute, given: tuple[ast.expr, ...]
+) -> Behaviour | None:
+    receiver, name = method.value, method.attr
+    targets = {each.op.target.rpartition(".")[0] for each in module.seen.calls(call)}
+    makers = _makers(module, receiver)
+    if all(each.startswith("numpy.random.") for each in targets or makers or {""}):
+        return Behaviour(given if name == "shuffle" else _outputs(call, given), draws=True)
+    if all(maker.startswith("matplotlib.") for maker in makers or {""}):
+        return Behaviour(kept=given, interacts=True)
+    if targets != {"numpy.ndarray"} and module.project.defines(name):
+        return None
+    if _resolve(f"numpy.ndarray.{name}") is not None:
+        if name == "copy" and not module.seen.arrays(receiver):
+            return Behaviour(viewed=(receiver,))  # that of a list holds the same items
+        return _numpy_call(module, call, name, (receiver, *given), method=True)
+    if name in _CONTAINER_WRITES:
+        return Behaviour((receiver,), (receiver, *given), given)
+    return Behaviour(viewed=(receiver, *given)) if name in _CONTAINER_READS else None
+
+
+def _numpy_call(
+    module: Module, call: ast.Call, name: str, given: tuple[ast.expr, ...], *, method: bool = False
+) -> Behaviour | None:
+    name = name.removeprefix("lib.stride_tricks.")
+    facts = facts_of(name, method=method)
+    if facts.purity is Purity.OPAQUE:
+        scalar_type = _resolve(f"numpy.{name}")
+        if name in _WALKERS or getattr(scalar_type, "__name__", "") in _scalar_types():
+            return Behaviour(viewed=given)
+        return Behaviour(interacts=True) if name in _FILES else None
+    has_copy = any(keyword.arg == "copy" for keyword in call.keywords)
+    mutated = _outputs(call, given)
+    calls = module.seen.calls(call)
+    if not calls or any(each.destination is not None for each in calls):
+        inputs = getattr(_resolve(f"numpy.{name}"), "nin", _FIRST_OUT) - method
+        has_out = facts.op_class is not OpClass.CREATION and name not in ("einsum", "where")
+        mutated += _extra(call, inputs) if has_out and facts.purity is Purity.PURE else ()
+    copies = name in ("array", "astype", "meshgrid") or (name == "nan_to_num" and not call.args[1:])
+    if copies and not has_copy:
+        return Behaviour(mutated)
+    if facts.purity is Purity.WRITES:
+        mutated += given[:1]
+    # What these give back depends on types alone, and not on layouts or values.
+    is_settled = name == "einsum" or facts.op_class is OpClass.TRANSFORM
+    may_view = facts.may_view and not (is_settled and _allocated(module, call))
+    return Behaviour(mutated, given if may_view else mutated)
+
+
+def _outputs(call: ast.Call, given: tuple[ast.expr, ...]) -> tuple[ast.expr, ...]:
+    """Return the arguments that its keywords let a call write to."""
+    settings = [keyword.arg or "overwrite" for keyword in call.keywords]
+    if any(setting.startswith(("overwrite", "inplace")) for setting in settings):
+        return given
+    return tuple(keyword.value for keyword in call.keywords if keyword.arg in ("out", "output"))
+
+
+def _extra(call: ast.Call, inputs: int) -> tuple[ast.expr, ...]:
+    """Return the positional arguments that could be an `out`."""
+    if any(isinstance(argument, ast.Starred) for argument in call.args):
+        return tuple(call.args)
+    return tuple(each for each in call.args[inputs:] if not isinstance(each, ast.Constant))
+
+
+@functools.cache
+def _scalar_types() -> set[str]:
+    import numpy as np
+
+    return {scalar.__name__ for scalar in np.sctypeDict.values()}
+
+
+def _allocated(module: Module, call: ast.Call) -> bool:
+    rows = [module.seen.context.data.rows[row] for row in module.seen.rows(call)]
+    return bool(rows) and all(row.allocated_bytes for row in rows)
+
+
+def _makers(module: Module, receiver: ast.expr) -> set[str]:
+    """Return the functions that made an object, with "" for any that is not known."""
+    while isinstance(receiver, ast.Subscript):
+        receiver = receiver.value
+    values: list[ast.AST | None] = [receiver]
+    if isinstance(receiver, ast.Name):
+        statements = map(module.file.statement, module.flow.definitions(receiver))
+        values = [each.value if isinstance(each, ast.Assign) else None for each in statements]
+    return {
+        (module.scopes.qualified(value.func) or "") if isinstance(value, ast.Call) else ""
+        for value in values
+    }
+
+
+def _is_callback(module: Module, argument: ast.expr) -> bool:
+    if isinstance(argument, ast.Lambda):
+        return True
+    return isinstance(argument, ast.Name) and module.function(argument) is not None
+
+
+@functools.cache
+def _resolve(name: str) -> object:
+    """Return NumPy's own object of that name, or None."""
+    try:
+        return (
+            pkgutil.resolve_name(name.replace(".", ":", 1)) if name.startswith("numpy.") else None
+        )
+    except AttributeError:
+        return None

@@ -1,0 +1,246 @@
+"""Writes new code into a file, with its names, its imports and its layout."""
+
+import ast
+import builtins
+import itertools
+import keyword
+import textwrap
+from collections.abc import Mapping, Sequence
+
+from ndprof.errors import NdprofError
+from ndprof.source.edits import Edit
+from ndprof.source.file import Located, SourceFile
+from ndprof.source.module import Module
+from ndprof.source.precedence import needs_parentheses
+from ndprof.source.scopes import Function
+
+#: What the code in templates calls each module.
+TEMPLATE_MODULES = {"np": "numpy", "scipy": "scipy", "math": "math", "functools": "functools"}
+#: Text for a template's name: the user's own node, or code that is ready to be written.
+Filling = ast.expr | str
+
+
+class UnwritableError(NdprofError):
+    """The change cannot be written at this place, as where a built-in that it needs is hidden."""
+
+
+class Draft:
+    """Collects the edits of one patch. New code is written for the scope of the node `at`."""
+
+    def __init__(self, module: Module, at: ast.AST) -> None:
+        self.module = module
+        self.edits: list[Edit] = []
+        #: The edits that add imports, which patches may share.
+        self.imports: list[Edit] = []
+        self._file = module.file
+        self._at = at
+        self._taken: set[str] = set()
+        self._imported: dict[str, str] = {}
+
+    def fresh(self, *wishes: str) -> str:
+        """Return the first of some names that means nothing yet here, or else a numbered one."""
+        numbered = (f"{wishes[0]}_{number}" for number in itertools.count(2))
+        name = next(filter(self._is_free, itertools.chain(wishes, numbered)))
+        self._taken.add(name)
+        return name
+
+    def spell(self, dotted: str) -> str:
+        """Return how this file writes `numpy.linalg.solve`, and import it if it must."""
+        scopes, parts = self.module.scopes, dotted.split(".")
+        if parts[0] == "builtins":
+            if scopes.meaning(parts[1], self._at) != dotted:
+                raise UnwritableError(f"`{parts[1]}` is not the built-in here")
+            return parts[1]
+        # Importing SciPy does not import its packages in every version.
+        shortest = 2 if parts[0] == "scipy" else 1
+        known = {
+            meaning: name
+            for name in sorted({parts[-1], "np", *scopes.imported_names}, reverse=True)
+            if (meaning := scopes.meaning(name, self._at)) and self._is_imported_by_now(name)
+        } | self._imported
+        for length in range(len(parts), shortest - 1, -1):
+            if name := known.get(".".join(parts[:length])):
+                return ".".join([name, *parts[length:]])
+        if "scipy" in known and ".".join(parts[:2]) in scopes.imported_packages:
+            return ".".join([known["scipy"], *parts[1:]])
+        length = max(len(parts) - 1, 1) if parts[0] == "scipy" else 1
+        return ".".join([self._import(parts[:length]), *parts[length:]])
+
+    def fill(self, template: str, fillings: Mapping[str, Filling] | None = None) -> str:
+        """Return a template as this file would write it, with its names filled in.
+
+        `np`, `scipy`, `math` and `functools` mean those modules. Other names stay as they are.
+        """
+        fillings = fillings or {}
+        source = SourceFile("", textwrap.dedent(template).strip("\n"))
+        text = source.text
+        pieces = [p for n in ast.walk(source.tree) if (p := self._piece(source, n, fillings))]
+        for start, end, piece in sorted(pieces, reverse=True):
+            text = text[:start] + piece + text[end:]
+        return text
+
+    def text(self, filling: Filling) -> str:
+        """Return the user's own text for a node. It may need brackets around it."""
+        return filling if isinstance(filling, str) else self._file.text_of(filling)
+
+    def replace(self, node: Located, text: str) -> None:
+        """Put code in the place of an expression or a statement."""
+        if isinstance(node, ast.stmt):
+            self.replace_statements([node], text)
+            return
+        if any(isinstance(outer, ast.JoinedStr) for outer in self._file.ancestors(node)):
+            raise UnwritableError("the expression is inside a string")
+        start, end = self._file.start(node), self._file.end(node)
+        if any(comment not in text for _, comment in self._file.comments(start, end)):
+            raise UnwritableError("a comment inside the expression would be lost")
+        self.edits.append(Edit(start, end, _placed(self._file, node, text)))
+
+    def replace_statements(self, statements: Sequence[ast.stmt], text: str) -> None:
+        """Put lines in the place of neighbouring statements. Comments among those go above."""
+        first, last = statements[0], statements[-1]
+        start, end = self._file.start(first), self._file.end(last)
+        comments = [each for _, each in self._file.comments(start, end) if each not in text]
+        lines = "\n".join([*comments, text])
+        if "\n" in lines:
+            self._require_own_lines(first, last)
+        indent = self._file.indent_of(first)
+        self.edits.append(Edit(start, end, self._indented(lines, indent).removeprefix(indent)))
+
+    def insert_before(self, statement: ast.stmt, text: str) -> None:
+        """Add lines above a statement, and above the comment that introduces it."""
+        self._require_own_lines(statement)
+        lineno, indent = statement.lineno, self._file.indent_of(statement)
+        while lineno > 2 and self._file.lines[lineno - 2].startswith(indent + "#"):
+            lineno -= 1
+        self._insert(self._file.line_start(lineno), self._indented(text, indent) + "\n")
+
+    def insert_after(self, statement: ast.stmt, text: str) -> None:
+        self._require_own_lines(statement)
+        lineno = statement.end_lineno or statement.lineno
+        end = self._file.line_start(lineno) + len(self._file.lines[lineno - 1].rstrip("\r\n"))
+        self._insert(end, "\n" + self._indented(text, self._file.indent_of(statement)))
+
+    def delete(self, statement: ast.stmt) -> None:
+        """Remove a statement's lines, but not the comments on them."""
+        self._require_own_lines(statement)
+        start = self._file.line_start(statement.lineno)
+        end = self._file.line_start((statement.end_lineno or statement.lineno) + 1)
+        kept = [comment for _, comment in self._file.comments(start, end)]
+        kept += ["pass"] if len(self._file.block(statement)) == 1 else []
+        indent = self._file.indent_of(statement)
+        self.edits.append(Edit(start, end, "".join(f"{indent}{line}\n" for line in kept)))
+
+    def _piece(
+        self, source: SourceFile, node: ast.AST, fillings: Mapping[str, Filling]
+    ) -> Edit | None:
+        """Return what takes the place of one node of a template."""
+        if isinstance(node, ast.Constant) and isinstance(node.value, str):
+            quote = self._file.quote
+            return Edit(source.start(node), source.end(node), quote + node.value + quote)
+        if not isinstance(node, ast.Name):
+            return None
+        whole: ast.expr = node
+        if node.id in fillings:
+            text = _placed(source, node, self.text(fillings[node.id]))
+        elif node.id in TEMPLATE_MODULES:
+            while isinstance(parent := source.parent(whole), ast.Attribute):
+                whole = parent
+            text = self.spell(TEMPLATE_MODULES[node.id] + ast.unparse(whole).removeprefix(node.id))
+        elif hasattr(builtins, node.id) and node.id != "_":
+            text = self.spell(f"builtins.{node.id}")
+        else:
+            return None
+        return Edit(source.start(whole), source.end(whole), text)
+
+    def _insert(self, offset: int, text: str) -> None:
+        """Lines that are added at one place keep the order in which they were added."""
+        for position, edit in enumerate(self.edits):
+            if edit.start == edit.end == offset:
+                self.edits[position] = edit._replace(text=edit.text + text)
+                return
+        self.edits.append(Edit(offset, offset, text))
+
+    def _indented(self, text: str, indent: str) -> str:
+        """New code comes with four spaces a level."""
+        lines = []
+        for line in text.split("\n"):
+            levels, rest = divmod(len(line) - len(line.lstrip(" ")), 4)
+            lines.append(indent + self._file.indent_step * levels + " " * rest + line.lstrip(" "))
+        return "\n".join(line.rstrip() for line in lines)
+
+    def _require_own_lines(self, *statements: ast.stmt) -> None:
+        for statement in statements:
+            is_elif = self._file.text.startswith("elif", self._file.start(statement))
+            if (is_elif and isinstance(statement, ast.If)) or not self._file.has_own_lines(
+                statement
+            ):
+                raise UnwritableError("the statement shares its line")
+
+    def _is_free(self, name: str) -> bool:
+        if name in self._taken or keyword.iskeyword(name) or hasattr(builtins, name):
+            return False
+        scopes = self.module.scopes
+        function = next(
+            (a for a in self._file.ancestors(self._at) if isinstance(a, Function)), None
+        )
+        if function is None:
+            return name not in scopes.names and scopes.meaning(name, self._at) is None
+        if scopes.bindings(scopes.variable(name, self._at)):
+            return False
+        return all(getattr(node, "id", None) != name for node in ast.walk(function))
+
+    def _is_imported_by_now(self, name: str) -> bool:
+        """An import further down, or on a branch, may not have run."""
+        scopes = self.module.scopes
+        variable = scopes.variable(name, self._at)
+        statements = list(map(self._file.statement, scopes.bindings(variable)))
+        if not statements or scopes.frame(self._at) is not variable.scope:
+            return not statements or any(self._file.parent(s) is variable.scope for s in statements)
+        return any(self.module.flow.always_precedes(each, self._at) for each in statements)
+
+    def _import(self, parts: list[str]) -> str:
+        dotted = ".".join(parts)
+        wishes = (
+            ("np", "numpy") if dotted == "numpy" else (parts[-1], "_".join(parts), f"{dotted}_")
+        )
+        is_usable = (
+            wish
+            for wish in (*wishes, f"{parts[-1]}_module")
+            if wish.isidentifier() and wish not in self.module.scopes.names
+        )
+        if (name := next(is_usable, None)) is None:
+            raise UnwritableError(f"no name is free for `{dotted}`")
+        line = (
+            f"from {'.'.join(parts[:-1])} import {parts[-1]}" if parts[1:] else f"import {dotted}"
+        )
+        line += "" if name == parts[-1] else f" as {name}"
+        self.imports.append(
+            _import_edit(self._file, line, is_standard=parts[0] in ("functools", "math"))
+        )
+        self._imported[dotted] = name
+        return name
+
+
+def _import_edit(file: SourceFile, line: str, *, is_standard: bool) -> Edit:
+    """Add an import to those at the top: one of the standard library first, another last."""
+    body = file.tree.body[1:] if ast.get_docstring(file.tree) is not None else file.tree.body
+    body = [node for node in body if getattr(node, "module", None) != "__future__"]
+    imports = list(itertools.takewhile(lambda s: isinstance(s, ast.Import | ast.ImportFrom), body))
+    numeric = [each for each in imports if any(n in ast.unparse(each) for n in ("numpy", "scipy"))]
+    if numeric and not is_standard and file.has_own_lines(numeric[-1]):
+        lineno = (numeric[-1].end_lineno or 0) + 1
+    else:
+        lineno = min(node.lineno for node in [body[0], *getattr(body[0], "decorator_list", ())])
+    offset = file.line_start(lineno)
+    return Edit(offset, offset, line + ("\n" if imports else "\n\n"))
+
+
+def _placed(file: SourceFile, node: ast.expr, text: str) -> str:
+    """Return code as it must be written in the place of a node: in brackets, or without."""
+    before, after = file.text[: file.start(node)], file.text[file.end(node) :]
+    is_bracketed = before[-200:].rstrip().endswith("(") and after[:200].lstrip().startswith(")")
+    parent = file.parent(node)
+    is_argument = isinstance(parent, ast.Call) and node is not parent.func
+    if is_bracketed and not is_argument:
+        return text
+    return f"({text})" if needs_parentheses(text, node, parent) else text

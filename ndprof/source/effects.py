@@ -1,0 +1,234 @@
+"""What running some code may read and change, through the program's own functions too."""
+
+import ast
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import product
+from typing import NamedTuple
+
+from ndprof.source.aliases import METADATA, Origin, Overlap, is_private, origins, overlap
+from ndprof.source.behaviour import behaviour
+from ndprof.source.control_flow import parts_of
+from ndprof.source.module import Helper, Module
+from ndprof.source.scopes import Comprehension, Function, Variable, bound_name, is_read
+
+#: How many calls deep the program's own functions are read.
+_MOST_DEPTH = 6
+#: Two expressions, as text, that must share no memory when the patched statements begin.
+Disjoint = frozenset[tuple[str, str]]
+
+
+class Access(NamedTuple):
+    """An expression whose object is read or written."""
+
+    module: Module
+    expression: ast.expr
+
+    @property
+    def origins(self) -> set[Origin]:
+        return origins(self.module, self.expression)
+
+
+@dataclass
+class Effects:
+    #: Variables and attribute names that are read, and those that are bound.
+    reads: set[Variable] = field(default_factory=set)
+    binds: set[Variable] = field(default_factory=set)
+    loads: set[str] = field(default_factory=set)
+    stores: set[str] = field(default_factory=set)
+    #: Objects whose contents are read, and those that are written.
+    inputs: list[Access] = field(default_factory=list)
+    mutates: list[Access] = field(default_factory=list)
+    #: As in `Behaviour`.
+    draws: bool = False
+    interacts: bool = False
+    unknown: bool = False
+
+    @property
+    def is_pure(self) -> bool:
+        """Whether the code gives a value and nothing else, so that it can be moved or dropped."""
+        changes = self.binds or self.stores or self.mutates
+        return not (changes or self.draws or self.interacts or self.unknown)
+
+
+def effects(module: Module, *nodes: ast.AST) -> Effects:
+    """Return what statements or expressions may do, on any branch."""
+    found = Effects()
+    for node in nodes:
+        _collect(found, module, node, _MOST_DEPTH)
+    return found
+
+
+def is_pure(module: Module, expression: ast.expr) -> bool:
+    return effects(module, expression).is_pure
+
+
+def effects_between(module: Module, first: ast.AST, second: ast.AST) -> Effects:
+    """Return what may happen after the step of one node, and before that of another."""
+    steps = module.flow.between(first, second)
+    return effects(module, *(part for step in steps for part in parts_of(step)))
+
+
+def leaves_alone(module: Module, change: Effects, value: Effects) -> Disjoint | None:
+    """Return None if `change` may alter what `value` reads; else what that takes for granted."""
+    if not (change.binds.isdisjoint(value.reads) and change.stores.isdisjoint(value.loads)):
+        return None
+    if change.unknown:
+        is_rebound = any(map(module.scopes.is_bound_elsewhere, value.reads))
+        shared = (o for access in value.inputs for o in access.origins if not is_private(o))
+        if is_rebound or value.loads or any(shared):
+            return None
+    pairs: set[tuple[str, str]] = set()
+    written, read = ({each: each.origins for each in a} for a in (change.mutates, value.inputs))
+    for target, source in product(written, read):
+        verdict = overlap(written[target], read[source])
+        if verdict is Overlap.UNLIKELY:
+            first, second = (_fixed_array(module, each, change) for each in (target, source))
+            if first is None or second is None or first == second:
+                return None
+            pairs.add((min(first, second), max(first, second)))
+        elif verdict is Overlap.POSSIBLE:
+            return None
+    return frozenset(pairs)
+
+
+def _fixed_array(module: Module, access: Access, change: Effects) -> str | None:
+    """Return the array that an access is a part of, if one name or path gives it throughout."""
+    node = access.expression
+    while isinstance(node, ast.Subscript):
+        node = node.value
+    path = effects(module, node) if access.module is module else None
+    if path is None or not is_path(node) or not module.seen.arrays(node):
+        return None
+    is_fixed = change.binds.isdisjoint(path.reads) and change.stores.isdisjoint(path.loads)
+    return ast.unparse(node) if is_fixed else None
+
+
+def is_path(node: ast.expr) -> bool:
+    """Whether an expression is a name, or attributes of one."""
+    while isinstance(node, ast.Attribute):
+        node = node.value
+    return isinstance(node, ast.Name)
+
+
+def _evaluated(node: ast.AST) -> Iterator[ast.AST]:
+    """Yield the nodes that run with this one: all but the bodies of the functions it defines."""
+    pending = [node]
+    while pending:
+        yield (node := pending.pop())
+        if isinstance(node, Function | ast.Lambda):
+            defaults = filter(None, [*node.args.defaults, *node.args.kw_defaults])
+            pending += [*defaults, *getattr(node, "decorator_list", ())]
+        else:
+            pending += ast.iter_child_nodes(node)
+
+
+def _collect(found: Effects, module: Module, root: ast.AST, depth: int) -> None:
+    for node in _evaluated(root):
+        parent = module.file.parent(node)
+        if name := bound_name(node):
+            variable = module.scopes.variable(name, node)
+            is_inner = isinstance(variable.scope, Comprehension)
+            if not (is_inner and module.file.is_within(variable.scope, root)):
+                found.binds.add(variable)
+        match node:
+            case ast.Name() if is_read(node, parent):
+                found.reads.add(module.scopes.variable_of(node))
+                _note_input(found, module, node)
+            case ast.Attribute(attr=attribute) if not module.scopes.qualified(node):
+                is_called = isinstance(parent, ast.Call) and parent.func is node
+                if not isinstance(node.ctx, ast.Load):
+                    found.stores.add(attribute)
+                    if attribute in ("flat", "imag", "real", *METADATA):
+                        found.mutates.append(Access(module, node.value))
+                if is_read(node, parent) and not is_called and not module.seen.arrays(node.value):
+                    found.loads.add(attribute)
+                    found.unknown |= module.project.is_property(attribute)
+                    _note_input(found, module, node)
+            case ast.Subscript(value=value) if not isinstance(node.ctx, ast.Load):
+                found.mutates.append(Access(module, value))
+            case ast.AugAssign(target=target) if not _updates_a_number(module, node):
+                found.mutates.append(Access(module, target))
+            case ast.Call():
+                _add_call(found, module, node, depth)
+            case ast.Await() | ast.Yield() | ast.YieldFrom() | ast.With() | ast.AsyncWith():
+                found.unknown |= not _is_errstate(module, node)
+            case ast.Import() | ast.ImportFrom() | ast.ClassDef():
+                found.interacts = True
+
+
+def _note_input(found: Effects, module: Module, node: ast.Name | ast.Attribute) -> None:
+    """`a.shape` reads no element of `a`, and `self.x` none of the rest of `self`."""
+    match module.file.parent(node):
+        case ast.Attribute(attr=name) as parent:
+            outer = module.file.parent(parent)
+            is_called = isinstance(outer, ast.Call) and outer.func is parent
+            if name in METADATA or not (is_called or module.seen.arrays(node) or name == "T"):
+                return
+        case ast.Call(func=function) if module.scopes.qualified(function) == "builtins.len":
+            if module.seen.arrays(node):
+                return
+    found.inputs.append(Access(module, node))
+
+
+def _updates_a_number(module: Module, update: ast.AugAssign) -> bool:
+    """`x += 1` makes a new number, but writes into an array or a list."""
+    seen = module.seen
+    if isinstance(update.target, ast.Subscript) and seen.arrays(update.target.value):
+        return True  # the store into that array is the write
+    if seen.rows(update) or seen.library_calls(update):
+        return all(call.destination is None for call in seen.calls(update)) and bool(
+            seen.rows(update)
+        )
+    return seen.is_number(update.target) or (seen.ran(update) and seen.is_number(update.value))
+
+
+def _is_errstate(module: Module, node: ast.AST) -> bool:
+    managers = [item.context_expr for item in getattr(node, "items", ())]
+    names = {module.scopes.qualified(getattr(each, "func", each)) for each in managers}
+    return names == {"numpy.errstate"}
+
+
+def _add_call(found: Effects, module: Module, call: ast.Call, depth: int) -> None:
+    if depth and (helper := module.helper(call)):
+        _add_helper(found, module, helper, depth - 1)
+        return
+    if module.scopes.qualified(call.func) == "numpy.errstate":
+        found.interacts = True
+        return
+    does = behaviour(module, call)
+    found.mutates += (Access(module, expression) for expression in does.mutated)
+    found.draws |= does.draws
+    found.interacts |= does.interacts
+    found.unknown |= does.unknown
+
+
+def _add_helper(found: Effects, module: Module, helper: Helper, depth: int) -> None:
+    """Add what a function does beyond its own variables and the arrays that it makes."""
+    inner, function = helper.module, helper.function
+    body = Effects()
+    for node in [function.body] if isinstance(function, ast.Lambda) else function.body:
+        _collect(body, inner, node, depth)
+
+    def outer(variables: Iterable[Variable]) -> Iterator[Variable]:
+        return (each for each in variables if not inner.file.is_within(each.scope, function))
+
+    found.reads.update(outer(body.reads))
+    found.binds.update(outer(body.binds))
+    found.loads |= body.loads
+    found.stores |= body.stores
+    found.draws |= body.draws
+    found.interacts |= body.interacts
+    found.unknown |= body.unknown
+    for accesses, kept in (body.inputs, found.inputs), (body.mutates, found.mutates):
+        for access in accesses:
+            kept += _seen_from_caller(module, helper, access)
+
+
+def _seen_from_caller(module: Module, helper: Helper, access: Access) -> Iterator[Access]:
+    for origin in access.origins:
+        is_local = origin.node and helper.module.file.is_within(origin.node, helper.function)
+        if is_local and isinstance(origin.node, ast.arg) and origin.node.arg in helper.arguments:
+            yield Access(module, helper.arguments[origin.node.arg])
+        elif not (is_local and origin.is_new):
+            yield access

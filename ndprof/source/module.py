@@ -1,0 +1,200 @@
+"""One file of the program, with all that is known of it, and the set of such files."""
+
+from __future__ import annotations
+
+import ast
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import chain
+from pathlib import Path
+from typing import NamedTuple
+
+from ndprof.graph.context import Context
+from ndprof.model.data import Source, text_digest
+from ndprof.model.record import NOWHERE
+from ndprof.source.control_flow import ControlFlow
+from ndprof.source.file import SourceFile
+from ndprof.source.observations import Observations
+from ndprof.source.places import FilePlaces, Places
+from ndprof.source.scopes import Scopes
+
+
+class Helper(NamedTuple):
+    """A function of the program, as one call reaches it."""
+
+    module: Module
+    function: ast.FunctionDef | ast.Lambda
+    #: The expression at the call for each parameter. One that takes its default is missing.
+    arguments: dict[str, ast.expr]
+
+
+class Module:
+    def __init__(self, project: Project, file: SourceFile, *, is_cell: bool = False) -> None:
+        self.project = project
+        self.file = file
+        #: The installed package that holds it, or "" for the user's own code.
+        self.library = project.libraries.get(file.filename, "")
+        self.scopes = Scopes(file, is_cell=is_cell)
+        is_script = file.filename in project.scripts and not is_cell
+        self.flow = ControlFlow(file, self.scopes, exports_globals=not is_script)
+        places = FilePlaces(project.places, file.filename)
+        self.seen = Observations(file, self.scopes, self.flow, places)
+
+    def helper(self, call: ast.Call) -> Helper | None:
+        """Return the program's own function that a call always runs, if the source tells."""
+        found = self.function(call.func)
+        if found is None or any(isinstance(argument, ast.Starred) for argument in call.args):
+            return None
+        module, function = found
+        is_method = isinstance(module.file.parent(function), ast.ClassDef)
+        given = [call.func.value] if is_method and isinstance(call.func, ast.Attribute) else []
+        given += call.args
+        names = [parameter.arg for parameter in function.args.posonlyargs + function.args.args]
+        keywords = {keyword.arg or "": keyword.value for keyword in call.keywords}
+        if len(given) > len(names) or "" in keywords or function.args.kwarg:
+            return None
+        return Helper(module, function, dict(zip(names, given, strict=False)) | keywords)
+
+    def function(self, callee: ast.expr) -> tuple[Module, ast.FunctionDef | ast.Lambda] | None:
+        """Return the plain, undecorated function or method that an expression names."""
+        if name := self.scopes.qualified(callee):
+            path, _, name = name.rpartition(".")
+            module = self.project.imported(path, self)
+            return module._defined(name, module.file.tree) if module else None
+        if isinstance(callee, ast.Name):
+            return self._defined(callee.id, callee)
+        if isinstance(callee, ast.Attribute):
+            return self._method(callee)
+        return None
+
+    def _defined(
+        self, name: str, at: ast.AST
+    ) -> tuple[Module, ast.FunctionDef | ast.Lambda] | None:
+        match self.scopes.bindings(self.scopes.variable(name, at)):
+            case [ast.FunctionDef(decorator_list=[]) as function]:
+                return self, function
+            case [target]:
+                match self.file.parent(target):
+                    case ast.Assign(value=ast.Lambda() as anonymous):
+                        return self, anonymous
+        return None
+
+    def _method(self, callee: ast.Attribute) -> tuple[Module, ast.FunctionDef] | None:
+        """Only `self.name` is followed, and only where no other class here has that name."""
+        scope = self.scopes.frame(callee)
+        if not isinstance(scope, ast.FunctionDef) or not isinstance(callee.value, ast.Name):
+            return None
+        owner = self.file.parent(scope)
+        if [parameter.arg for parameter in scope.args.args[:1]] != [callee.value.id]:
+            return None
+        match self.project.members(callee.attr):
+            case [ast.FunctionDef(decorator_list=[]) as method] if (
+                self.file.parent(method) is owner
+            ):
+                return self, method
+        return None
+
+
+class Project:
+    """The files of a profile. One is read only if it still is the code that ran."""
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        data = context.data
+        self.places = Places(context)
+        self.libraries = {frame.filename: frame.library for frame in data.frames}
+        self._sources = {source.filename: source for source in data.sources}
+        self._modules: dict[str, Module | None] = {}
+
+    @cached_property
+    def scripts(self) -> frozenset[str]:
+        """The files whose top level ran as the program, and not for an import."""
+        data = self.context.data
+        is_called = [False] * (len(data.stacks) + 1)
+        started: set[str] = set()
+        called: set[str] = set()
+        for index, node in enumerate(data.stacks):
+            frame = data.frames[node.frame]
+            above = node.parent != NOWHERE and is_called[node.parent]
+            is_called[index] = above or not frame.library or "importlib" in frame.filename
+            if frame.function == "<module>":
+                (called if above else started).add(frame.filename)
+        return frozenset(started - called)
+
+    def modules(self, least_ns: float = 0, *, libraries: bool = False) -> Iterator[Module]:
+        """Yield the user's files under which at least so much time was spent."""
+        for filename in self._sources:
+            if libraries or not self.libraries.get(filename):
+                places = FilePlaces(self.places, filename)
+                is_costly = not least_ns or places.nanoseconds_under(places.spans) >= least_ns
+                if is_costly and (module := self.module(filename)):
+                    yield module
+
+    def module(self, filename: str) -> Module | None:
+        if filename not in self._modules:
+            source = self._sources.get(filename)
+            try:
+                self._modules[filename] = self._load(source) if source else None
+            except (OSError, RecursionError, SyntaxError, ValueError):
+                self._modules[filename] = None
+        return self._modules[filename]
+
+    def imported(self, dotted: str, by: Module) -> Module | None:
+        """Return the user's module of that name, if it is the only one that it can be."""
+        name = dotted.lstrip(".")
+        folders = Path(by.file.filename).parents
+        level = len(dotted) - len(name)
+        if level > len(folders) or not dotted:
+            return None
+        tail = (*(folders[level - 1].parts if level else ()), *filter(None, name.split(".")))
+        found = [
+            filename
+            for filename, parts in self._module_paths.items()
+            if parts[-len(tail) :] == tail
+        ]
+        return self.module(found[0]) if len(found) == 1 else None
+
+    def members(self, name: str) -> Sequence[ast.AST]:
+        """Return the user's methods of that name, and the assignments to such an attribute."""
+        return self._members.get(name, ())
+
+    def defines(self, name: str) -> bool:
+        """Whether one of the user's classes has a method of that name."""
+        return any(isinstance(member, ast.FunctionDef) for member in self.members(name))
+
+    def is_property(self, name: str) -> bool:
+        """Whether reading an attribute of that name may run the user's code."""
+        decorators = (getattr(member, "decorator_list", ()) for member in self.members(name))
+        return any("property" in ast.unparse(each) for each in chain.from_iterable(decorators))
+
+    @cached_property
+    def _members(self) -> dict[str, list[ast.AST]]:
+        members: dict[str, list[ast.AST]] = defaultdict(list)
+        for node in (node for module in self.modules() for node in ast.walk(module.file.tree)):
+            if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store):
+                members[node.attr].append(node)
+            elif isinstance(node, ast.ClassDef):
+                for method in node.body:
+                    if isinstance(method, ast.FunctionDef):
+                        members[method.name].append(method)
+        return members
+
+    @cached_property
+    def _module_paths(self) -> dict[str, tuple[str, ...]]:
+        paths = {name: Path(name) for name in self._sources if not self.libraries.get(name)}
+        return {
+            name: path.parent.parts if path.stem == "__init__" else (*path.parent.parts, path.stem)
+            for name, path in paths.items()
+        }
+
+    def _load(self, source: Source) -> Module | None:
+        path = Path(self.context.data.directory, source.filename)
+        if not path.is_file():
+            lines = [text for _, text in source.lines]
+            if text_digest(lines) != source.digest:
+                return None
+            return Module(self, SourceFile(source.filename, "\n".join([*lines, ""])), is_cell=True)
+        file = SourceFile.from_bytes(source.filename, path.read_bytes())
+        is_same = text_digest(line.rstrip("\r\n") for line in file.lines) == source.digest
+        return Module(self, file) if is_same else None

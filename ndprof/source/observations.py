@@ -1,0 +1,340 @@
+"""What the run saw at each node of a syntax tree. Every answer covers all the calls there."""
+
+import ast
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from ndprof.graph.context import Context
+from ndprof.model.calls import Argument, Array, Call, Family, Value
+from ndprof.model.lines import LibraryCall
+from ndprof.model.rows import Detail
+from ndprof.source.control_flow import ControlFlow
+from ndprof.source.file import SourceFile
+from ndprof.source.operands import Path, operands
+from ndprof.source.places import FilePlaces, Span
+from ndprof.source.scopes import Function, Scopes
+from ndprof.source.types import Type, type_of
+
+_BRANCHES = (ast.If, ast.IfExp, ast.BoolOp, ast.Try, ast.TryStar, ast.Match, ast.comprehension)
+_JUMPS = (ast.Break, ast.Continue, ast.Return, ast.Raise)
+#: These built-ins give one type, whatever they are given.
+_BUILTIN_RESULTS = {f"builtins.{name}": name for name in ("bool", "int", "float", "complex")} | {
+    "builtins.len": "int",
+    "numpy.pi": "float",
+    "numpy.e": "float",
+    "numpy.inf": "float",
+    "numpy.nan": "float",
+    "math.pi": "float",
+    "math.e": "float",
+    "math.inf": "float",
+}
+#: Stands for the operands of a call that was counted without them.
+_UNKNOWN = Value("unknown")
+
+
+class Operand(NamedTuple):
+    """Where an expression's value was recorded."""
+
+    #: None for a library call.
+    row: int | None
+    path: Path
+    form: Argument
+
+
+class Observations:
+    """Rows are given by their index in `data.rows`, and are the program's own ops."""
+
+    def __init__(
+        self, file: SourceFile, scopes: Scopes, flow: ControlFlow, places: FilePlaces
+    ) -> None:
+        self._file = file
+        self._scopes = scopes
+        self._flow = flow
+        self._places = places
+        self.context: Context = places.context
+        self._forms: dict[ast.expr, tuple[Argument, ...]] = {}
+        self._operands: dict[ast.AST, dict[ast.expr, list[Operand]]] = {}
+
+    def rows(self, node: ast.AST) -> Sequence[int]:
+        """Return the ops that this very node made, without the steps of an iteration."""
+        return [row for row in self._rows.get(node, ()) if not self._is_step(row)]
+
+    def calls(self, node: ast.AST) -> list[Call]:
+        return list(map(self.context.call, self.rows(node)))
+
+    def iterations(self, node: ast.AST) -> list[int]:
+        """Return the steps through arrays that a `for`, a comprehension or a call has made."""
+        # Newer Pythons place a step at the iterable, and older ones at the whole loop.
+        headers = [node] if isinstance(node, ast.For) else getattr(node, "generators", [])
+        places = [node, *(header.iter for header in headers)]
+        return [row for place in places for row in self._rows.get(place, ()) if self._is_step(row)]
+
+    def library_calls(self, node: ast.AST) -> Sequence[LibraryCall]:
+        return self._library_calls.get(node, ())
+
+    def rows_in(self, *nodes: ast.AST) -> list[int]:
+        """Return the ops made while the nodes ran, those of the functions that they call too."""
+        return self._places.rows_under(self._spans_in(nodes))
+
+    def rows_from(self, node: ast.AST) -> list[int]:
+        """Return the ops of this very node and of what it calls, without those of its operands."""
+        return self._places.rows_under(self._spans.get(node, []))
+
+    def own_nanoseconds(self, node: ast.AST) -> int:
+        """Return about how long those took."""
+        return self._places.nanoseconds_under(self._spans.get(node, []))
+
+    def nanoseconds(self, *nodes: ast.AST) -> int:
+        """Return about how long the nodes ran, with all that they called."""
+        return self._places.nanoseconds_under(self._spans_in(nodes))
+
+    def count(self, node: ast.AST) -> int:
+        """Return how often an op or a library call ran. `a[i] += x` reads and writes `a[i]`."""
+        ops = sum(self.context.data.rows[row].count for row in self.rows(node))
+        return ops or sum(call.calls for call in self.library_calls(node))
+
+    @cached_property
+    def active(self) -> Sequence[ast.AST]:
+        """The nodes in which anything was recorded, each before those inside it."""
+        return [node for node in ast.walk(self._file.tree) if node in self._active]
+
+    def ran(self, node: ast.AST) -> bool:
+        """Whether a node surely ran. If it did and has no rows, it was given no array."""
+        while node not in self._active:
+            parent = self._file.parent(node)
+            if isinstance(node, ast.stmt):
+                block = self._file.block(node)
+                position = block.index(node)
+                if any(later in self._active for later in block[position:]):
+                    return True
+                for earlier in reversed(block[:position]):
+                    if any(isinstance(inner, _JUMPS) for inner in ast.walk(earlier)):
+                        break
+                    if earlier in self._active and not isinstance(earlier, Function | ast.ClassDef):
+                        return True
+                return False
+            if parent is None or isinstance(parent, (*_BRANCHES, ast.Lambda)):
+                return False
+            node = parent
+        return True
+
+    def operands(self, expression: ast.expr) -> Sequence[Operand]:
+        """Return where the value was recorded as an argument of the op around it."""
+        for node in self._file.ancestors(expression):
+            if not isinstance(node, ast.Tuple | ast.List | ast.keyword):
+                break
+        else:
+            return ()
+        if isinstance(node, ast.Assign):
+            return [o for target in node.targets for o in self._pairs(target).get(expression, ())]
+        return self._pairs(node).get(expression, ())
+
+    def forms(self, expression: ast.expr) -> tuple[Argument, ...]:
+        """Return every form that the value had. Empty if it is not known."""
+        if expression not in self._forms:
+            self._forms[expression] = ()  # a value that depends on itself adds nothing
+            found = self._recorded(expression) or self._inferred(expression)
+            self._forms[expression] = () if _UNKNOWN in found else tuple(dict.fromkeys(found))
+        return self._forms[expression]
+
+    def types(self, expression: ast.expr) -> set[Type]:
+        return set(map(type_of, self.forms(expression)))
+
+    def type(self, expression: ast.expr) -> Type | None:
+        """Return the value's type, if it is known and was always the same."""
+        types = self.types(expression)
+        return types.pop() if len(types) == 1 else None
+
+    def arrays(self, expression: ast.expr) -> list[Array]:
+        """Return the value's forms, if it was always a plain `ndarray`."""
+        forms = self.forms(expression)
+        arrays = [form for form in forms if isinstance(form, Array) and type_of(form).is_array]
+        return arrays if len(arrays) == len(forms) else []
+
+    def is_number(self, expression: ast.expr) -> bool:
+        """Whether the value was always a Python number or a NumPy scalar."""
+        if types := self.types(expression):
+            return all(each.is_number for each in types)
+        match expression:
+            case ast.BinOp(left=left, right=right):
+                return self.is_number(left) and self.is_number(right)
+            case ast.UnaryOp(operand=operand):
+                return self.is_number(operand)
+            case ast.Call(func=function):
+                name = self._scopes.qualified(function) or ""
+                return name.startswith("math.") and name not in ("math.frexp", "math.modf")
+        return False
+
+    def _recorded(self, expression: ast.expr) -> list[Argument]:
+        if found := [operand.form for operand in self.operands(expression)]:
+            return found
+        return self._results(expression)
+
+    def _results(self, expression: ast.expr) -> list[Argument]:
+        if not isinstance(getattr(expression, "ctx", ast.Load()), ast.Load):
+            return []
+        results = [call.result for call in self.calls(expression)]
+        results += [call.result for call in self.library_calls(expression)]
+        return [result or _UNKNOWN for result in results]
+
+    def _inferred(self, expression: ast.expr) -> list[Argument]:
+        name = self._scopes.qualified(getattr(expression, "func", expression))
+        if name in _BUILTIN_RESULTS and isinstance(expression, ast.Call) == (name[0] == "b"):
+            return [Value(_BUILTIN_RESULTS[name])]
+        match expression:
+            case ast.Constant(value=value):
+                return [Value(type(value).__name__)]
+            case ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=value)):
+                return [Value(type(value).__name__)]
+            case ast.Name():
+                return self._from_definitions(expression) or self._from_other_uses(expression)
+            case ast.Attribute():
+                return self._from_other_uses(expression)
+        return []
+
+    def _from_definitions(self, name: ast.Name) -> list[Argument]:
+        forms: list[Argument] = []
+        for binding in self._flow.definitions(name):
+            match self._file.parent(binding):
+                case ast.Assign(value=value) | ast.NamedExpr(value=value):
+                    found = self.forms(value)
+                case ast.For(iter=ast.Call(func=f)) | ast.comprehension(iter=ast.Call(func=f)):
+                    found = (Value("int"),) if self._scopes.qualified(f) == "builtins.range" else ()
+                case ast.AugAssign() as update:
+                    found = tuple(call.result or _UNKNOWN for call in self.calls(update))
+                case _:
+                    found = ()
+            if not found:
+                return []
+            forms += found
+        return forms
+
+    def _from_other_uses(self, expression: ast.Name | ast.Attribute) -> list[Argument]:
+        """Return the forms at other reads of the same value, unless a test guards them."""
+        root: ast.expr = expression
+        while isinstance(root, ast.Attribute):
+            root = root.value
+        if not isinstance(root, ast.Name):
+            return []
+        definitions, text = self._flow.definitions(root), ast.dump(expression)
+        around = set(self._file.ancestors(expression))
+        forms: list[Argument] = []
+        for read in self._scopes.reads(self._scopes.variable_of(root)):
+            for other in self._paths_from(read):
+                if other is expression or ast.dump(other) != text:
+                    continue
+                found = [operand.form for operand in self.operands(other)]
+                branches = (a for a in self._file.ancestors(other) if isinstance(a, _BRANCHES))
+                if found and around.issuperset(branches):
+                    forms += found if self._flow.definitions(read) == definitions else []
+        return forms
+
+    def _paths_from(self, node: ast.expr) -> Iterator[ast.expr]:
+        yield node
+        while isinstance(parent := self._file.parent(node), ast.Attribute):
+            yield (node := parent)
+
+    def _pairs(self, node: ast.AST) -> dict[ast.expr, list[Operand]]:
+        if node not in self._operands:
+            pairs = self._operands[node] = defaultdict(list)
+            calls: list[tuple[int | None, Call | LibraryCall]] = [
+                *((row, self.context.call(row)) for row in self.rows(node)),
+                *((None, call) for call in self.library_calls(node)),
+            ]
+            for row, call in calls:
+                is_dropped = (
+                    row is not None and self.context.data.rows[row].detail is Detail.DROPPED
+                )
+                if is_dropped or not call.arguments:
+                    for child in ast.iter_child_nodes(node):
+                        if isinstance(child := getattr(child, "value", child), ast.expr):
+                            pairs[child].append(Operand(row, (), _UNKNOWN))
+                    continue
+                parent = self._file.parent(node)
+                for expression, path, form in operands(node, parent, call, self._is_array):
+                    pairs[expression].append(Operand(row, path, form))
+        return self._operands[node]
+
+    def _is_array(self, expression: ast.expr) -> bool | None:
+        forms = self._results(expression) or self._inferred(expression)
+        kinds = {isinstance(form, Array) for form in forms}
+        return kinds.pop() if len(kinds) == 1 and _UNKNOWN not in forms else None
+
+    def _is_step(self, row: int) -> bool:
+        return self.context.call(row).op.target.endswith(".__iter__")
+
+    def _is_made_by(self, node: ast.AST, call: Call) -> bool:
+        """Compiled code that a node calls makes ops at the node's own place."""
+        if not isinstance(node, ast.Call) or call.op.target.endswith(".__iter__"):
+            return True
+        name = self._scopes.qualified(node.func)
+        if name is not None:
+            is_special = name.startswith("scipy.") and name.endswith(f".{call.op.name}")
+            return name.startswith("numpy.") or name == "builtins.abs" or is_special
+        if isinstance(node.func, ast.Attribute) and call.op.target.endswith(f".{node.func.attr}"):
+            return True
+        return call.op.family in (Family.COMPOSITE, Family.FORTRAN)
+
+    def _spans_in(self, nodes: Sequence[ast.AST]) -> list[Span]:
+        inside = (inner for node in nodes for inner in self._walk_active(node))
+        return [span for node in inside for span in self._spans.get(node, ())]
+
+    def _walk_active(self, node: ast.AST) -> Iterator[ast.AST]:
+        pending = [node]
+        while pending:
+            if (node := pending.pop()) in self._active:
+                yield node
+                pending += ast.iter_child_nodes(node)
+
+    @cached_property
+    def _active(self) -> set[ast.AST]:
+        active: set[ast.AST | None] = {None}
+        for node in self._spans:
+            each: ast.AST | None = node
+            while each not in active:
+                active.add(each)
+                each = each and self._file.parent(each)
+        return set(filter(None, active))
+
+    @cached_property
+    def _spans(self) -> dict[ast.AST, list[Span]]:
+        """The recorded places of each node. The innermost of the nodes with one span has it."""
+        nodes = {span: n for n in ast.walk(self._file.tree) for span in _places_of(n)}
+        spans = defaultdict(list)
+        for span in self._places.spans:
+            if span in nodes:
+                spans[nodes[span]].append(span)
+        return spans
+
+    @cached_property
+    def _rows(self) -> dict[ast.AST, list[int]]:
+        return {
+            node: [
+                row
+                for span in spans
+                for row in self._places.rows_at(span)
+                if self._is_made_by(node, self.context.call(row))
+            ]
+            for node, spans in self._spans.items()
+        }
+
+    @cached_property
+    def _library_calls(self) -> dict[ast.AST, list[LibraryCall]]:
+        return {
+            node: [call for span in spans for call in self._places.library_calls_at(span)]
+            for node, spans in self._spans.items()
+        }
+
+
+def _places_of(node: ast.AST) -> Iterator[Span]:
+    """Yield the spans that the interpreter may give the instructions of a node."""
+    if not isinstance(node, ast.expr | ast.stmt):
+        return
+    end = node.end_lineno or 0, node.end_col_offset or 0
+    yield node.lineno, node.col_offset, *end
+    # An attribute or a method on a later line than its object is placed at its own name.
+    name = node.func if isinstance(node, ast.Call) else node
+    if isinstance(name, ast.Attribute) and name.end_lineno and name.end_lineno != node.lineno:
+        yield name.end_lineno, (name.end_col_offset or 0) - len(name.attr), *end

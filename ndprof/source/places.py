@@ -1,0 +1,88 @@
+"""The rows, library calls and line times of a profile, by their place in a file."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+
+from ndprof.graph.context import Context
+from ndprof.model.lines import LibraryCall
+
+#: First line, its column, last line, and the column after the end, as `ast` counts them.
+Span = tuple[int, int, int, int]
+
+
+class Places:
+    """Indexes the whole profile once. Stacks are given by their index in `data.stacks`."""
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        data = context.data
+        self.stacks: defaultdict[str, defaultdict[Span, list[int]]] = defaultdict(
+            lambda: defaultdict(list)
+        )
+        self._children: defaultdict[int, list[int]] = defaultdict(list)
+        for index, node in enumerate(data.stacks):
+            frame = data.frames[node.frame]
+            span = frame.lineno, frame.colno, frame.end_lineno, frame.end_colno
+            self.stacks[frame.filename][span].append(index)
+            self._children[node.parent].append(index)
+        self.rows: defaultdict[int, list[int]] = defaultdict(list)
+        for row in context.ops:
+            if data.rows[row].count:
+                self.rows[data.rows[row].stack].append(row)
+        self.library_calls: defaultdict[int, list[LibraryCall]] = defaultdict(list)
+        for call in data.library_calls:
+            self.library_calls[call.stack].append(call)
+
+    def below(self, stacks: Iterable[int]) -> set[int]:
+        """Return the stacks, and all that continue them."""
+        found, pending = set(), list(stacks)
+        while pending:
+            if (stack := pending.pop()) not in found:
+                found.add(stack)
+                pending += self._children.get(stack, ())
+        return found
+
+    def nanoseconds(self, stacks: Iterable[int]) -> int:
+        """Line times are sampled and may miss a short line, and rows miss all but ops."""
+        stacks = list(stacks)
+        rows = self.context.data.rows
+        in_ops = sum(rows[r].timing.total_ns for stack in stacks for r in self.rows.get(stack, ()))
+        return max(in_ops, sum(self._line_ns.get(stack, 0) for stack in stacks))
+
+    @cached_property
+    def _line_ns(self) -> Mapping[int, int]:
+        totals: defaultdict[int, int] = defaultdict(int)
+        for line in self.context.data.lines:
+            totals[line.stack] += line.working_ns
+        return totals
+
+
+class FilePlaces:
+    """The part of the index that one file has."""
+
+    def __init__(self, places: Places, filename: str) -> None:
+        self.context = places.context
+        self._places = places
+        self._stacks: Mapping[Span, list[int]] = places.stacks.get(filename, {})
+
+    @property
+    def spans(self) -> Iterable[Span]:
+        return self._stacks.keys()
+
+    def rows_at(self, span: Span) -> Iterator[int]:
+        return (row for stack in self._stacks[span] for row in self._places.rows.get(stack, ()))
+
+    def library_calls_at(self, span: Span) -> Iterator[LibraryCall]:
+        calls = self._places.library_calls
+        return (call for stack in self._stacks[span] for call in calls.get(stack, ()))
+
+    def rows_under(self, spans: Sequence[Span]) -> list[int]:
+        rows = self._places.rows
+        return sorted(row for stack in self._below(spans) for row in rows.get(stack, ()))
+
+    def nanoseconds_under(self, spans: Iterable[Span]) -> int:
+        return self._places.nanoseconds(self._below(spans))
+
+    def _below(self, spans: Iterable[Span]) -> set[int]:
+        return self._places.below(stack for span in spans for stack in self._stacks[span])

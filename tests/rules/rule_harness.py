@@ -1,0 +1,179 @@
+"""Profiles an example, lets a rule patch it, and runs the old and the new code side by side."""
+
+import dataclasses
+import itertools
+import textwrap
+import warnings
+
+import numpy as np
+from rule_inputs import DTYPES, Inputs
+
+from ndprof import OpProfiler
+from ndprof.graph.context import Context
+from ndprof.rules.search import candidates
+from ndprof.source.edits import edited
+from ndprof.source.module import Project
+
+PROFILED_SIZES = (5, 4, 3)
+SIZES = [(5, 4, 3), (3, 3, 3), (2, 7, 2), (40, 9, 17), (1, 1, 1), (1, 4, 3), (5, 1, 3), (5, 4, 1)]
+EMPTY_SIZES = [(0, 4, 3), (5, 0, 3), (5, 4, 0), (0, 0, 0)]
+VALUES = ["plain", "signed", "ties", "nan", "extreme"]
+_numbers = itertools.count()
+
+
+class DisagreementError(AssertionError):
+    pass
+
+
+def source_of(example):
+    body = textwrap.indent(textwrap.dedent(example.code).strip("\n"), "    ")
+    preamble = textwrap.dedent(example.preamble)
+    return f"import numpy as np\n{preamble}\n\ndef f({', '.join(example.inputs)}):\n{body}\n"
+
+
+def function_of(source, filename="<patched>"):
+    names = {}
+    exec(compile(source, filename, "exec"), names)
+    return names["f"]
+
+
+def proposals(rule, example, folder, **settings):
+    """Return the rule's patches for an example that was profiled once, on plain values."""
+    path = folder / f"example_{next(_numbers)}.py"
+    path.write_text(source_of(example), encoding="utf-8")
+    function = function_of(source_of(example), str(path))
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            arguments = Inputs(0, PROFILED_SIZES, **settings).make(example.inputs)
+            with OpProfiler() as run:
+                function(*arguments)
+        except Exception:  # the example does not take such inputs
+            return []
+    eager = dataclasses.replace(rule, pays=lambda found: True)
+    project = Project(Context(run.profile.data))
+    found = candidates(project, [eager])
+    return [each for each in found if each.module.file.filename == str(path) and each.edits]
+
+
+def check(rule, example, folder, **settings):
+    """Hold each patch to the contract, and return how many there were."""
+    found = proposals(rule, example, folder, **settings)
+    for candidate in found:
+        patched = edited(candidate.module.file, candidate.edits)
+        old, new = function_of(source_of(example)), function_of(patched)
+        for seed, (sizes, values) in enumerate(_cases(rule, candidate, settings)):
+            made = [Inputs(seed, sizes, values, **settings) for _ in range(2)]
+            try:
+                _compare(old, new, example, made, rule)
+            except AssertionError as error:
+                case = f"{values} values, (n, m, k) = {sizes}, {settings}, {dict(example.inputs)}"
+                raise DisagreementError(f"{rule.name}: {case}\n{patched}\n{error}") from None
+    return len(found)
+
+
+def check_widely(rule, example, folder):
+    """The same, in every dtype and layout, and with one array passed for two parameters."""
+    for dtype in DTYPES:
+        check(rule, example, folder, dtype=dtype)
+    for layout in ("F", "strided"):
+        check(rule, example, folder, layout=layout)
+    for first, second in itertools.combinations(example.inputs, 2):
+        if example.inputs[first] == example.inputs[second]:
+            check(rule, example.given(**{second: first}), folder, aliased=True)
+    for name, expression in example.inputs.items():
+        if expression.startswith("array("):
+            for other in (
+                f"np.ma.masked_greater({expression}, 2)",
+                f"({expression}).tolist()",
+                f"({expression})[None]",
+                f"({expression})[:1]",
+                f"as_dtype('f4', lambda: {expression})",
+                f"as_dtype('i1', lambda: {expression})",
+            ):
+                check(rule, example.given(**{name: other}), folder)
+
+
+def _cases(rule, candidate, settings):
+    if candidate.rewrite.assumption:
+        return [(sizes, "plain") for sizes in SIZES[:4]]
+    if candidate.rewrite.disjoint and settings.get("aliased"):
+        return []
+    return [*itertools.product(SIZES, VALUES), *((sizes, "signed") for sizes in EMPTY_SIZES)]
+
+
+def _compare(old, new, example, made, rule):
+    outcomes = []
+    for function, inputs in zip((old, new), made, strict=True):
+        with warnings.catch_warnings(record=True) as warned:
+            warnings.simplefilter("ignore")
+            try:
+                arguments = inputs.make(example.inputs)
+            except (IndexError, ValueError):  # no such input has these sizes
+                return
+            warnings.simplefilter("always")
+            np.random.seed(0)
+            try:
+                outcome = function(*arguments), arguments, np.random.random()
+            except Exception as error:
+                outcome = error
+        outcomes.append((outcome, len(warned)))
+    (before, warned_before), (after, warned_after) = outcomes
+    if isinstance(before, Exception):
+        if not _is_about_shapes(before):
+            assert type(after) is type(before), f"{before!r} is no longer raised"
+        return
+    assert not isinstance(after, Exception), f"it raises {after!r}"
+    has_infinity = rule.reorders and made[0].values == "extreme"
+    assert warned_before or not warned_after or has_infinity, "it gives a new warning"
+    assert_same(before, after, has_infinity, _rounding(made[0], before))
+    assert _sharing(before[0], before[1]) == _sharing(after[0], after[1]), "it shares other memory"
+
+
+def _is_about_shapes(error):
+    words = ("broadcast", "shape", "dimension", "out of bounds", "out of range", "size 0")
+    return not isinstance(error, np.linalg.LinAlgError) and any(w in str(error) for w in words)
+
+
+def _rounding(inputs, outcome):
+    """A result can be no more exact than the least exact input."""
+    floats = [a.dtype for a in outcome[1] if getattr(a, "dtype", np.dtype(int)).kind in "fc"]
+    return max((np.finfo(dtype).eps for dtype in floats), default=0)
+
+
+def _sharing(result, arguments):
+    results = result if isinstance(result, list | tuple) else [result]
+    arrays = [each for each in (*results, *arguments) if isinstance(each, np.ndarray)]
+    return [np.shares_memory(a, b) for a, b in itertools.combinations(arrays[:8], 2)]
+
+
+def assert_same(old, new, has_infinity=False, least_eps=0):
+    """Types, dtypes and shapes are equal, and values are up to rounding."""
+    is_float = isinstance(old, float) and isinstance(new, float)
+    assert type(old) is type(new) or is_float, f"{type(old)} became {type(new)}"
+    if isinstance(old, dict):
+        old, new = list(old.items()), list(new.items())
+    if isinstance(old, list | tuple):
+        assert len(old) == len(new), f"{len(old)} items became {len(new)}"
+        for pair in zip(old, new, strict=True):
+            assert_same(*pair, has_infinity, least_eps)
+    elif isinstance(old, np.random.Generator):
+        assert old.bit_generator.state == new.bit_generator.state, "the random stream differs"
+    elif isinstance(old, np.ndarray | np.generic | int | float | complex):
+        assert np.array_equal(np.ma.getmask(old), np.ma.getmask(new)), "the mask differs"
+        old, new = (np.asarray(np.ma.filled(each, 0)) for each in (old, new))
+        assert (old.dtype, old.shape) == (new.dtype, new.shape), f"{old!r} became {new!r}"
+        if old.dtype.kind not in "fc":
+            np.testing.assert_array_equal(new, old)
+            return
+        if has_infinity:
+            old, new = (np.where(np.isfinite(each), each, np.nan) for each in (old, new))
+        tolerance = float(max(np.finfo(old.dtype).eps, least_eps)) ** 0.5
+        old, new = old.astype(complex), new.astype(complex)
+        scale = np.abs(old[np.isfinite(old)]).max(initial=1)
+        with np.errstate(all="ignore"):
+            is_close = np.isclose(new, old, tolerance, tolerance * scale, equal_nan=True)
+        assert is_close.all(), f"{old!r} became {new!r}"
+    elif hasattr(old, "__dict__"):
+        assert_same(vars(old), vars(new), has_infinity, least_eps)
+    else:
+        assert old == new
