@@ -32,8 +32,8 @@ def _without_shell(data: ProfileData, package: str) -> ProfileData:
         parents.append(NOWHERE if at_start else node.parent)
 
     used = {NOWHERE}
-    for row in data.rows:
-        stack = row.stack
+    for record in (*data.rows, *data.lines, *data.library_calls):
+        stack = record.stack
         while stack not in used:
             used.add(stack)
             stack = parents[stack]
@@ -45,11 +45,17 @@ def _without_shell(data: ProfileData, package: str) -> ProfileData:
         if old != NOWHERE
     )
     files = {data.frames[old].filename for old in frames}
+
+    def renumbered(records: tuple[Any, ...]) -> tuple[Any, ...]:
+        return tuple(replace(record, stack=stacks[record.stack]) for record in records)
+
     return replace(
         data,
         frames=tuple(data.frames[old] for old in frames),
         stacks=nodes,
-        rows=tuple(replace(row, stack=stacks[row.stack]) for row in data.rows),
+        rows=renumbered(data.rows),
+        lines=renumbered(data.lines),
+        library_calls=renumbered(data.library_calls),
         sources=tuple(source for source in data.sources if source.filename in files),
     )
 

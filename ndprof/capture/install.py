@@ -1,14 +1,17 @@
 """Decides what to hook, in modules that are loaded already and in those that come later."""
 
+import atexit
 import functools
 import gc
 import sys
 from types import BuiltinFunctionType, FunctionType, ModuleType
 
 from ndprof.capture import catalog, opencl
-from ndprof.capture.core import observers, patch
+from ndprof.capture.core import forks, observers, patch
 from ndprof.capture.core.hooks import Convention, Hook, Receiver
 from ndprof.capture.core.operations import Operation
+from ndprof.capture.lines import sampler
+from ndprof.capture.lines.compiled import hook_extension
 from ndprof.model.calls import Family, Op
 
 NUMPY_CORES = ("numpy._core._multiarray_umath", "numpy.core._multiarray_umath")
@@ -20,7 +23,13 @@ def install() -> None:
 
     NumPy is not imported here: a program may still want to set its thread variables first.
     """
+    observers.watch_code()
     observers.watch_imports(_hook_module)
+    forks.pause_around_forks(sampler.stop, sampler.resume)
+    atexit.register(sampler.stop)  # it reads the interpreter, which is about to be freed
+    modules = [module for module in list(sys.modules.values()) if type(module) is ModuleType]
+    for module in modules:
+        hook_extension(module)
     of_scipy = (*catalog.FORTRAN_MODULES, catalog.BATCHED_MODULE)
     names = (*NUMPY_CORES, *catalog.RANDOM_MODULES, *of_scipy, opencl.EXTENSION)
     loaded = [module for name in names if (module := sys.modules.get(name)) is not None]
@@ -29,7 +38,6 @@ def install() -> None:
     if loaded:
         # Nothing lists the ufuncs that exist, but something refers to each. Frozen objects are
         # not among the collector's, so the modules are searched as well.
-        modules = [module for module in list(sys.modules.values()) if type(module) is ModuleType]
         observers.adopt_contents([*map(vars, modules), *gc.get_objects()])
 
 
@@ -57,6 +65,7 @@ def _hook_module(module: object) -> None:
 
         hook_pyopencl(module)
     observers.adopt_contents([vars(module)])
+    hook_extension(module)
 
 
 def _operation(name: str, family: Family, target: str, parameters: str = "") -> Operation:

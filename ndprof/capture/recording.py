@@ -15,6 +15,8 @@ from typing import NamedTuple
 from ndprof.capture.core.rows import Epoch, Gauge
 from ndprof.capture.core.state import SESSION, Muted
 from ndprof.capture.install import install
+from ndprof.capture.lines import sampler
+from ndprof.capture.lines.charging import follow
 from ndprof.capture.opencl import collect_device_times
 from ndprof.capture.snapshot import take_snapshot
 from ndprof.model.calls import Op
@@ -58,7 +60,7 @@ class Recording:
     @property
     def is_empty(self) -> bool:
         """Whether a snapshot would hold nothing but `wall_ns`. Far cheaper than taking one."""
-        return all(epoch.is_empty() for epoch in self._epochs)
+        return all(epoch.is_empty() and epoch.ledger.is_empty() for epoch in self._epochs)
 
     @property
     def wall_ns(self) -> int:
@@ -139,6 +141,7 @@ def _working_directory() -> str:
 def _switch_epoch() -> None:
     members = tuple(_running)
     if not members:
+        follow(None)
         SESSION.switch(None)
         return
     if members not in _epochs:
@@ -155,6 +158,7 @@ def _switch_epoch() -> None:
         watcher = options.watcher or watcher
         long_ops = options if options.on_long_op else long_ops
     epoch.observe(watcher, long_ops.on_long_op, long_ops.long_op_ns)
+    follow(epoch)
     SESSION.switch(epoch)
 
 
@@ -162,6 +166,7 @@ def _start_afresh_in_child() -> None:
     """What was counted before a fork is the parent's to report."""
     global _lock
     _lock = threading.RLock()
+    sampler.set_up()
     for recording in {member for members in _epochs for member in members}:
         recording.reset()
 

@@ -3,16 +3,23 @@
 import functools
 from collections.abc import Iterable
 
+from msgspec.structs import replace
+
 from ndprof.capture import opencl
 from ndprof.capture.cells import as_cells
 from ndprof.capture.core.export import Exporter
 from ndprof.capture.core.rows import Epoch, Gauge
 from ndprof.capture.core.stacks import Place
 from ndprof.capture.environment import describe_environment
-from ndprof.capture.sources import library_of, sources_of
+from ndprof.capture.lines.authors import library_of
+from ndprof.capture.lines.export import TimeExporter
+from ndprof.capture.lines.names import public_name
+from ndprof.capture.lines.refining import refined
+from ndprof.capture.sources import sources_of
 from ndprof.model.data import ProfileData
 from ndprof.model.rows import Scope, SectionTimes
 from ndprof.model.stacks import Frame
+from ndprof.model.wall import union_of
 
 CAP_NOTES = {
     "rows": "There were too many distinct calls to keep apart. Counts by op are exact, but some "
@@ -23,12 +30,18 @@ CAP_NOTES = {
     "sections": "There were too many section names. Later ones count as '(other sections)'.",
     "device": "Some OpenCL calls could not be read, so the device figures are incomplete.",
     "events": "The event log filled up. Later calls are counted, but are not on the timeline.",
+    "lines": "There were too many distinct stacks to keep apart. Some time is in no line, and some "
+    "library calls are not named.",
+    "sampler": "The system did not let ndprof sample this process, so the times of lines cover "
+    "only their array ops.",
 }
 
 
 def take_snapshot(epochs: list[Epoch], gauge: Gauge, wall_ns: int, directory: str) -> ProfileData:
     tables = Exporter(epochs, gauge)
-    caps = {cap for epoch in epochs for cap in tuple(epoch.caps_reached)}
+    times = TimeExporter(epochs, tables)
+    caps = {cap for epoch in epochs for cap in tuple(epoch.caps_reached)} | times.caps_reached
+    busy_spans = union_of(times.busy_spans)
     data = ProfileData(
         frames=tuple(map(_frame, tables.places)),
         stacks=tuple(tables.stacks),
@@ -45,8 +58,16 @@ def take_snapshot(epochs: list[Epoch], gauge: Gauge, wall_ns: int, directory: st
         notes=(*(note for cap, note in CAP_NOTES.items() if cap in caps), *opencl.notes),
         environments=(describe_environment(),),
         directory=directory,
+        lines=tuple(times.lines),
+        library_calls=tuple(
+            replace(call, name=public_name(call.name)) for call in times.library_calls
+        ),
+        import_ns=times.import_ns,
+        usage=times.usage,
+        busy_spans=busy_spans,
+        busy_ns=sum(end - start for start, end in busy_spans),
     )
-    return as_cells(data)
+    return as_cells(refined(data))
 
 
 @functools.lru_cache(maxsize=4096)

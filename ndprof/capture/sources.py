@@ -4,7 +4,6 @@ import functools
 import importlib.util
 import linecache
 import os
-import re
 import sys
 import warnings
 from collections import defaultdict
@@ -13,24 +12,11 @@ from pathlib import Path
 from types import CodeType
 
 from ndprof.capture.core.stacks import Place, fingerprint
+from ndprof.capture.lines.authors import library_of
 from ndprof.model.data import Source, text_digest
 
 CONTEXT_LINES = 2
 MAX_EXPRESSION_LINES = 12
-
-_INSTALLED = re.compile(r".*[\\/](?:site|dist)-packages[\\/]([^\\/.]+)")
-_STDLIB = f"{Path(os.__file__).parent}{os.sep}"
-_SCRIPTS = f"{Path(sys.executable or os.__file__).parent}{os.sep}"
-
-
-def library_of(filename: str) -> str:
-    """Return the installed package that a file belongs to, `stdlib`, or "" for the user's own."""
-    if installed := _INSTALLED.match(filename):
-        return installed[1]
-    if filename.startswith(("<frozen ", _STDLIB)):
-        return "stdlib"
-    launcher = filename.removeprefix(_SCRIPTS)  # such as the `pytest` command
-    return launcher if launcher != filename and "." not in launcher else ""
 
 
 def sources_of(places: Sequence[Place]) -> tuple[Source, ...]:

@@ -8,7 +8,7 @@ from types import FrameType
 from typing import NamedTuple
 
 from ndprof.capture.core.stacks import file_of
-from ndprof.capture.sources import library_of
+from ndprof.capture.lines.authors import library_of
 from ndprof.model.data import ProfileData, Source
 from ndprof.model.stacks import Frame
 from ndprof.text.sources import UNKNOWN_SITE, Sources

@@ -58,13 +58,21 @@ class LibraryCall(Record, frozen=True):
     total_ns: Natural
     #: The part of `total_ns` that the profiler's hooks took.
     overhead_ns: Natural = 0
-    #: False where `calls` is an estimate.
+    #: False where calls may have gone unnoticed, so that `calls` is a lower bound.
     exact: bool = True
     #: As in `Call`. An object that is no array, such as a DataFrame, is a `Value` with the name
     #: of its type. A method's object comes first. Empty where no call was seen to begin.
     arguments: tuple[Argument, ...] = ()
     names: tuple[str, ...] = ()
+    #: Known for compiled functions only.
     result: Argument | None = None
+    #: The part of `total_ns` for which the call was asleep or blocked.
+    waiting_ns: Natural = 0
+
+    @property
+    def working_ns(self) -> int:
+        """What the calls compute for when the program runs alone."""
+        return max(self.total_ns - self.overhead_ns - self.waiting_ns, 0)
 
 
 class Usage(Record, frozen=True):

@@ -46,7 +46,10 @@ SECTION_RULES: Rules = dict.fromkeys(
     sum,
 )
 LINE_RULES: Rules = dict.fromkeys(set(LineTime.__struct_fields__) - {"stack", "scope"}, sum)
-LIBRARY_RULES: Rules = {"calls": sum, "total_ns": sum, "overhead_ns": sum, "exact": all}
+LIBRARY_RULES: Rules = {
+    **dict.fromkeys(("calls", "total_ns", "overhead_ns", "waiting_ns"), sum),
+    "exact": all,
+}
 LIBRARY_TRAITS = ("name", "arguments", "names", "result")
 USAGE_RULES: Rules = {"user_ns": sum, "system_ns": sum, "page_faults": sum, "page_bytes": max}
 

@@ -48,7 +48,8 @@ class WallClock:
 
     @cached_property
     def _user_frames(self) -> list[int]:
-        return user_frames(self._data)
+        stacks = self._data.stacks
+        return [NOWHERE if at == NOWHERE else stacks[at].frame for at in user_stacks(self._data)]
 
     @cached_property
     def _thread_shares(self) -> dict[int, float]:
@@ -61,12 +62,12 @@ class WallClock:
         return {frame: min(wall[frame] / total, 1.0) for frame, total in threads.items() if total}
 
 
-def user_frames(data: ProfileData) -> list[int]:
-    """Return the index of each stack's innermost frame of the user's. The last is `NOWHERE`'s."""
-    frames = [NOWHERE] * (len(data.stacks) + 1)
+def user_stacks(data: ProfileData) -> list[int]:
+    """Return each stack cut at its innermost frame of the user's. The last item is `NOWHERE`'s."""
+    cut = [NOWHERE] * (len(data.stacks) + 1)
     for index, node in enumerate(data.stacks):
-        frames[index] = frames[node.parent] if data.frames[node.frame].library else node.frame
-    return frames
+        cut[index] = cut[node.parent] if data.frames[node.frame].library else index
+    return cut
 
 
 def union_of(spans: Iterable[tuple[int, int]]) -> tuple[tuple[int, int], ...]:

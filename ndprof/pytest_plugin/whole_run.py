@@ -40,8 +40,11 @@ class WholeRun:
             self._notes.add(_SMALL_PARTS_NOTE)
         if self._rows > MOST_ROWS and not self._full_detail and _op_ns(part) < CHEAP_NS:
             self._notes.add(_STACKS_NOTE)
-            rows = tuple(replace(row, stack=NOWHERE) for row in part.rows)
-            part = replace(part, rows=rows, stacks=(), frames=(), sources=())
+            stackless = {
+                table: tuple(replace(record, stack=NOWHERE) for record in getattr(part, table))
+                for table in ("rows", "lines", "library_calls")
+            }
+            part = replace(part, stacks=(), frames=(), sources=(), **stackless)
         self._merger.add(replace(part, environments=()))
         self._rows += len(part.rows)
         self._internal_rows += sum(row.internal for row in part.rows)

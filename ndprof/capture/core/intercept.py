@@ -48,16 +48,22 @@ from cython.cimports.ndprof.capture.core.stacks import (
     comes_from_pyopencl,
     past_numpy,
 )
-from cython.cimports.ndprof.capture.core.state import Active, Thread, current_thread, session
+from cython.cimports.ndprof.capture.core.state import (
+    Active,
+    Thread,
+    running_thread,
+    session,
+)
 from cython.cimports.ndprof.capture.core.stopwatch import TINY_NS
 from cython.cimports.ndprof.capture.core.table import slot_for
+from cython.cimports.ndprof.capture.lines.calls import notice_call
 
 
 def intercept(operation: Operation, call: Pending) -> Obj:
     """Run a hooked call, and return what it returns."""
     python = c.python_thread()
     if python.id != session.thread_id:
-        session.thread_id, session.thread = python.id, current_thread()
+        running_thread()
     thread: Thread = session.thread
     if thread.muted or session.epoch is None:
         return forward(call)
@@ -78,6 +84,8 @@ def intercept(operation: Operation, call: Pending) -> Obj:
         for position in range(call.arguments.count):  # no op, but a reader all the same
             lineage.note_read(call.arguments.values[position])
         return forward(call)
+    if cython.cast(Site, site).in_library:
+        notice_call(frame, False)
     operands = cython.declare(OperandList)
     signed: Operands = cython.address(operands)
     found: Obj = find_row(
@@ -354,6 +362,8 @@ def begin_composite(operation: Operation, frame: Frame, thread: Thread) -> Compo
     site: Obj = find_site(operation, frame.previous, thread, cython.address(nested))
     found: Obj = cython.NULL
     if site and cython.cast(Site, site).author == PROGRAM:
+        if cython.cast(Site, site).in_library:
+            notice_call(frame.previous, False)
         signed: Operands = cython.address(operands)
         found = find_row(operation, cython.cast(Site, site), cython.address(arguments), signed)
     if not found:

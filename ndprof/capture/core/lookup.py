@@ -41,6 +41,7 @@ from cython.cimports.ndprof.capture.core.signature import (
 from cython.cimports.ndprof.capture.core.stacks import Origin, node_of, origin_of
 from cython.cimports.ndprof.capture.core.state import Thread, session
 from cython.cimports.ndprof.capture.core.table import clear, put, slot_for
+from cython.cimports.ndprof.capture.lines.authors import is_in_library_call
 
 
 def cache_site(key: u64, operation: Operation, frame: Frame, thread: Thread, nested: Flag) -> Obj:
@@ -97,6 +98,7 @@ def site_at(epoch: Epoch, operation: Operation, frame: Frame, thread: Thread, ne
         key = mix(mix(key, site.composite.key), site.composite_depth)
     elif site.author != IGNORED:
         site.node = node_of(frame, cython.address(epoch.node_count))
+        site.in_library = site.author == PROGRAM and is_in_library_call(frame)
         site.parent_row = cython.cast(Row, thread.active.row).id if nested else 0
         site.scope = scope_of(current_visit())
         key = mix(mix(key, site.node.id if site.node is not None else 0), site.parent_row)

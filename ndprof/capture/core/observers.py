@@ -28,6 +28,7 @@ from cython.cimports.ndprof.capture.core.native import (
 from cython.cimports.ndprof.capture.core.patch import definition_of, replace_slot
 from cython.cimports.ndprof.capture.core.stacks import forget_code
 from cython.cimports.ndprof.capture.core.state import current_thread, session
+from cython.cimports.ndprof.capture.lines.charging import before_death
 
 from ndprof.errors import UnsupportedError
 
@@ -55,6 +56,12 @@ def watch_imports(listener: Callable[[ModuleType], None]) -> None:
     definition = definition_of(_imp.exec_dynamic)
     if not exec_dynamic:
         exec_dynamic, definition.ml_meth = definition.ml_meth, cython.cast(Pointer, on_exec_dynamic)
+
+
+def watch_code() -> None:
+    """Learn of each code object's death, after which its address means something else."""
+    at = cython.declare(Pointers, cython.address(code_dealloc))
+    replace_slot(CodeType, "tp_dealloc", cython.cast(Pointer, on_code_dealloc), at)
 
 
 def watch_numpy(core: Any) -> None:
@@ -87,8 +94,6 @@ def watch_numpy(core: Any) -> None:
     replace_slot(core.ndarray, "tp_dealloc", cython.cast(Pointer, on_array_dealloc), at)
     at = cython.address(array_getbuffer)
     replace_slot(core.ndarray, "bf_getbuffer", cython.cast(Pointer, on_getbuffer), at)
-    at = cython.address(code_dealloc)
-    replace_slot(CodeType, "tp_dealloc", cython.cast(Pointer, on_code_dealloc), at)
     at = cython.address(builtin_hash)
     replace_slot(BuiltinFunctionType, "tp_hash", cython.cast(Pointer, on_builtin_hash), at)
     at = cython.address(dispatcher_new)
@@ -219,6 +224,7 @@ def on_array_dealloc(array: Obj) -> None:
 
 def on_code_dealloc(code: Obj) -> None:
     if in_main_interpreter():
+        before_death(code)
         forget_code(code)
     cython.cast(observers.Destructor, code_dealloc)(code)
 

@@ -93,6 +93,7 @@ cdef class Epoch:
 cdef class Site:
     cdef Size author
     cdef Flag bucketed
+    cdef Flag in_library  # whether a library makes its calls, for the user's code
     cdef u64 latest_signature
     cdef Obj latest_row
     cdef u64 next_key
