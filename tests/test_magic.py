@@ -93,6 +93,33 @@ def test_a_line_and_a_function_of_the_same_cell_keep_their_own_source(run):
     assert f"{cell.name}.2:1:1  g() - 1" in text
 
 
+def test_a_cell_may_await_on_the_kernels_own_loop(run, folder):
+    run("import asyncio\nsoon = asyncio.ensure_future(asyncio.sleep(0.01, 2))")
+    cell = run(
+        "%%ndprof --save awaited.ndprof\nb = a * await soon\nawait asyncio.sleep(0, len(b + 1))"
+    )
+    assert (cell.error, cell.value) == (None, "9")
+    assert run("float(b[0])").value == "2.0"
+    profile = ndprof.load(folder / "awaited.ndprof")
+    assert profile.op_counts == {"multiply": 1, "add": 1}
+    assert [(frame.filename, frame.lineno) for frame in profile.data.frames] == [
+        (cell.name, 2),
+        (cell.name, 3),
+    ]
+
+
+def test_a_line_may_await_and_sees_local_names(run):
+    code = """import asyncio
+async def f(v):
+    p = %ndprof -o np.sqrt(await asyncio.sleep(0, v))
+    return p.op_counts['sqrt']
+await f(a)"""
+    assert run(code).value == "1"
+    assert run("%ndprof await asyncio.sleep(0, 'é');  # silenced").value is None
+    cell = run("%ndprof await asyncio.sleep(0, a + np.ones(2))")
+    assert (cell.error["ename"], len(cell.displays)) == ("ValueError", 1)
+
+
 def test_an_error_still_shows_the_report_and_then_its_traceback(run):
     cell = run("%%ndprof\nc = a + 1\nc + np.ones(2)")
     assert cell.error["ename"] == "ValueError"

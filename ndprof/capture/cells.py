@@ -1,5 +1,6 @@
 """Makes a profile that was recorded in IPython read as the user sees it: cells, and no shell."""
 
+import linecache
 import os
 import sys
 from collections import Counter
@@ -10,6 +11,11 @@ from msgspec.structs import replace
 from ndprof.model.data import ProfileData
 from ndprof.model.record import NOWHERE
 from ndprof.model.stacks import StackNode
+
+#: How a cell calls the magic for code with a top-level `await`.
+AWAITED_MAGIC = "await get_ipython().magics_manager.registry['ProfilerMagics'].awaited"
+#: The number of the cell that each of the magic's own files came from.
+magic_numbers: dict[str, int] = {}
 
 
 def as_cells(data: ProfileData) -> ProfileData:
@@ -24,11 +30,18 @@ def as_cells(data: ProfileData) -> ProfileData:
 def _without_shell(data: ProfileData, package: str) -> ProfileData:
     """Cut off the shell, the kernel around it and the cell that called a magic."""
     runner = os.path.join(package, "core", "interactiveshell.py")  # noqa: PTH118
+    wrappers = getattr(sys.modules.get("decorator"), "__file__", None)  # of IPython 7's magics
+    own_files = (package, wrappers or package)
+    callers = {
+        index
+        for index, frame in enumerate(data.frames)
+        if not frame.library and AWAITED_MAGIC in linecache.getline(frame.filename, frame.lineno)
+    }
     parents, is_shell = [], [False] * len(data.stacks) + [True]  # the last is that of `NOWHERE`
     for index, node in enumerate(data.stacks):
-        filename = data.frames[node.frame].filename
-        at_start = is_shell[node.parent] or filename == runner
-        is_shell[index] = at_start and filename.startswith(package)
+        filename, is_caller = data.frames[node.frame].filename, node.frame in callers
+        at_start = is_shell[node.parent] or filename == runner or is_caller
+        is_shell[index] = is_caller or (at_start and filename.startswith(own_files))
         parents.append(NOWHERE if at_start else node.parent)
 
     used = {NOWHERE}
@@ -64,8 +77,7 @@ def _with_cell_names(data: ProfileData, shell: Any) -> ProfileData:
     names, uses = {}, Counter[str]()
     # The statement of a line magic has its cell's number too. The cell keeps the plain name.
     for source in sorted(data.sources, key=lambda source: -len(source.lines)):
-        if label := shell.compile.format_code_name(source.filename):
-            name = label[1]
+        if name := _cell_name(source.filename, shell):
             uses[name] += 1
             names[source.filename] = name if uses[name] == 1 else f"{name}.{uses[name]}"
 
@@ -73,3 +85,18 @@ def _with_cell_names(data: ProfileData, shell: Any) -> ProfileData:
         return tuple(replace(it, filename=names.get(it.filename, it.filename)) for it in items)
 
     return replace(data, frames=renamed(data.frames), sources=renamed(data.sources))
+
+
+def _cell_name(filename: str, shell: Any) -> str:
+    if hasattr(shell.compile, "format_code_name"):
+        label = shell.compile.format_code_name(filename)
+        return label[1] if label else ""
+    # IPython 7 keeps no table of its cells' files, but its history has their text.
+    if filename in magic_numbers:
+        return f"In[{magic_numbers[filename]}]"
+    if filename not in getattr(linecache, "_ipython_cache", ()):
+        return ""
+    text = "".join(linecache.getlines(filename)).strip()
+    history = shell.history_manager.input_hist_parsed
+    numbers = [number for number, cell in enumerate(history) if cell.strip() == text]
+    return f"In[{numbers[-1]}]" if numbers else ""
