@@ -349,7 +349,7 @@ def test_totals_stay_exact_when_a_site_has_endless_shapes():
 
 
 @pytest.mark.skipif(not is_pocl, reason="compares with PoCL's own trace")
-def test_counts_equal_those_of_the_drivers_trace(run_program, tmp_path):
+def test_counts_on_pocl_equal_those_of_its_trace(run_program, tmp_path):
     printed = run_program("""
         import os
         os.environ.update(POCL_TRACING="text", POCL_TRACING_OPT="trace.txt")
