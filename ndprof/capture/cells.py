@@ -8,6 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from ndprof.capture.sources import Evidence
 from ndprof.model.data import ProfileData
 from ndprof.model.record import NOWHERE
 from ndprof.model.stacks import StackNode
@@ -17,14 +18,16 @@ AWAITED_MAGIC = "await get_ipython().magics_manager.registry['ProfilerMagics'].a
 #: The number of the cell that each of the magic's own files came from.
 magic_numbers: dict[str, int] = {}
 
+Evidences = tuple[Evidence, ...]
 
-def as_cells(data: ProfileData) -> ProfileData:
+
+def as_cells(data: ProfileData, evidence: Evidences) -> tuple[ProfileData, Evidences]:
     """Start each stack at the code that the shell ran, and call a cell's file `In[3]`."""
     ipython = sys.modules.get("IPython")
     shell = ipython.get_ipython() if ipython and hasattr(ipython, "get_ipython") else None
     if ipython is None or shell is None:
-        return data
-    return _with_cell_names(_without_shell(data, ipython.__path__[0] + os.sep), shell)
+        return data, evidence
+    return _with_cell_names(_without_shell(data, ipython.__path__[0] + os.sep), evidence, shell)
 
 
 def _without_shell(data: ProfileData, package: str) -> ProfileData:
@@ -57,7 +60,6 @@ def _without_shell(data: ProfileData, package: str) -> ProfileData:
         for old in stacks
         if old != NOWHERE
     )
-    files = {data.frames[old].filename for old in frames}
 
     def renumbered(records: tuple[Any, ...]) -> tuple[Any, ...]:
         return tuple(replace(record, stack=stacks[record.stack]) for record in records)
@@ -69,14 +71,17 @@ def _without_shell(data: ProfileData, package: str) -> ProfileData:
         rows=renumbered(data.rows),
         lines=renumbered(data.lines),
         library_calls=renumbered(data.library_calls),
-        sources=tuple(source for source in data.sources if source.filename in files),
     )
 
 
-def _with_cell_names(data: ProfileData, shell: Any) -> ProfileData:
+def _with_cell_names(
+    data: ProfileData, evidence: Evidences, shell: Any
+) -> tuple[ProfileData, Evidences]:
+    files = {frame.filename for frame in data.frames}
+    cells = [item for item in evidence if item.text and item.filename in files]
     names, uses = {}, Counter[str]()
     # The statement of a line magic has its cell's number too. The cell keeps the plain name.
-    for source in sorted(data.sources, key=lambda source: -len(source.lines)):
+    for source in sorted(cells, key=lambda cell: -(cell.text or "").count("\n")):
         if name := _cell_name(source.filename, shell):
             uses[name] += 1
             names[source.filename] = name if uses[name] == 1 else f"{name}.{uses[name]}"
@@ -84,7 +89,7 @@ def _with_cell_names(data: ProfileData, shell: Any) -> ProfileData:
     def renamed(items: tuple[Any, ...]) -> tuple[Any, ...]:
         return tuple(replace(it, filename=names.get(it.filename, it.filename)) for it in items)
 
-    return replace(data, frames=renamed(data.frames), sources=renamed(data.sources))
+    return replace(data, frames=renamed(data.frames)), renamed(evidence)
 
 
 def _cell_name(filename: str, shell: Any) -> str:

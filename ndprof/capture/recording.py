@@ -8,7 +8,6 @@ import contextlib
 import gc
 import os
 import threading
-import time
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -18,7 +17,7 @@ from ndprof.capture.install import install
 from ndprof.capture.lines import sampler
 from ndprof.capture.lines.charging import follow
 from ndprof.capture.opencl import collect_device_times
-from ndprof.capture.snapshot import take_snapshot
+from ndprof.capture.snapshot import Tables, take_tables, working_directory
 from ndprof.model.calls import Op
 from ndprof.model.data import ProfileData
 
@@ -51,6 +50,7 @@ class Recording:
 
     def __init__(self) -> None:
         self.options = CaptureOptions()
+        self._directory = ""
         self._forget()
 
     @property
@@ -72,8 +72,8 @@ class Recording:
             self.options = options
             if not self.running:
                 _running.append(self)
-                self._directory = self._directory or _working_directory()
-                self._started_ns = time.perf_counter_ns()
+                self._directory = self._directory or working_directory()
+                self._started_ns = SESSION.recorded_ns()
             _switch_epoch()
 
     def stop(self) -> None:
@@ -96,24 +96,28 @@ class Recording:
 
     def snapshot(self) -> ProfileData:
         with unrecorded(), _lock:
-            collect_device_times()
-            return take_snapshot(list(self._epochs), self._gauge, self.wall_ns, self._directory)
+            return self.tables().completed()
+
+    def tables(self) -> Tables:
+        """Return a snapshot that is yet to be completed. Any thread may ask at any time."""
+        collect_device_times()
+        return take_tables(list(self._epochs), self._gauge, self.wall_ns, self._directory)
 
     def _forget(self) -> None:
         self._epochs: dict[Epoch, None] = {}
         self._gauge = Gauge()
         self._wall_ns = 0
-        self._directory: str = _working_directory() if self.running else ""
-        self._started_ns = time.perf_counter_ns()
+        self._directory = working_directory() if self.running else ""
+        self._started_ns = SESSION.recorded_ns()
 
     def _wall_so_far(self) -> int:
-        return self._wall_ns + (time.perf_counter_ns() - self._started_ns if self.running else 0)
+        return self._wall_ns + (SESSION.recorded_ns() - self._started_ns if self.running else 0)
 
 
 @contextlib.contextmanager
 def unrecorded() -> Iterator[None]:
     """Keep the profiler's own work in this thread out of the counts and the wall time."""
-    started_ns = time.perf_counter_ns()
+    started_ns = SESSION.recorded_ns()
     # The collector would scan our tables again and again, and run finalisers unrecorded.
     pauses_collector = gc.isenabled() and threading.active_count() == 1
     with Muted() as outermost:
@@ -126,16 +130,9 @@ def unrecorded() -> Iterator[None]:
                 gc.enable()
             # While other threads run the program, the time is theirs too.
             if outermost and threading.active_count() == 1:
-                now = time.perf_counter_ns()
+                now = SESSION.recorded_ns()
                 for recording in _running:
                     recording._wall_ns -= now - max(started_ns, recording._started_ns)
-
-
-def _working_directory() -> str:
-    try:
-        return os.getcwd()  # noqa: PTH109  (pathlib is slow to import)
-    except OSError:  # the program removed it
-        return ""
 
 
 def _switch_epoch() -> None:

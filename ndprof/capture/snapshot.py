@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Iterable
 
+import msgspec
 from msgspec.structs import replace
 
 from ndprof.capture import opencl
@@ -10,16 +11,17 @@ from ndprof.capture.cells import as_cells
 from ndprof.capture.core.export import Exporter
 from ndprof.capture.core.rows import Epoch, Gauge
 from ndprof.capture.core.stacks import Place
-from ndprof.capture.environment import describe_environment
+from ndprof.capture.environment import describe_software, with_machine
 from ndprof.capture.lines.authors import library_of
 from ndprof.capture.lines.export import TimeExporter
 from ndprof.capture.lines.names import public_name
 from ndprof.capture.lines.refining import refined
-from ndprof.capture.sources import sources_of
+from ndprof.capture.sources import Evidence, evidence_for, with_sources
 from ndprof.model.data import ProfileData
 from ndprof.model.rows import Scope, SectionTimes
 from ndprof.model.stacks import Frame
 from ndprof.model.wall import union_of
+from ndprof.unmocked import system
 
 CAP_NOTES = {
     "rows": "There were too many distinct calls to keep apart. Counts by op are exact, but some "
@@ -37,7 +39,19 @@ CAP_NOTES = {
 }
 
 
-def take_snapshot(epochs: list[Epoch], gauge: Gauge, wall_ns: int, directory: str) -> ProfileData:
+class Tables(msgspec.Struct, frozen=True):
+    """A snapshot without what any process on this machine can add: the source and the CPU."""
+
+    data: ProfileData
+    evidence: tuple[Evidence, ...] = ()
+
+    def completed(self) -> ProfileData:
+        environments = tuple(map(with_machine, self.data.environments))
+        return replace(with_sources(self.data, self.evidence), environments=environments)
+
+
+def take_tables(epochs: list[Epoch], gauge: Gauge, wall_ns: int, directory: str) -> Tables:
+    """It imports nothing, takes no lock and reads no file, so it is safe at any moment."""
     tables = Exporter(epochs, gauge)
     times = TimeExporter(epochs, tables)
     caps = {cap for epoch in epochs for cap in tuple(epoch.caps_reached)} | times.caps_reached
@@ -51,12 +65,11 @@ def take_snapshot(epochs: list[Epoch], gauge: Gauge, wall_ns: int, directory: st
         links=tuple(tables.links),
         sections=_sections(tables.sections, tables.scopes),
         events=tuple(tables.events),
-        sources=sources_of(tables.places),
         wall_ns=wall_ns,
         process_ns=wall_ns,
         processes=1,
         notes=(*(note for cap, note in CAP_NOTES.items() if cap in caps), *opencl.notes),
-        environments=(describe_environment(),),
+        environments=(describe_software(),),
         directory=directory,
         lines=tuple(times.lines),
         library_calls=tuple(
@@ -67,7 +80,15 @@ def take_snapshot(epochs: list[Epoch], gauge: Gauge, wall_ns: int, directory: st
         busy_spans=busy_spans,
         busy_ns=sum(end - start for start, end in busy_spans),
     )
-    return as_cells(refined(data))
+    evidence = evidence_for({place.code for place in tables.places}, working_directory())
+    return Tables(*as_cells(refined(data), evidence))
+
+
+def working_directory() -> str:
+    try:
+        return system.getcwd()
+    except OSError:  # the program removed it
+        return ""
 
 
 @functools.lru_cache(maxsize=4096)

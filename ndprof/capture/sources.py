@@ -1,91 +1,158 @@
-"""Finds the source of the frames in a profile, and only where it is the code that ran."""
+"""Finds the source of the frames in a profile, and only where it is the code that ran.
+
+The profiled process only notes `Evidence` for each file. Any process can then read the source.
+"""
 
 import functools
 import importlib.util
 import linecache
 import os
+import stat
 import sys
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Sequence
 from types import CodeType
 
-from ndprof.capture.core.stacks import Place, fingerprint
+from msgspec.structs import replace
+
+from ndprof.capture.core.stacks import Code, fingerprint
 from ndprof.capture.lines.authors import library_of
-from ndprof.model.data import Source, text_digest
+from ndprof.model.data import ProfileData, Source, text_digest
+from ndprof.model.record import Record
+from ndprof.model.stacks import Frame
+from ndprof.unmocked import read_bytes, system
 
 CONTEXT_LINES = 2
 MAX_EXPRESSION_LINES = 12
+#: The file name of the code that follows `python -c`.
+COMMAND = "<string>"
+
+_PYTHON = sys.implementation.cache_tag
 
 
-def sources_of(places: Sequence[Place]) -> tuple[Source, ...]:
+class Evidence(Record, frozen=True):
+    """What shows whether a file still holds some code that ran."""
+
+    filename: str
+    #: The working folder, where a relative name starts, and the name as the system has it.
+    folder: bytes
+    path: bytes
+    #: Compiling the file must give these, in this `python` and with this `optimize`.
+    fingerprints: frozenset[int]
+    python: str
+    optimize: int
+    #: When the earliest code ran. Where compiling cannot tell, the file must be older than that.
+    seen_at: float
+    by_age: bool
+    #: The text of code that has no file: a notebook's cell, a doctest or `-c`.
+    text: str | None
+
+
+def evidence_for(codes: Iterable[Code], folder: str) -> tuple[Evidence, ...]:
+    """It reads no file. `folder` is the present working folder."""
     by_file = defaultdict(list)
-    for place in places:
-        by_file[place.code.filename].append(place)
+    for code in codes:
+        by_file[code.filename].append(code)
+    return tuple(_evidence(filename, found, folder) for filename, found in by_file.items())
+
+
+def _evidence(filename: str, codes: list[Code], folder: str) -> Evidence:
+    # Compiling is slow, so installed packages are trusted unless they have changed since.
+    marks = {None} if library_of(filename) else {code.fingerprint for code in codes}
+    by_age = None in marks
+    text = None
+    cell = getattr(linecache, "_ipython_cache", {}).get(filename)  # IPython 7 dates its cells
+    match (0, None, cell[2], "") if cell else linecache.cache.get(filename):
+        case _ if filename == COMMAND:
+            text = sys.orig_argv[-len(sys.argv)] if _is_command() else None
+        case (_, None, lines, _):
+            text, marks = "\n".join(line.rstrip("\r\n") for line in lines), set()
+    return Evidence(
+        filename,
+        folder.encode(errors="surrogateescape"),
+        filename.encode(errors="surrogateescape"),
+        frozenset(mark for mark in marks if mark is not None),
+        _PYTHON,
+        sys.flags.optimize,
+        min(code.seen_at for code in codes),
+        by_age,
+        text,
+    )
+
+
+def _is_command() -> bool:
+    return sys.argv[:1] == ["-c"] and len(sys.argv) <= len(sys.orig_argv)
+
+
+def with_sources(data: ProfileData, evidence: Iterable[Evidence]) -> ProfileData:
+    """Return `data` with the lines around its frames, from each file that all evidence fits."""
+    frames, by_file = defaultdict(list), defaultdict(list)
+    for frame in data.frames:
+        frames[frame.filename].append(frame)
+    for item in evidence:
+        by_file[item.filename].append(item)
     sources = []
-    for filename, found in by_file.items():
-        text = _lines_that_ran(filename, found)
-        if not text:
+    for filename, items in by_file.items():
+        if filename not in frames:
             continue
-        context = 0 if library_of(filename) else CONTEXT_LINES
-        wanted = {
-            number
-            for place in found
-            for number in range(
-                max(place.lineno - context, 1),
-                min(place.end_lineno, place.lineno + MAX_EXPRESSION_LINES) + context + 1,
-            )
-            if number <= len(text)
-        }
-        if wanted:
-            lines = tuple((number, text[number - 1]) for number in sorted(wanted))
+        text, *others = map(_lines_that_ran, items)
+        if not text or any(other != text for other in others):
+            continue
+        whole = items[0].text is not None and not frames[filename][0].library
+        wanted = range(1, len(text) + 1) if whole else _lines_around(frames[filename])
+        if lines := tuple((number, text[number - 1]) for number in wanted if number <= len(text)):
             sources.append(Source(filename, lines, text_digest(text)))
-    return tuple(sources)
+    return replace(data, sources=tuple(sources))
 
 
-def _lines_that_ran(filename: str, places: list[Place]) -> Sequence[str]:
-    match linecache.cache.get(filename):
-        case (_, None, lines, _) if filename != "<string>":  # a notebook cell or a doctest
-            return [line.rstrip("\r\n") for line in lines]
-    try:
-        if filename == "<string>" and sys.argv[:1] == ["-c"]:
-            changed_at, text = 0.0, _Text(sys.orig_argv[-len(sys.argv)])
-        else:
-            status = os.stat(filename)  # noqa: PTH116
-            changed_at, text = status.st_ctime, _read(filename, status.st_ctime, status.st_size)
-    except (OSError, SyntaxError, ValueError):
-        return ()
+def _lines_around(frames: list[Frame]) -> Sequence[int]:
+    numbers: set[int] = set()
+    for frame in frames:
+        context = 0 if frame.library else CONTEXT_LINES
+        last = min(frame.end_lineno, frame.lineno + MAX_EXPRESSION_LINES)
+        numbers.update(range(max(frame.lineno - context, 1), last + context + 1))
+    return sorted(numbers)
 
-    installed = library_of(filename)
-    for code in {place.code for place in places}:
-        # Compiling is slow, so installed packages are trusted unless they have changed since.
-        if code.fingerprint is None or installed:
-            unchanged = changed_at <= code.seen_at
-        else:
-            unchanged = code.fingerprint in text.fingerprints
-        if not unchanged:
+
+def _lines_that_ran(evidence: Evidence) -> Sequence[str]:
+    if evidence.text is not None:
+        changed_at, text = 0.0, _Text(evidence.text)
+    else:
+        path = os.path.join(evidence.folder, evidence.path)  # noqa: PTH118
+        try:
+            status = system.stat(path)
+            if not stat.S_ISREG(status.st_mode):  # reading a pipe again would never end
+                return ()
+            changed_at, text = status.st_ctime, _read(path, status.st_ctime, status.st_size)
+        except (OSError, SyntaxError, ValueError):
             return ()
+    can_compile = evidence.python == _PYTHON
+    if (evidence.by_age or not can_compile) and changed_at > evidence.seen_at:
+        return ()
+    if can_compile and evidence.fingerprints:
+        return text.lines if evidence.fingerprints <= text.fingerprints(evidence.optimize) else ()
     return text.lines
 
 
 class _Text:
     def __init__(self, source: str) -> None:
         self.lines = source.removesuffix("\n").split("\n")
+        self.fingerprints = functools.cache(self._fingerprints)
 
-    @functools.cached_property
-    def fingerprints(self) -> frozenset[object]:
+    def _fingerprints(self, optimize: int) -> frozenset[object]:
         with warnings.catch_warnings(action="ignore"):  # the program has had them already
             try:
-                module = compile("\n".join(self.lines), "", "exec", dont_inherit=True)
+                source = "\n".join(self.lines)
+                module = compile(source, "", "exec", dont_inherit=True, optimize=optimize)
             except (SyntaxError, ValueError, RecursionError):
                 return frozenset()
         return frozenset(map(fingerprint, _code_in(module)))
 
 
 @functools.lru_cache(maxsize=256)
-def _read(filename: str, *version: float) -> _Text:
-    return _Text(importlib.util.decode_source(Path(filename).read_bytes()))
+def _read(path: bytes, *version: float) -> _Text:
+    return _Text(importlib.util.decode_source(read_bytes(path)))
 
 
 def _code_in(code: CodeType) -> Iterator[CodeType]:

@@ -67,7 +67,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _drop_unwritable_output() -> None:
     """Python flushes stdout once more on its way out, and would report the failure again."""
     try:
-        sys.stdout.flush()
+        if sys.stdout:
+            sys.stdout.flush()
     except OSError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 

@@ -1,6 +1,7 @@
 """Convert a saved profile for another tool."""
 
 import argparse
+import os
 import sys
 
 from ndprof.commands import UsageError, files, options
@@ -39,7 +40,7 @@ def run(args: argparse.Namespace) -> int:
     }
     if unused := [name for name in given if name not in chosen.options]:
         raise UsageError(f"--{unused[0]} does not apply to the format {args.format}")
-    if args.format == "pstats" and args.output == files.STANDARD_OUTPUT and sys.stdout.isatty():
+    if args.format == "pstats" and args.output == files.STANDARD_OUTPUT and os.isatty(1):
         raise UsageError("pstats is a binary format; name a file with -o")
     files.check_output(args.output, args.files)
     analysis = Analysis(options.selected(files.load_profiles(args.files), args))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import errno
 import gc
 import io
 import shlex
@@ -60,12 +61,11 @@ def check_output(output: str, inputs: Sequence[str], *, for_profile: bool = Fals
 
 
 def write_output(output: str, content: bytes) -> None:
-    from ndprof.model.output import named_errors, write_file
+    from ndprof.model.output import write_file
 
     if output == STANDARD_OUTPUT:
-        with named_errors("standard output"):
-            sys.stdout.buffer.write(content)
-            sys.stdout.buffer.flush()
+        with text_output(output) as stream:
+            stream.buffer.write(content)
     else:
         write_file(output, content)
 
@@ -77,6 +77,8 @@ def text_output(output: str) -> Iterator[TextIO]:
 
     if output == STANDARD_OUTPUT:
         with named_errors("standard output"):
+            if sys.stdout is None:
+                raise OSError(errno.EBADF, "it is closed")
             yield sys.stdout
             sys.stdout.flush()
     else:

@@ -3,7 +3,9 @@
 import contextlib
 import errno
 import os
+import re
 import stat
+import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -14,6 +16,7 @@ FilePath = str | os.PathLike[str]
 
 #: How a profile's file starts.
 MAGIC = b"\x89ndprof\n"
+_DESCRIPTOR = re.compile(r"/(?:dev|proc/self)/fd/(\d+)")
 _SOURCE_SUFFIXES = (".py", ".pyw", ".pyz", ".ipynb")
 
 
@@ -24,7 +27,15 @@ class OutputError(NdprofError, OSError):
 def write_file(path: FilePath, content: bytes) -> None:
     """Put `content` at `path`. After any failure, what was there before is still there."""
     with named_errors(path):
-        if _is_stream(Path(path)):
+        if (descriptor := descriptor_of(path)) is not None:
+            if printed := {1: sys.__stdout__, 2: sys.__stderr__}.get(descriptor):
+                with contextlib.suppress(ValueError):  # it is closed
+                    printed.flush()
+            # Opening it again would start at the beginning of a log.
+            with open(descriptor, "wb", closefd=False) as stream:
+                stream.write(content)
+            return
+        if is_stream(path):
             Path(path).write_bytes(content)
             return
         with _draft(path) as (file, draft, target):
@@ -43,7 +54,7 @@ def check_writable(
     An option whose file was forgotten takes the next word, so source and profiles count as inputs.
     """
     with named_errors(path):
-        if _is_stream(Path(path)):
+        if is_stream(path):
             return
         if Path(path).exists():
             for source in map(Path, inputs):
@@ -63,9 +74,21 @@ def _is_profile(path: Path) -> bool:
     return False
 
 
-def _is_stream(path: Path) -> bool:
-    """Whether it is a device or a pipe, such as /dev/null, which must never be replaced."""
-    return path.is_char_device() or path.is_fifo()
+def is_stream(path: FilePath) -> bool:
+    """Whether it is a device, a pipe or a file that is open, which must never be replaced."""
+    return descriptor_of(path) is not None or Path(path).is_char_device() or Path(path).is_fifo()
+
+
+def descriptor_of(path: FilePath) -> int | None:
+    """Return the number of the open stream that `path` leads to, as /dev/stdout or /dev/fd/5 do."""
+    named = _DESCRIPTOR.fullmatch(os.fspath(path))
+    for number in [int(named[1])] if named else [1, 2]:
+        with contextlib.suppress(OSError):
+            status = os.fstat(number)
+            # Windows has no numbers by which to tell consoles and pipes apart.
+            if named or (status.st_ino and os.path.samestat(status, Path(path).stat())):
+                return number
+    return None
 
 
 @contextlib.contextmanager

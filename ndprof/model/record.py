@@ -25,3 +25,23 @@ def tree_depths(parents: Sequence[int]) -> list[int]:
     for index, parent in enumerate(parents):
         depths[index] = depths[parent] + 1
     return depths
+
+
+def to_msgpack(value: object) -> bytes:
+    try:
+        return msgspec.msgpack.encode(value)
+    except (UnicodeEncodeError, OverflowError):
+        return msgspec.msgpack.encode(_storable(msgspec.to_builtins(value, builtin_types=[bytes])))
+
+
+def _storable(value: object) -> object:
+    """Escape the lone surrogates of undecodable paths, and clamp integers to 64 bits."""
+    if isinstance(value, str):
+        return value.encode(errors="backslashreplace").decode()
+    if type(value) is int:
+        return min(max(value, -(2**63)), 2**64 - 1)
+    if isinstance(value, list | tuple):
+        return list(map(_storable, value))
+    if isinstance(value, dict):
+        return {key: _storable(item) for key, item in value.items()}
+    return value

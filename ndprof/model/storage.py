@@ -12,6 +12,7 @@ import msgspec
 from ndprof.errors import NdprofError
 from ndprof.model.data import ProfileData
 from ndprof.model.output import MAGIC, FilePath, OutputError, write_file
+from ndprof.model.record import to_msgpack
 from ndprof.model.validation import InvalidProfileError, validate
 
 FORMAT = 1
@@ -44,14 +45,11 @@ def to_bytes(data: ProfileData, *, sources: bool = True) -> bytes:
     """Return what `save` would write."""
     if not sources:
         data = msgspec.structs.replace(data, sources=())
-    try:
-        body = msgspec.msgpack.encode(data)
-    except (UnicodeEncodeError, OverflowError):
-        body = msgspec.msgpack.encode(_storable(msgspec.to_builtins(data)))
+    body = to_msgpack(data)
     if len(body) > MAX_BYTES:
         raise OutputError(f"cannot save the profile: {_too_large(len(body))}")
-    packed = zlib.compress(body, level=1)
-    return _HEADER.pack(MAGIC, FORMAT, len(packed), len(body)) + packed
+    stored = zlib.compress(body, level=1)
+    return _HEADER.pack(MAGIC, FORMAT, len(stored), len(body)) + stored
 
 
 def from_bytes(content: bytes, name: str = "the profile") -> ProfileData:
@@ -108,16 +106,3 @@ def _read_body(file: BinaryIO) -> bytes:
 
 def _too_large(size: int) -> str:
     return f"it holds {size:,} bytes, and the limit is {MAX_BYTES // 2**20} MiB"
-
-
-def _storable(value: object) -> object:
-    """Escape the lone surrogates of undecodable paths, and clamp integers to 64 bits."""
-    if isinstance(value, str):
-        return value.encode(errors="backslashreplace").decode()
-    if type(value) is int:
-        return min(max(value, -(2**63)), 2**64 - 1)
-    if isinstance(value, list | tuple):
-        return list(map(_storable, value))
-    if isinstance(value, dict):
-        return {key: _storable(item) for key, item in value.items()}
-    return value

@@ -1,7 +1,8 @@
 """Profiles a program in a real interpreter, together with every Python process that it starts.
 
-`launch` runs the interpreter with `boot/sitecustomize.py` on its path, and that starts an `agent`
-in each process. Children leave `parts` in a private folder, and the first process adds them up.
+`launch` starts the `reporter`, and becomes an interpreter with `boot/sitecustomize.py` on its path.
+That starts an `agent` in each process. Agents leave `parts` in a private folder, and the first
+process, the `leader`, sends its last one to the reporter, which adds them up and reports.
 
 A child that never imports NumPy loads only `agent` and the modules that it names at its top. They
 keep to what Python has loaded already, so they cost little and shadow no module of the program.
@@ -15,5 +16,5 @@ BOOT_FOLDER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "boot")  
 #: of `capture_options`, and the second names the folder for parts.
 CAPTURE_VARIABLE = "NDPROF_RUN_CAPTURE"
 FOLDER_VARIABLE = "NDPROF_RUN_FOLDER"
-#: What to do with the whole profile. Only the first process sees this one.
-REPORT_VARIABLE = "NDPROF_RUN_REPORT"
+#: The `Job`. Only the first process sees this one.
+JOB_VARIABLE = "NDPROF_RUN_JOB"

@@ -1,11 +1,14 @@
 """Gets the run's variables to every Python child, even one with an environment of its own."""
 
-# ruff: noqa: PTH118, PTH119, PTH123  (pathlib is slow to import)
+# ruff: noqa: PTH119  (pathlib is slow to import)
 
 import os
+import sys
 
 from ndprof.processes import BOOT_FOLDER, CAPTURE_VARIABLE, FOLDER_VARIABLE
+from ndprof.processes.losses import log_loss
 from ndprof.processes.stand_in import StandIn
+from ndprof.unmocked import system
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,7 +22,11 @@ class Inheritance:
     def __init__(self, folder: str) -> None:
         self._folder = folder
         self._variables = {CAPTURE_VARIABLE: os.environ[CAPTURE_VARIABLE], FOLDER_VARIABLE: folder}
-        if os.name == "posix":
+        if sys.platform == "win32":
+            import _winapi
+
+            StandIn(_winapi, "CreateProcess", self._create_process)
+        else:
             import _posixsubprocess
 
             StandIn(_posixsubprocess, "fork_exec", self._fork_exec)
@@ -31,7 +38,7 @@ class Inheritance:
         if not is_python(argv):
             return given
         if is_isolated(argv):
-            self._record_loss()
+            log_loss(self._folder, system.urandom(4).hex(), "isolated")
             return given
         entries = (os.environ if given is None else given).items()
         env = {os.fsdecode(name): os.fsdecode(value) for name, value in entries}
@@ -41,13 +48,6 @@ class Inheritance:
         env["PYTHONPATH"] = os.pathsep.join([BOOT_FOLDER, *(p for p in path if p != BOOT_FOLDER)])
         return env if CAPTURE_VARIABLE in env else env | self._variables
 
-    def _record_loss(self) -> None:
-        name = f"{os.getpid()}-{os.urandom(6).hex()}.isolated"
-        try:
-            open(os.path.join(self._folder, name), "w").close()
-        except OSError:  # the run is over
-            return
-
     def _fork_exec(self, fork_exec: "Callable[..., int]", *arguments: "Any") -> int:
         argv, lines = arguments[0], arguments[5]
         given = None if lines is None else dict(line.partition(b"=")[::2] for line in lines)
@@ -55,14 +55,26 @@ class Inheritance:
             lines = [os.fsencode(f"{name}={value}") for name, value in env.items()]
         return fork_exec(*arguments[:5], lines, *arguments[6:])
 
+    def _create_process(self, create: "Callable[..., object]", *arguments: "Any") -> object:
+        argv = split_command_line(arguments[1] or "")
+        return create(*arguments[:6], self.mended(argv, arguments[6]), *arguments[7:])
+
     def _posix_spawn(
         self, spawn: "Callable[..., int]", path: object, argv: "Any", env: "Any", **options: object
     ) -> int:
         return spawn(path, argv, self.mended(argv, env), **options)
 
 
+def split_command_line(line: str) -> list[str]:
+    """Return the words of a Windows command line, well enough to find Python and its options."""
+    pieces = line.split('"')
+    pieces[1::2] = [quoted.replace(" ", "\0") for quoted in pieces[1::2]]
+    return [word.replace("\0", " ") for word in "".join(pieces).split()]
+
+
 def is_python(argv: "Sequence[Any]") -> bool:
-    return bool(argv) and os.path.basename(os.fsdecode(argv[0])).startswith("python")
+    name = os.path.basename(os.fsdecode(argv[0])).lower() if argv else ""
+    return name.startswith("python") or name in ("py", "py.exe")
 
 
 def is_isolated(argv: "Sequence[Any]") -> bool:

@@ -1,23 +1,31 @@
-"""Decides when Ctrl-C may cut the profiler's last work short."""
+"""Decides when a signal may cut the reporter's work short."""
 
-import _signal  # type: ignore[import-not-found]  # `signal` would load more modules
+import contextlib
+import signal
+from collections.abc import Iterator
 
 
-class CtrlC:
-    """Inside this block, Ctrl-C raises `KeyboardInterrupt` if `raises`, and else does nothing."""
+class Interrupts:
+    """Once this is made, SIGINT, SIGTERM and SIGHUP end only what is inside `allowed`."""
 
-    def __init__(self, *, raises: bool) -> None:
-        # Not SIG_IGN, which would outlast an `exec`.
-        self._handler = _signal.default_int_handler if raises else lambda number, frame: None
-        self._previous = None
+    def __init__(self) -> None:
+        self.came = self._raises = False
+        # Not SIG_IGN, which the reporter's children would inherit.
+        for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+            if hasattr(signal, name):
+                signal.signal(getattr(signal, name), self._handle)
 
-    def __enter__(self) -> None:
-        if callable(_signal.getsignal(_signal.SIGINT)):
+    @contextlib.contextmanager
+    def allowed(self) -> Iterator[None]:
+        """A signal raises `KeyboardInterrupt` in this block. If that gets here, it is dropped."""
+        with contextlib.suppress(KeyboardInterrupt):
             try:
-                self._previous = _signal.signal(_signal.SIGINT, self._handler)
-            except ValueError:  # not the main thread, so it is never interrupted
-                return
+                self._raises = True
+                yield
+            finally:
+                self._raises = False
 
-    def __exit__(self, *exception: object) -> None:
-        if self._previous:
-            _signal.signal(_signal.SIGINT, self._previous)
+    def _handle(self, number: int, frame: object) -> None:
+        self.came = True
+        if self._raises:
+            raise KeyboardInterrupt

@@ -2,43 +2,80 @@
 
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, MutableMapping, Sequence
 
 from ndprof.errors import NdprofError
-from ndprof.processes import BOOT_FOLDER, CAPTURE_VARIABLE, FOLDER_VARIABLE, REPORT_VARIABLE
+from ndprof.processes import BOOT_FOLDER, CAPTURE_VARIABLE, FOLDER_VARIABLE, JOB_VARIABLE
+from ndprof.processes.job import Job
+from ndprof.processes.losses import LOG
+from ndprof.unmocked import write_bytes
+
+#: Python's own status for output that could not be written.
+_OUTPUT_FAILED = 120
 
 
-def launch(
-    program: Sequence[str],
-    capture: Mapping[str, object],
-    reporter: str,
-    request: Mapping[str, object],
-    *,
-    children: bool,
-    uses_stdout: bool,
-) -> int:
-    """Run `python *program` under the options `capture`. Only Windows returns, with the status.
+def launch(program: Sequence[str], capture: Mapping[str, object], job: Job) -> int:
+    """Run `python *program` under the options `capture`. Only Windows returns, with the status."""
+    from ndprof.processes.reporter import start_reporter
 
-    At the end, `report(data, request, stdout, stderr, hurry=...)` is called in the module named
-    `reporter`. It returns whether all went well. Both mappings may hold only literals.
-    """
-    withdraw_variables()  # of a run around this one
-    os.environ[CAPTURE_VARIABLE] = ascii(capture)
-    os.environ[REPORT_VARIABLE] = ascii((reporter, request, children, uses_stdout))
+    command = python_command(program)
+    withdraw_variables(os.environ)  # of a run around this one
+    job.folder, job.program = _private_folder(), os.getpid()
+    if os.name == "posix":
+        start_reporter(job)
+        os.set_inheritable(job.channel, True)
     path = os.environ.get("PYTHONPATH")
-    os.environ["PYTHONPATH"] = BOOT_FOLDER + (os.pathsep + path if path else "")
-    return become(python_command(program))
+    variables = {
+        "PYTHONPATH": BOOT_FOLDER + (os.pathsep + path if path else ""),
+        CAPTURE_VARIABLE: ascii(capture),
+        FOLDER_VARIABLE: job.folder,
+        JOB_VARIABLE: str(job),
+    }
+    if os.name != "posix":
+        return _run_and_report(command, variables, job)
+    os.environ.update(variables)
+    return become(command)
 
 
-def withdraw_variables() -> None:
-    """Leave the environment as it was before `launch`."""
+def _run_and_report(command: Sequence[str], variables: Mapping[str, str], job: Job) -> int:
+    """Windows cannot fork, and there this process stays as the program's parent."""
+    import subprocess
+
+    from ndprof.processes.reporter import Reporter
+
+    def has_ended() -> bool:
+        try:
+            process.wait(1)
+        except subprocess.TimeoutExpired:
+            return False
+        return True
+
+    with subprocess.Popen(command, env={**os.environ, **variables}) as process:
+        return process.wait() if Reporter(job).follow(has_ended, bytearray()) else _OUTPUT_FAILED
+
+
+def _private_folder() -> str:
+    import tempfile
+
+    try:
+        folder = os.path.abspath(tempfile.mkdtemp(prefix="ndprof-"))  # noqa: PTH100
+        write_bytes(f"{folder}{os.sep}{LOG}", b"\n")
+    except OSError as error:
+        raise NdprofError(
+            f"cannot make a temporary folder: {error.strerror}; set TMPDIR"
+        ) from error
+    return folder
+
+
+def withdraw_variables(environment: MutableMapping[str, str]) -> None:
+    """Leave an environment as it was before `launch`."""
     for name in (CAPTURE_VARIABLE, FOLDER_VARIABLE):
-        os.environ.pop(name, None)
-    first, _, rest = os.environ.get("PYTHONPATH", "").partition(os.pathsep)
+        environment.pop(name, None)
+    first, _, rest = environment.get("PYTHONPATH", "").partition(os.pathsep)
     if first == BOOT_FOLDER and rest:
-        os.environ["PYTHONPATH"] = rest
+        environment["PYTHONPATH"] = rest
     elif first == BOOT_FOLDER:
-        del os.environ["PYTHONPATH"]
+        del environment["PYTHONPATH"]
 
 
 def python_command(program: Sequence[str]) -> list[str]:

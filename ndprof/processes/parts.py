@@ -1,139 +1,78 @@
-"""The folder through which child processes hand their profiles to the first process.
+"""The files through which each process hands its tables to the reporter.
 
-A child makes an empty `.open` file as it starts to record, and at its end fills it and renames it
-to `.part`. So a file that is still `.open` stands for lost ops.
+A process has one file, whose suffix tells its state. It is empty until the first checkpoint.
 """
 
 import contextlib
 import os
-import sys
-import time
-from collections import Counter
-from collections.abc import Iterator
-from pathlib import Path
 
-from msgspec.structs import replace
+import msgspec
 
-from ndprof.model.data import ProfileData
-from ndprof.model.record import NOWHERE
+from ndprof.capture.snapshot import Tables
+from ndprof.model.record import to_msgpack
+from ndprof.processes.losses import log_loss
+from ndprof.unmocked import system, write_bytes
 
-#: How long to wait for children that are still running, as they may be ending too.
-PATIENCE_SECONDS = 2.0
+#: It is recording; it waits for a task, and has made no op since; it has ended.
+OPEN, IDLE, FINAL = "open", "idle", "final"
 
-_BOOTSTRAPS = ("multiprocessing.spawn import spawn_main", "multiprocessing.forkserver import main")
-_LOSSES = {
-    "killed": "ended without handing over a profile, as after SIGKILL or a crash",
-    "running": "had not ended when the program did",
-    "foreign": "used NumPy in a Python where ndprof is not installed",
-    "isolated": "ran Python with -I, -E or -S, which keep ndprof out",
-    "unreadable": "wrote a profile that could not be read",
-}
+
+class Handover(msgspec.Struct, frozen=True):
+    tables: Tables
+    #: What the program set in its environment to steer NumPy, BLAS or OpenCL. Replay needs it too.
+    variables: dict[str, str] = {}
 
 
 class Part:
-    """One child's promise of a profile. No failure here may disturb the child."""
+    """One process's promise of its tables. No failure here may disturb the process."""
 
     def __init__(self, folder: str) -> None:
-        self.pid = os.getpid()
-        self._path = Path(folder, f"{self.pid}-{os.urandom(6).hex()}.open")
+        self.pid = system.getpid()
+        self._folder, self._name = folder, f"{self.pid}-{system.urandom(4).hex()}"
+        self._state = OPEN
+        self._logged = False
 
     def promise(self) -> None:
-        with contextlib.suppress(OSError):  # the run is over
-            self._path.touch()
+        try:
+            write_bytes(self._path(OPEN), b"")
+        except OSError as error:
+            self._log(str(error.errno))
 
     def withdraw(self) -> None:
-        with contextlib.suppress(OSError):
-            self._path.unlink()
+        self._remove(self._state)
+        self._log("")
 
-    def deliver(self, data: ProfileData) -> None:
-        if not (data.rows or data.sections):
-            self.withdraw()
+    def write(self, handover: Handover, state: str) -> None:
+        try:
+            write_bytes(self._path("draft"), to_msgpack(handover))
+            system.replace(self._path("draft"), self._path(state))
+        except OSError as error:
+            self._remove("draft")
+            self._log(str(error.errno))
             return
-        from ndprof.model.storage import to_bytes
+        if state != self._state:
+            self._remove(self._state)
+        self._state = state
+        self._log("")
 
+    def reopen(self) -> None:
+        if self._state == IDLE:
+            with contextlib.suppress(OSError):
+                system.replace(self._path(IDLE), self._path(OPEN))
+                self._state = OPEN
+
+    @property
+    def is_idle(self) -> bool:
+        return self._state == IDLE
+
+    def _path(self, suffix: str) -> str:
+        return f"{self._folder}{os.sep}{self._name}.{suffix}"
+
+    def _remove(self, suffix: str) -> None:
         with contextlib.suppress(OSError):
-            self._path.write_bytes(to_bytes(_with_bootstrap_named(data)))
-            self._path.replace(self._path.with_suffix(".part"))
+            system.unlink(self._path(suffix))
 
-
-def _with_bootstrap_named(data: ProfileData) -> ProfileData:
-    """multiprocessing starts a child with `-c`, and that line would pass for the user's code."""
-    if not any(start in word for word in sys.orig_argv for start in _BOOTSTRAPS):
-        return data
-    roots = {node.frame for node in data.stacks if node.parent == NOWHERE}
-    frames = (
-        replace(frame, filename="<multiprocessing>", library="stdlib")
-        if index in roots and frame.filename == "<string>"
-        else frame
-        for index, frame in enumerate(data.frames)
-    )
-    return replace(data, frames=tuple(frames))
-
-
-def with_children(own: ProfileData, folder: str) -> ProfileData:
-    """Return the sum of `own` and the parts, with a note on any loss. Remove the folder."""
-    try:
-        _wait_for_children(Path(folder))
-        paths = sorted(Path(folder).iterdir())
-    except OSError:
-        note = "The ops of any child processes are missing: their temporary folder was removed."
-        return replace(own, notes=(*own.notes, note))
-    else:
-        lost: Counter[str] = Counter()
-        if paths:
-            from ndprof.model.merge import merge
-
-            own = merge(_delivered(own, paths, lost))
-        return replace(own, notes=(*own.notes, *(_note(*loss) for loss in sorted(lost.items()))))
-    finally:
-        _remove_folder(folder)
-
-
-def _remove_folder(folder: str) -> None:
-    # Renamed first, so that a child that is still running can add nothing to it.
-    with contextlib.suppress(OSError):
-        closed = Path(folder).rename(f"{folder}.closed")
-        for path in closed.iterdir():
-            path.unlink()
-        closed.rmdir()
-
-
-def _wait_for_children(folder: Path) -> None:
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while time.monotonic() < deadline and any(
-        path.suffix == ".open" and _is_running(path) for path in folder.iterdir()
-    ):
-        time.sleep(0.01)
-
-
-def _is_running(part: Path) -> bool:
-    if os.name != "posix":  # where signal 0 is no harmless question
-        return True
-    try:
-        os.kill(int(part.name.partition("-")[0]), 0)
-    except OSError as error:
-        return isinstance(error, PermissionError)
-    return True
-
-
-def _delivered(own: ProfileData, paths: list[Path], lost: Counter[str]) -> Iterator[ProfileData]:
-    from ndprof.model.storage import ProfileFileError, load
-
-    yield own
-    for path in paths:
-        if path.suffix == ".open":
-            lost["running" if _is_running(path) else "killed"] += 1
-        elif path.suffix != ".part":
-            lost[path.suffix[1:]] += 1
-        else:
-            try:
-                yield load(path)
-            except ProfileFileError:
-                lost["unreadable"] += 1
-
-
-def _note(kind: str, count: int) -> str:
-    who, whose = (
-        ("1 child process", "Its") if count == 1 else (f"{count:,} child processes", "Their")
-    )
-    return f"{who} {_LOSSES[kind]}. {whose} ops are missing."
+    def _log(self, cause: str) -> None:
+        if self._logged != bool(cause):
+            self._logged = bool(cause)
+            log_loss(self._folder, self._name, cause)

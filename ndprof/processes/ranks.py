@@ -1,6 +1,6 @@
 """Keeps the ranks of a job from writing over each other's files, without importing MPI."""
 
-# ruff: noqa: PTH108, PTH110, PTH113, PTH116, PTH118, PTH122  (pathlib is slow to import)
+# ruff: noqa: PTH108, PTH112, PTH116, PTH118, PTH122  (pathlib is slow to import)
 
 import contextlib
 import os
@@ -34,24 +34,34 @@ def rank_path(path: str, rank: int | str) -> str:
 
 
 def version_at_start(path: str) -> str:
-    """Return what `write_own` needs to know of an output from the time that the run began."""
+    """Return what `OwnFile` needs to know of an output from the time that the run began."""
     _remove(_claim_for(path))  # left by a run that was killed as it wrote
     return _version(path)
 
 
-def write_own(path: str, version: str, write: Callable[[str], object]) -> list[str]:
-    """Call `write` with `path`, or with another name if another process wrote that meanwhile.
+class OwnFile:
+    """An output that gets another name if another process writes to it during the run.
 
-    Under a launcher that is not known, all ranks have the same `path`. Return what the user must
-    be told, which is nothing if the name was free.
+    Under a launcher that is not known, all ranks have the same `path`.
     """
-    with _claim(path) as is_first:
-        if _is_special(path) or (is_first and _version(path) in (version, "")):
-            write(path)
+
+    def __init__(self, path: str, version: str | None = None) -> None:
+        self._asked = self._path = path
+        self._version = version_at_start(path) if version is None else version
+
+    def write(self, write: Callable[[str], object]) -> list[str]:
+        """Call `write` with the name. Return what the user must be told, if that has changed."""
+        with _claim(self._path) as is_first:
+            is_free = is_first and _version(self._path) in (self._version, "")
+            if not (is_free or _is_special(self._path)):
+                self._path = _with_label(self._asked, os.urandom(4).hex())
+            write(self._path)
+            self._version = _version(self._path)
+        if self._path == self._asked:
             return []
-    spare = _with_label(path, os.urandom(4).hex())
-    write(spare)
-    return [f"Another process wrote {path} during this run, so this one wrote {spare}."]
+        return [
+            f"Another process wrote {self._asked} during this run, so this one wrote {self._path}."
+        ]
 
 
 @contextlib.contextmanager
@@ -74,7 +84,9 @@ def _with_label(path: str, label: str) -> str:
 
 
 def _is_special(path: str) -> bool:
-    return os.path.exists(path) and not os.path.isfile(path)
+    from ndprof.model.output import is_stream
+
+    return os.path.isdir(path) or is_stream(path)
 
 
 def _version(path: str) -> str:

@@ -12,7 +12,6 @@ from ndprof.errors import NdprofError
 from ndprof.model import storage
 from ndprof.model.data import ProfileData
 from ndprof.model.merge import merge
-from ndprof.processes.ranks import write_own
 from ndprof.profile import Profile
 from ndprof.profiler import live_profile
 from ndprof.pytest_plugin.baseline import improved
@@ -119,12 +118,12 @@ class Reporting:
 
     def _save(self) -> None:
         if self._profile and (path := self._settings.save):
-            displaced = write_own(str(path), self._settings.versions[path], self._profile.save)
+            displaced = self._settings.files[path].write(self._profile.save)
             self._messages += displaced or [f"saved the profile to {path}"]
 
     def _save_html(self) -> None:
         if self._chosen and (path := self._settings.html):
-            displaced = write_own(str(path), self._settings.versions[path], self._chosen.save_html)
+            displaced = self._settings.files[path].write(self._chosen.save_html)
             self._messages += displaced or [f"wrote the HTML report to {path}"]
 
     def pytest_terminal_summary(self, terminalreporter: "TerminalReporter") -> None:

@@ -10,7 +10,7 @@ import pytest
 
 from ndprof.errors import NdprofError
 from ndprof.model.output import check_writable
-from ndprof.processes.ranks import version_at_start
+from ndprof.processes.ranks import OwnFile
 from ndprof.profiler import OptionError, capture_options
 from ndprof.reports.dashboard import DashboardOptions
 
@@ -60,7 +60,7 @@ class Settings:
             long_op_ms=self.long_op_ms,
         )
         self._check_outputs(config)
-        self.versions = {p: version_at_start(str(p)) for p in (self.save, self.html) if p}
+        self.files = {path: OwnFile(str(path)) for path in (self.save, self.html) if path}
 
     def _check_outputs(self, config: pytest.Config) -> None:
         files = [path for path in (self.save, self.html, self.baseline) if path]

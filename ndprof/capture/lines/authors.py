@@ -23,6 +23,7 @@ from cython.cimports.ndprof.capture.lines.authors import (
 )
 
 _INSTALLED = re.compile(r".*[\\/](?:site|dist)-packages[\\/]([^\\/.]+)")
+_WINDOWS_LAUNCHER = re.compile(r".*[\\/]([^\\/]+)\.exe[\\/]__main__\.py", re.IGNORECASE)
 _STDLIB = f"{Path(os.__file__).parent}{os.sep}"
 _SCRIPTS = f"{Path(sys.executable or os.__file__).parent}{os.sep}"
 _NDPROF = f"{Path(sys.modules['ndprof'].__path__[0])}{os.sep}"
@@ -32,7 +33,7 @@ clear(cython.address(authors))
 
 def library_of(filename: str) -> str:
     """Return the installed package that a file belongs to, `stdlib`, or "" for the user's own."""
-    if installed := _INSTALLED.match(filename):
+    if installed := _INSTALLED.match(filename) or _WINDOWS_LAUNCHER.fullmatch(filename):
         return installed[1]
     if filename.startswith(("<frozen ", _STDLIB)):
         return "stdlib"

@@ -24,13 +24,12 @@ finally:
             import atexit
 
             # Without ndprof, all that this Python can do is say that its ops are missing.
-            _folder = os.environ.get("NDPROF_RUN_FOLDER", "")
-            atexit.register(
-                lambda: (
-                    "numpy" in sys.modules
-                    and os.access(_folder, os.W_OK)
-                    and open(os.path.join(_folder, str(os.getpid()) + "-.foreign"), "w").close()  # type: ignore[func-returns-value]
-                )
-            )
+            def _log_loss():  # type: ignore[no-untyped-def]
+                log = os.path.join(os.environ.get("NDPROF_RUN_FOLDER", ""), "losses")
+                if "numpy" in sys.modules and os.access(log, os.W_OK):
+                    with open(log, "a") as file:
+                        file.write(str(os.getpid()) + " foreign\n")
+
+            atexit.register(_log_loss)
         else:
             start()
