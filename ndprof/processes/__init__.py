@@ -18,3 +18,5 @@ CAPTURE_VARIABLE = "NDPROF_RUN_CAPTURE"
 FOLDER_VARIABLE = "NDPROF_RUN_FOLDER"
 #: The `Job`. Only the first process sees this one.
 JOB_VARIABLE = "NDPROF_RUN_JOB"
+#: Names the file with the text that `overlay` runs in the place of some of the program's.
+OVERLAY_VARIABLE = "NDPROF_OVERLAY"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
@@ -99,8 +99,10 @@ class Module:
 class Project:
     """The files of a profile. One is read only if it still is the code that ran."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, contents: Mapping[str, bytes] | None = None) -> None:
+        """`contents` holds, by real path, any text that ran in the place of a file's own."""
         self.context = context
+        self._contents = contents or {}
         data = context.data
         self.places = Places(context)
         self.libraries = {frame.filename: frame.library for frame in data.frames}
@@ -195,6 +197,7 @@ class Project:
             if text_digest(lines) != source.digest:
                 return None
             return Module(self, SourceFile(source.filename, "\n".join([*lines, ""])), is_cell=True)
-        file = SourceFile.from_bytes(source.filename, path.read_bytes())
+        content = self._contents.get(str(path.resolve())) or path.read_bytes()
+        file = SourceFile.from_bytes(source.filename, content)
         is_same = text_digest(line.rstrip("\r\n") for line in file.lines) == source.digest
         return Module(self, file) if is_same else None

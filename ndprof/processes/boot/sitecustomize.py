@@ -17,6 +17,13 @@ try:
     # If there is none, `site` gets the very ImportError that it expects and ignores.
     __import__("sitecustomize")
 finally:
+    if "NDPROF_OVERLAY" in os.environ:
+        try:
+            from ndprof.processes.overlay import install
+        except (ImportError, SyntaxError):  # another Python runs the files as they are
+            pass
+        else:
+            install()
     if "NDPROF_RUN_CAPTURE" in os.environ:
         try:
             from ndprof.processes.agent import start
