@@ -74,6 +74,14 @@ class ProfileData(msgspec.Struct, frozen=True, kw_only=True):
         """How the program ended, if the profile is of a whole program."""
         return worst_ending(self.endings)
 
+    def without_sources(self) -> "ProfileData":
+        """Return the profile without its source lines, and without the patches, which quote them."""
+        findings = self.findings and tuple(
+            msgspec.structs.replace(finding, patch="", library_patch="")
+            for finding in self.findings
+        )
+        return msgspec.structs.replace(self, sources=(), findings=findings)
+
     def stack(self, node: int) -> tuple[Frame, ...]:
         """Return the frames of the stack with this index, outermost first."""
         frames = []

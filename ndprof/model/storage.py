@@ -15,7 +15,7 @@ from ndprof.model.output import MAGIC, FilePath, OutputError, write_file
 from ndprof.model.record import to_msgpack
 from ndprof.model.validation import InvalidProfileError, validate
 
-FORMAT = 1
+FORMAT = 2
 #: The most that a profile may hold before compression: room for several million rows.
 MAX_BYTES = 512 * 2**20
 
@@ -28,7 +28,7 @@ class ProfileFileError(NdprofError, ValueError):
 
 
 def save(data: ProfileData, path: FilePath, *, sources: bool = True) -> None:
-    """Write `data` to `path` atomically. `sources=False` leaves the source lines out."""
+    """Write `data` to `path` atomically. `sources=False` leaves out source lines and patches."""
     write_file(path, to_bytes(data, sources=sources))
 
 
@@ -44,7 +44,7 @@ def load(path: FilePath) -> ProfileData:
 def to_bytes(data: ProfileData, *, sources: bool = True) -> bytes:
     """Return what `save` would write."""
     if not sources:
-        data = msgspec.structs.replace(data, sources=())
+        data = data.without_sources()
     body = to_msgpack(data)
     if len(body) > MAX_BYTES:
         raise OutputError(f"cannot save the profile: {_too_large(len(body))}")

@@ -18,12 +18,16 @@ class WallClock:
     def run_ns(self) -> int:
         """The wall time of the run, without imports and without the profiler's own time."""
         data = self._data
-        if not data.lines:  # format 1 has only the processes' totals
+        if not (data.lines or data.import_ns):  # format 1 has only the processes' totals
             ops_ns = sum(row.timing.total_ns for row in data.rows if not row.internal)
             return max(data.process_ns, data.wall_ns, ops_ns)
         apart_ns = data.import_ns + sum(line.overhead_ns for line in data.lines)
         working_ns = sum(line.working_ns for line in data.lines)
-        return round(max(data.wall_ns - self.of_lines(apart_ns), self.of_lines(working_ns)))
+        run_ns = max(data.wall_ns - self.of_lines(apart_ns), self.of_lines(working_ns))
+        # A module of the user's may do the real work as it is imported, and its ops have findings.
+        imported, owners = self._in_imports, self._user_stacks
+        at_import = [index for index, row in enumerate(data.rows) if imported[owners[row.stack]]]
+        return round(run_ns + self.of_rows(at_import))
 
     def of_lines(self, nanoseconds: float) -> float:
         """Return the wall time that work in `LineTime`s or `LibraryCall`s takes.
@@ -40,6 +44,24 @@ class WallClock:
         frame = self._user_frames[self._data.rows[row].stack]
         return self.of_lines(nanoseconds * self._thread_shares.get(frame, 1.0))
 
+    def of_rows(self, rows: Iterable[int]) -> float:
+        """Return the wall time of the ops among these rows, but for those of libraries' imports."""
+        all_rows, imported, owners = self._data.rows, self._in_imports, self._user_stacks
+        return sum(
+            self.of_row(index, row.timing.total_ns)
+            for index in rows
+            if not (row := all_rows[index]).internal
+            and (imported[owners[row.stack]] or not imported[row.stack])
+        )
+
+    @cached_property
+    def _in_imports(self) -> list[bool]:
+        return stacks_in_imports(self._data)
+
+    @cached_property
+    def _user_stacks(self) -> list[int]:
+        return user_stacks(self._data)
+
     @cached_property
     def _process_share(self) -> float:
         data = self._data
@@ -49,7 +71,7 @@ class WallClock:
     @cached_property
     def _user_frames(self) -> list[int]:
         stacks = self._data.stacks
-        return [NOWHERE if at == NOWHERE else stacks[at].frame for at in user_stacks(self._data)]
+        return [NOWHERE if at == NOWHERE else stacks[at].frame for at in self._user_stacks]
 
     @cached_property
     def _thread_shares(self) -> dict[int, float]:
@@ -68,6 +90,15 @@ def user_stacks(data: ProfileData) -> list[int]:
     for index, node in enumerate(data.stacks):
         cut[index] = cut[node.parent] if data.frames[node.frame].library else index
     return cut
+
+
+def stacks_in_imports(data: ProfileData) -> list[bool]:
+    """Return whether each stack is inside an import. The last item is `NOWHERE`'s."""
+    inside = [False] * (len(data.stacks) + 1)
+    for index, node in enumerate(data.stacks):
+        is_importer = data.frames[node.frame].filename.startswith("<frozen importlib")
+        inside[index] = is_importer or inside[node.parent]
+    return inside
 
 
 def union_of(spans: Iterable[tuple[int, int]]) -> tuple[tuple[int, int], ...]:

@@ -4,15 +4,18 @@ from collections.abc import Callable
 
 from ndprof.model.stacks import Frame
 from ndprof.reports.figures import Figure
-from ndprof.summaries.diff import Change, Changes, Diff, FindingChange, SiteChange
+from ndprof.summaries.diff import Change, Changes, Diff, FindingChange, LineChange, SiteChange
 from ndprof.text.sources import Sources
 from ndprof.text.wording import byte_size, cause_title, duration, percent
 
-DIFF_NOTE = "Counts and bytes are exact; times vary from run to run, and ~ marks an estimate."
+DIFF_NOTE = (
+    "Counts of ops and bytes are exact; times vary from run to run, and ~ marks an estimate."
+)
 
 TOTAL_HEADERS = ("before", "after", "change")
 LOSS_HEADERS = ("lost before", "after", "change")
 CHANGE_HEADERS = ("time before", "after", "change", "calls", "allocated")
+_SAMPLED = (True, True)
 
 
 def total_figures(diff: Diff) -> dict[str, list[Figure]]:
@@ -20,12 +23,34 @@ def total_figures(diff: Diff) -> dict[str, list[Figure]]:
     total = diff.total
     rows = {
         "wall time": (_times(diff.wall_ns), diff.wall_ns),
+        **_whole_run_rows(diff),
         "in array ops": (_times(total.time_ns, total.sampled), total.time_ns),
         "ops": (_amounts(total.calls, _count), total.calls),
         "allocated": (_amounts(total.allocated_bytes, byte_size), total.allocated_bytes),
         "held at the peak": (_amounts(diff.peak_bytes, byte_size), diff.peak_bytes),
     }
     return {name: [*figures, _share(change)] for name, (figures, change) in rows.items()}
+
+
+def _whole_run_rows(diff: Diff) -> dict[str, tuple[list[Figure], Change]]:
+    if not diff.lines:
+        return {}
+    return {
+        "imports": (_times(diff.import_ns, _SAMPLED), diff.import_ns),
+        "the run, without imports": (_times(diff.run_ns), diff.run_ns),
+        "page faults": (_amounts(diff.page_faults, _count), diff.page_faults),
+    }
+
+
+def line_figures(change: LineChange) -> list[Figure]:
+    return _times(change.time_ns, _SAMPLED)
+
+
+def line_subject(diff: Diff, change: LineChange) -> tuple[str, Sources, Frame | None]:
+    """Return whether the line is new or gone, and where it is now or else where it was."""
+    if change.after is None:
+        return "(gone)", diff.before.sources, change.before
+    return "" if change.before else "(new)", diff.after.sources, change.after
 
 
 def penalty_figures(diff: Diff) -> dict[str, list[Figure]]:

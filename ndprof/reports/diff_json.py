@@ -3,8 +3,14 @@
 from collections.abc import Mapping
 from itertools import islice
 
-from ndprof.reports.json_report import JsonObject, finding_object, json_text, place_object
-from ndprof.summaries.diff import Change, Changes, Diff, FindingChange, SiteChange
+from ndprof.reports.json_report import (
+    JsonObject,
+    ending_object,
+    finding_object,
+    json_text,
+    place_object,
+)
+from ndprof.summaries.diff import Change, Changes, Diff, FindingChange, LineChange, SiteChange
 
 
 def diff_json(diff: Diff, *, limit: int | None = None) -> str:
@@ -28,6 +34,13 @@ def diff_json(diff: Diff, *, limit: int | None = None) -> str:
             **_figures(change.changes),
         }
 
+    def line(change: LineChange) -> JsonObject:
+        return {
+            "before": change.before and place_object(old, change.before),
+            "after": change.after and place_object(new, change.after),
+            "seconds": _seconds(change.time_ns),
+        }
+
     def named(key: str, changes: Mapping[str, Changes]) -> list[JsonObject]:
         return [{key: name, **_figures(changes[name])} for name in islice(changes, limit)]
 
@@ -35,10 +48,16 @@ def diff_json(diff: Diff, *, limit: int | None = None) -> str:
         {
             "notes": diff.notes,
             "wall_seconds": _seconds(diff.wall_ns),
+            "endings": [ending_object(diff.before.data), ending_object(diff.after.data)],
+            "run_seconds": _seconds(diff.run_ns),
+            "import_seconds": _seconds(diff.import_ns),
+            "page_faults": list(diff.page_faults),
             "peak_bytes": list(diff.peak_bytes),
             "total": _figures(diff.total),
             "findings": list(map(finding, diff.findings[:limit])),
             "penalties": {cause.value: list(change) for cause, change in diff.penalties.items()},
+            "lines": list(map(line, diff.lines[:limit])),
+            "library_calls": named("name", diff.library_calls),
             "sites": list(map(site, diff.sites[:limit])),
             "ops": named("op", diff.ops),
             "sections": named("section", diff.sections),

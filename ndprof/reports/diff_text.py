@@ -26,6 +26,8 @@ def write_diff(diff: Diff, file: TextIO, options: DashboardOptions | None = None
     penalties = _rows(diff_figures.penalty_figures(diff))
     shown = page.top("Changed counts of penalties", penalties, overview=_ROWS)
     page.table((*TOTAL_HEADERS, "cause"), shown)
+    if diff.lines:
+        _write_whole_run(page, diff)
     sites = page.top("Expressions by change in time", diff.sites, overview=_ROWS)
     page.table((*CHANGE_HEADERS, "op"), [_site_row(diff, change) for change in sites])
     _write_named(page, "op", diff.ops)
@@ -35,6 +37,18 @@ def write_diff(diff: Diff, file: TextIO, options: DashboardOptions | None = None
     page.paragraph(diff_figures.DIFF_NOTE, style=Style.DIM)
     file.write(page.text())
     file.flush()
+
+
+def _write_whole_run(page: Page, diff: Diff) -> None:
+    rows = [
+        _row(diff_figures.line_figures(change), _subject(*diff_figures.line_subject(diff, change)))
+        for change in page.top("Your lines by change in time", diff.lines, overview=_ROWS)
+    ]
+    page.table((*CHANGE_HEADERS[:3], "line"), rows)
+    if called := diff.library_calls:
+        names = page.top("Library calls by change in time", list(called), overview=_ROWS)
+        rows = [_row(change_figures(called[name])[:-1], name) for name in names]
+        page.table((*CHANGE_HEADERS[:-1], "function"), rows)
 
 
 def _write_named(page: Page, noun: str, changes: Mapping[str, Changes]) -> None:
@@ -54,7 +68,7 @@ def _site_row(diff: Diff, change: SiteChange) -> Sequence[str]:
 
 
 def _subject(name: str, sources: Sources, frame: Frame | None) -> str:
-    return f"{name}  {sources.location(frame, short=True)}  {sources.expression(frame)}".rstrip()
+    return f"{name}  {sources.location(frame, short=True)}  {sources.expression(frame)}".strip()
 
 
 def _rows(named: Mapping[str, Iterable[Figure]]) -> list[Sequence[str]]:

@@ -1,5 +1,6 @@
 """The figures and phrases that the dashboard and the page both show."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from ndprof.model.data import ProfileData
@@ -24,7 +25,7 @@ class Figure(NamedTuple):
     value: float
 
 
-_ABSENT = Figure("-", 0)
+ABSENT = Figure("-", 0)
 
 
 def time_figures(group: Group[str], op_ns: int) -> list[Figure]:
@@ -42,8 +43,8 @@ def section_figures(section: SectionSummary) -> list[Figure]:
     return [
         *map(_count, (section.calls, section.ops)),
         *(_time(seconds * 1e9) for seconds in times),
-        _time(section.first_seconds * 1e9) if section.first_seconds else _ABSENT,
-        _ABSENT if section.steady_seconds is None else _time(section.steady_seconds * 1e9),
+        _time(section.first_seconds * 1e9) if section.first_seconds else ABSENT,
+        ABSENT if section.steady_seconds is None else _time(section.steady_seconds * 1e9),
         *(Figure(byte_size(size), size) for size in (section.allocated_bytes, section.peak_bytes)),
     ]
 
@@ -54,8 +55,8 @@ def overhead_figures(site: SiteOverhead, sampled: bool) -> list[Figure]:
     return [
         _count(site.calls),
         _time(site.fixed_ns, estimated),
-        _time(site.work_ns, estimated) if site.work_ns else _ABSENT,
-        _time(site.first_ns) if site.first_ns else _ABSENT,
+        _time(site.work_ns, estimated) if site.work_ns else ABSENT,
+        _time(site.first_ns) if site.first_ns else ABSENT,
         Figure(f"{site.signatures:,}" + "+" * site.more_signatures, site.signatures),
     ]
 
@@ -68,12 +69,15 @@ def wall_time(data: ProfileData) -> str:
     return wall
 
 
-def share_in_ops(analysis: Analysis) -> str:
-    """Return `83%`, or the reason why ops took longer than the run."""
-    available_ns = max(analysis.data.process_ns, analysis.data.wall_ns)
-    if analysis.op_ns > available_ns:
-        return "added up over threads"
-    return percent(analysis.op_ns, available_ns)
+def share_of_run(analysis: Analysis, wall_ns: float) -> str:
+    """Return `83%`. An estimate can exceed the run that it is a part of."""
+    return percent(min(wall_ns, analysis.run_ns), analysis.run_ns)
+
+
+def share_in_ops(analysis: Analysis, rows: Iterable[int] | None = None) -> str:
+    """Return the share of the run's wall time that all ops take, or those of `rows`."""
+    chosen = analysis.context.ops if rows is None else rows
+    return share_of_run(analysis, analysis.account.clock.of_rows(chosen))
 
 
 def site_calls(analysis: Analysis, site: Site) -> str:

@@ -1,18 +1,37 @@
 """The sentences about findings that every report shares. Code in them is in `backticks`."""
 
+import re
+from itertools import groupby
+
 from ndprof.model.calls import Call
-from ndprof.model.findings import LARGEST_SPEEDUP, Finding
+from ndprof.model.findings import LARGEST_SPEEDUP, Finding, Safety
 from ndprof.model.rows import Detail
 from ndprof.model.stacks import Frame
+from ndprof.reports.figures import share_of_run
+from ndprof.reports.line_words import failure
 from ndprof.summaries.analysis import Analysis
+from ndprof.summaries.remains import passes
 from ndprof.text.sources import Sources, user_frame
 from ndprof.text.terminal import clip
-from ndprof.text.wording import counted, describe_operands, duration, percent
+from ndprof.text.wording import counted, describe_operands, duration
 
-NO_FINDINGS = "none; no known fix would save time here"
-
+#: No findings is good news only where at least this share of the run is in ops, which rules read.
+_EXPLAINED_SHARE = 0.5
 _PLACES_SHOWN = 3
 _QUOTED_COLUMNS = 48
+#: The names of the files, and the remark about a last line with no newline.
+_PATCH_HEADERS = re.compile(r"^--- .*\n\+\+\+ .*\n(?=@@)|^\\.*\n", re.MULTILINE)
+
+
+def no_findings(analysis: Analysis) -> str:
+    """Say what the lack of findings means, which is not always that the program is fast."""
+    if failure(analysis.data):
+        return "none in the part that ran; the program did not end normally"
+    own_ns = analysis.account.total.ops if analysis.data.lines else analysis.op_ns
+    if own_ns < _EXPLAINED_SHARE * analysis.run_ns:
+        share = share_of_run(analysis, analysis.run_ns - own_ns)
+        return f"none, but {share} of the run is outside your array ops, where few rules reach"
+    return "none; no known fix would save time here"
 
 
 def lost_time(*findings: Finding) -> str:
@@ -24,7 +43,7 @@ def lost_time(*findings: Finding) -> str:
 def loss(analysis: Analysis, *findings: Finding) -> str:
     """Return `412 ms lost, 38% of the run`."""
     lost_ns = sum(finding.lost_seconds for finding in findings) * 1e9
-    return f"{lost_time(*findings)} lost, {percent(lost_ns, analysis.run_ns)} of the run"
+    return f"{lost_time(*findings)} lost, {share_of_run(analysis, lost_ns)} of the run"
 
 
 def total(analysis: Analysis) -> str:
@@ -75,14 +94,52 @@ def background(analysis: Analysis, finding: Finding) -> list[str]:
     if steps := [_quoted(sources, frame, op, paid) for op, frame in finding.origins]:
         del steps[_PLACES_SHOWN - 1 : -1]
         sentences.append(f"The operand comes from {', and that from '.join(steps)}.")
+    return [*sentences, *_other_places(analysis, finding)]
+
+
+def _other_places(analysis: Analysis, finding: Finding) -> list[str]:
+    """Say where else the finding's time and calls come from, and how much is on its own line."""
+    data, sources = analysis.data, analysis.sources
+    paid = finding.stack[-1] if finding.stack else None
+    elsewhere_ns, frames = 0.0, list(finding.also_at)
+    for row, lost in sorted(finding.row_losses, key=lambda loss: -loss[1]):
+        stack = data.stack(data.rows[row].stack)
+        if paid and stack and not passes(stack, [paid]):
+            elsewhere_ns += lost * 1e9
+            frames.append(stack[-1] if paid.library else user_frame(stack) or stack[-1])
     # Two expressions can start at one column, as `a * 2` and `a * 2 + b` do.
-    named = dict.fromkeys(sources.location(frame, short=True) for frame in finding.also_at)
+    named = dict.fromkeys(sources.location(frame, short=True) for frame in frames)
     named.pop(sources.location(paid, short=True), None)
-    if others := list(named):
-        places = others[:_PLACES_SHOWN]
-        more = f" and {len(others) - len(places):,} more" if len(others) > len(places) else ""
-        sentences.append(f"Also paid at {', '.join(places)}{more}.")
-    return sentences
+    if not named:
+        return []
+    places = list(named)[:_PLACES_SHOWN]
+    more = f" and {len(named) - len(places):,} more" if len(named) > len(places) else ""
+    text = f"Also paid at {', '.join(places)}{more}"
+    if elsewhere_ns:
+        here = duration(max(finding.lost_seconds * 1e9 - elsewhere_ns, 0), not finding.measured)
+        text += f": the figures add those in, and {here} of the loss is on this line"
+    return [f"{text}."]
+
+
+def rule_and_safety(finding: Finding) -> str:
+    """Return `trace-of-product, safe`, or "" for a finding that was saved without a rule."""
+    if finding.safety is Safety.ASSUMES:
+        return f"{finding.rule}, assumes {finding.assumption.rstrip('.')}"
+    return f"{finding.rule}, {finding.safety}" if finding.rule else ""
+
+
+def changed_lines(patch: str) -> list[str]:
+    """Return a patch's removed and added lines, dedented, with `...` where others lie between."""
+    body = _PATCH_HEADERS.sub("", patch.replace("\r\n", "\n")).split("\n")
+    runs = groupby(body, lambda line: line.startswith(("+", "-")))
+    blocks = [_dedented(list(block)) for is_change, block in runs if is_change]
+    return [line for block in blocks for line in ("...", *block)][1:]
+
+
+def _dedented(block: list[str]) -> list[str]:
+    block = [line[0] + line[1:].expandtabs(4) for line in block]
+    indent = min((len(it) - len(it[1:].lstrip()) for it in block if it[1:].strip()), default=1)
+    return [f"{line[0]} {line[indent:]}".rstrip() for line in block]
 
 
 def reservations(finding: Finding) -> list[str]:

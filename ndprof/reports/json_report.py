@@ -7,6 +7,7 @@ from itertools import islice
 
 import msgspec
 
+from ndprof.model.data import ProfileData
 from ndprof.model.findings import Finding, PenaltyCause
 from ndprof.model.stacks import Frame
 from ndprof.reports import records
@@ -42,6 +43,10 @@ def json_report(
             "wall_seconds": data.wall_ns / 1e9,
             "process_seconds": data.process_ns / 1e9,
             "processes": data.processes,
+            "ending": ending_object(data),
+            "run_seconds": analysis.run_ns / 1e9,
+            "import_seconds": analysis.import_seconds,
+            "page_faults": analysis.page_faults,
             "total_ops": analysis.total_ops,
             "op_seconds": analysis.op_ns / 1e9,
             "estimated": analysis.sampled,
@@ -53,6 +58,12 @@ def json_report(
             "penalties": {
                 cause.value: sum(analysis.penalties.events(cause).values()) for cause in causes
             },
+            "lines": table(records.lines(analysis)),
+            "library_calls": table(records.library_calls(analysis)),
+            "remains": [
+                {**place_object(analysis.sources, line.frame), "seconds": left_ns / 1e9}
+                for line, left_ns in analysis.remains[:limit]
+            ],
             "sites": table(records.sites(analysis)),
             "ops": table(records.ops(analysis)),
             "classes": table(records.classes(analysis)),
@@ -72,6 +83,12 @@ def json_text(report: JsonObject) -> str:
     return json.dumps({"schema": SCHEMA, **report}, allow_nan=False) + "\n"
 
 
+def ending_object(data: ProfileData) -> JsonObject | None:
+    if not (ending := data.ending):
+        return None
+    return {"by": ending.by, "status": ending.status, "name": ending.name, "failed": ending.failed}
+
+
 def place_object(sources: Sources, frame: Frame | None) -> JsonObject:
     return dict(zip(records.PLACE_COLUMNS, records.place_cells(sources, frame), strict=True))
 
@@ -79,6 +96,11 @@ def place_object(sources: Sources, frame: Frame | None) -> JsonObject:
 def finding_object(sources: Sources, finding: Finding) -> JsonObject:
     return {
         "cause": finding.cause.value,
+        "rule": finding.rule,
+        "safety": finding.safety.value,
+        "assumption": finding.assumption,
+        "patch": finding.patch,
+        "library_patch": finding.library_patch,
         "lost_seconds": finding.lost_seconds,
         "speedup": _finite(finding.speedup),
         "measured": finding.measured,

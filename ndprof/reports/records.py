@@ -6,8 +6,10 @@ from typing import NamedTuple
 
 from ndprof.model.stacks import Frame
 from ndprof.ops.classes import op_class
+from ndprof.reports.line_words import library_operands
 from ndprof.summaries.analysis import Analysis
 from ndprof.summaries.groups import Group
+from ndprof.summaries.lines import Split
 from ndprof.summaries.sections import SectionSummary
 from ndprof.text.sources import Sources
 from ndprof.text.wording import describe_operands
@@ -55,6 +57,33 @@ def sites(analysis: Analysis) -> Table:
             yield *place_cells(analysis.sources, frame), op, *form(call), *_figures(site)
 
     return Table((*PLACE_COLUMNS, "op", "class", "operands", *_FIGURE_COLUMNS), rows())
+
+
+def lines(analysis: Analysis) -> Table:
+    """Each of the user's lines. The parts of its time are wall time, without the profiler's."""
+    parts = (f"{part}_seconds" for part in Split._fields)
+    rows = (
+        (
+            *(line.frame.filename, line.frame.lineno, line.frame.function),
+            analysis.sources.expression(line.frame) or None,
+            *(line.seconds, *(part_ns / 1e9 for part_ns in line.split), line.page_faults),
+        )
+        for line in analysis.account.lines
+    )
+    return Table(("file", "line", "function", "source", "seconds", *parts, "page_faults"), rows)
+
+
+def library_calls(analysis: Analysis) -> Table:
+    """Each library function, with the place and the operands of its costliest form."""
+    rows = (
+        (
+            *(calls.name, calls.calls, calls.exact, calls.seconds),
+            library_operands(calls.forms[0]),
+            *place_cells(analysis.sources, analysis.account.frame_of(calls.forms[0].stack)),
+        )
+        for calls in analysis.account.library_calls
+    )
+    return Table(("name", "calls", "exact", "seconds", "operands", *PLACE_COLUMNS), rows)
 
 
 def ops(analysis: Analysis) -> Table:

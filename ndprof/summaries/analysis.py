@@ -18,7 +18,9 @@ from ndprof.ops.table import OpClass
 from ndprof.pricing.budget import LEAST_LOSS_NS, ReplayBudget
 from ndprof.summaries.device.totals import DeviceTotals, device_totals
 from ndprof.summaries.groups import Group, OpSite, Site, group_rows
+from ndprof.summaries.lines import LibraryCalls, TimeAccount
 from ndprof.summaries.long_ops import LongOp, find_long_ops
+from ndprof.summaries.remains import Remainder, what_remains
 from ndprof.summaries.sections import SectionSummary, summarise_sections
 from ndprof.summaries.trees import CallSiteTree
 
@@ -37,6 +39,7 @@ class Analysis:
         self.penalties = Penalties(self.context)
         self.sources = self.context.sources
         self.commands = Commands(self.context)
+        self.account = TimeAccount(data)
         self._trees: dict[PenaltyCause, CallSiteTree] = {}
 
     @cached_property
@@ -75,8 +78,34 @@ class Analysis:
 
     @property
     def run_ns(self) -> int:
-        """What shares of the run refer to: all processes' time, or op time if threads add more."""
-        return max(self.data.process_ns, self.data.wall_ns, self.op_ns)
+        """What shares of the run refer to: its wall time, without imports and the profiler."""
+        return self.account.clock.run_ns
+
+    @cached_property
+    def line_seconds(self) -> Mapping[tuple[str, int], float]:
+        """The wall time by `(filename, lineno)` of the innermost line of the user's files."""
+        lines = sorted(self.account.lines, key=lambda line: -line.seconds)
+        return MappingProxyType({(it.frame.filename, it.frame.lineno): it.seconds for it in lines})
+
+    @property
+    def import_seconds(self) -> float:
+        """The time spent importing, which is in no line."""
+        return self.data.import_ns / 1e9
+
+    @cached_property
+    def library_calls(self) -> Mapping[str, LibraryCalls]:
+        """What the user's lines called, by public name, the most time first. These are not ops."""
+        return MappingProxyType({calls.name: calls for calls in self.account.library_calls})
+
+    @property
+    def page_faults(self) -> int:
+        """How many pages the system had to map as they were first touched, imports left out."""
+        return self.data.usage.page_faults
+
+    @cached_property
+    def remains(self) -> Sequence[Remainder]:
+        """The user's large lines for which no finding has a fix."""
+        return what_remains(self.data, self.account, self.findings())
 
     @cached_property
     def allocated_bytes(self) -> int:

@@ -9,6 +9,9 @@ from ndprof.summaries.analysis import Analysis
 from ndprof.summaries.groups import Group, OpSite
 from ndprof.summaries.matching import Site, match_sites
 
+#: A loss above this share of the other run would have been a finding there, had it existed.
+NOISE_SHARE = 0.1
+
 
 class Change(NamedTuple):
     before: int
@@ -35,6 +38,14 @@ class SiteChange(NamedTuple):
     before: Frame | None
     after: Frame | None
     changes: Changes
+
+
+class LineChange(NamedTuple):
+    """One of the user's lines. Its frame is None where it is new or gone."""
+
+    before: Frame | None
+    after: Frame | None
+    time_ns: Change
 
 
 class FindingChange(NamedTuple):
@@ -64,11 +75,18 @@ class Diff(NamedTuple):
     before: Analysis
     after: Analysis
     wall_ns: Change
+    #: Without imports and the profiler's own time.
+    run_ns: Change
+    import_ns: Change
+    page_faults: Change
     peak_bytes: Change
     total: Changes
     findings: list[FindingChange]
     #: How many ops have each cause, where either profile has any.
     penalties: dict[PenaltyCause, Change]
+    #: Both are empty unless both profiles have line times. A call's time is an estimate.
+    lines: list[LineChange]
+    library_calls: dict[str, Changes]
     sites: list[SiteChange]
     ops: dict[str, Changes]
     #: Calls and time are the section's own, and not those of its ops.
@@ -92,14 +110,21 @@ def diff(before: Analysis, after: Analysis) -> Diff:
         cause: Change(*(sum(side.penalties.events(cause).values()) for side in (before, after)))
         for cause in PenaltyCause
     }
+    have_lines = before.data.lines and after.data.lines
+    findings = _finding_changes(before, after, matches)
     return Diff(
         before=before,
         after=after,
         wall_ns=Change(before.data.wall_ns, after.data.wall_ns),
+        run_ns=Change(before.run_ns, after.run_ns),
+        import_ns=Change(before.data.import_ns, after.data.import_ns),
+        page_faults=Change(before.page_faults, after.page_faults),
         peak_bytes=Change(before.peak_bytes, after.peak_bytes),
         total=_compare(_total(before), _total(after)),
-        findings=_finding_changes(before, after, matches),
+        findings=[change for change in findings if not _is_noise(change, before, after)],
         penalties={cause: change for cause, change in penalties.items() if any(change)},
+        lines=_line_changes(before, after) if have_lines else [],
+        library_calls=_compare_named(_called(before), _called(after)) if have_lines else {},
         sites=_site_changes(old, new, matches),
         ops=_compare_named(_ops(before), _ops(after)),
         sections=_compare_named(_sections(before), _sections(after)),
@@ -129,6 +154,62 @@ def _site_changes(
     for (frame, op), site in gone.items():
         changes.append(SiteChange(op, frame, None, _compare(_figures(site), _Figures())))
     return sorted(changes, key=lambda change: -abs(change.changes.time_ns.delta))
+
+
+def _line_changes(before: Analysis, after: Analysis) -> list[LineChange]:
+    gone, new = (
+        {(line.frame, ""): round(line.split.total) for line in side.account.lines}
+        for side in (before, after)
+    )
+    matches = match_sites(before, gone, after, new)
+    changes = []
+    for site, time_ns in new.items():
+        earlier = matches.get(site)
+        earlier_ns = gone.pop(earlier) if earlier else 0
+        changes.append(
+            LineChange(earlier[0] if earlier else None, site[0], Change(earlier_ns, time_ns))
+        )
+    changes += (LineChange(frame, None, Change(ns, 0)) for (frame, _), ns in gone.items())
+    return sorted(changes, key=lambda change: -abs(change.time_ns.delta))
+
+
+def _is_noise(change: FindingChange, before: Analysis, after: Analysis) -> bool:
+    """Whether a small finding came or went although its code and its operands stayed the same.
+
+    Findings under a share of the run are left out, so timing alone takes one over that line.
+    """
+    finding, own, other = (
+        (change.after, after, before) if change.after else (change.before, before, after)
+    )
+    if change.status == "remains" or change.wrong_result or not (finding and finding.stack):
+        return False
+    if max(change.lost_ns) > NOISE_SHARE * other.run_ns:
+        return False
+    line = finding.stack[-1].function, _line_key(own, finding.stack[-1])
+    return _calls_by_line(own, *line) == _calls_by_line(other, *line)
+
+
+def _line_key(analysis: Analysis, frame: Frame) -> object:
+    """Return what tells a line from the others of its function: its text, or else its place."""
+    text = analysis.sources.line(frame.filename, frame.lineno)
+    return frame.lineno - frame.first_lineno if text is None else text.strip()
+
+
+def _calls_by_line(analysis: Analysis, function: str, key: object) -> set[object] | None:
+    """Return the forms of the ops below a line, or None if the profile has no such line."""
+    data = analysis.data
+    frames = {
+        index
+        for index, frame in enumerate(data.frames)
+        if frame.function == function and _line_key(analysis, frame) == key
+    }
+    if not frames:  # the head of a loop is seldom a frame
+        lines = (text.strip() for source in data.sources for _, text in source.lines)
+        return set() if key in lines else None
+    below = [False] * (len(data.stacks) + 1)
+    for index, node in enumerate(data.stacks):
+        below[index] = node.frame in frames or below[node.parent]
+    return {data.calls[row.call] for row in data.rows if below[row.stack] and not row.internal}
 
 
 def _finding_changes(
@@ -189,6 +270,13 @@ def _ops(analysis: Analysis) -> dict[str, _Figures]:
     return {group.key: _figures(group) for group in analysis.by_op}
 
 
+def _called(analysis: Analysis) -> dict[str, _Figures]:
+    return {
+        name: _Figures(calls.calls, round(analysis.account.wall_ns(calls)), sampled=True)
+        for name, calls in analysis.library_calls.items()
+    }
+
+
 def _sections(analysis: Analysis) -> dict[str, _Figures]:
     return {
         name: _Figures(section.calls, round(section.total_seconds * 1e9), section.allocated_bytes)
@@ -214,7 +302,11 @@ def _compare_named(old: dict[str, _Figures], new: dict[str, _Figures]) -> dict[s
 
 def _notes(before: Analysis, after: Analysis) -> list[str]:
     sides = {"Before": before.data, "After": after.data}
-    notes = []
+    notes = [
+        f"{name}: the program {data.ending}."
+        for name, data in sides.items()
+        if data.ending and data.ending.failed
+    ]
     if set(before.data.environments) != set(after.data.environments):
         notes.append("The two were recorded in different environments, which affects times.")
         notes += (f"{name}: {each}" for name, data in sides.items() for each in data.environments)

@@ -65,6 +65,11 @@ class Whereabouts:
 
     tally: Tally
     callee: Callee | None
+    part: Size
+    importing: Flag
+    working: Flag
+    is_main: Flag
+    in_users_code: Flag
 
 
 def follow(epoch: Epoch | None) -> None:

@@ -53,6 +53,9 @@ class Target:
     """A hooked function. One with no name stands for a type, whose instances have theirs."""
 
     original: Native
+    module: str
+    qualname: str
+    can_be_bypassed: Flag
 
 
 def hook_extension(module: ModuleType) -> None:

@@ -17,7 +17,7 @@ from cython.cimports.ndprof.capture.core.native import (
 from cython.cimports.ndprof.capture.core.rows import Epoch
 from cython.cimports.ndprof.capture.core.stacks import MAX_DEPTH, Node, node_of
 from cython.cimports.ndprof.capture.core.state import session
-from cython.cimports.ndprof.capture.core.table import clear, put, release, slot_for
+from cython.cimports.ndprof.capture.core.table import Table, clear, put, release, slot_for
 from cython.cimports.ndprof.capture.lines.ledger import MAX_CALLEES, MAX_SPANS, MAX_TALLIES
 
 from ndprof.model.rows import Scope
@@ -59,6 +59,10 @@ class Callee:
 @cython.cclass
 class Ledger:
     """All that is known of one epoch's time."""
+
+    cache: Table
+    node_count: Size
+    placed_ns: i64
 
     def __init__(self, epoch: Epoch) -> None:
         self.scopes = epoch.scopes

@@ -8,7 +8,7 @@ from ndprof.model.calls import Family
 from ndprof.model.data import ProfileData
 from ndprof.model.lines import LibraryCall, LineTime
 from ndprof.model.record import NOWHERE
-from ndprof.model.wall import user_stacks
+from ndprof.model.wall import stacks_in_imports, user_stacks
 
 #: A stack and a scope.
 Key = tuple[int, int]
@@ -59,10 +59,7 @@ def _op_times(data: ProfileData) -> tuple[Counter[Key], Counter[Key]]:
     owners = user_stacks(data)
     # The time of an op that calls back includes that of other lines.
     unfit = {NOWHERE} | {data.stacks[line.stack].parent for line in data.lines if line.stack >= 0}
-    importing = [False] * len(owners)
-    for index, node in enumerate(data.stacks):
-        is_importer = data.frames[node.frame].filename.startswith("<frozen importlib")
-        importing[index] = is_importer or importing[node.parent]
+    importing = stacks_in_imports(data)
     unfit |= {owners[stack] for stack in unfit}
     own_ns, inside_ns = Counter[Key](), Counter[Key]()
     for row in data.rows:

@@ -3,19 +3,21 @@
 from ndprof.model.findings import Finding
 from ndprof.reports import finding_words as words
 from ndprof.reports.dashboard.excerpt import write_excerpt
-from ndprof.reports.dashboard.page import Page, Style
-from ndprof.text.terminal import clip, wrap
+from ndprof.reports.dashboard.page import INDENT, Page, Style
+from ndprof.text.terminal import clip, printable, wrap
 from ndprof.text.wording import cause_title
 
 #: In the overview, later findings take one line each, to keep the answer on one screen.
 _IN_FULL = 3
 _OVERVIEW_FINDINGS = 8
+_OVERVIEW_PATCH_LINES = 12
+_PATCH_STYLES = {"-": Style.REMOVED, "+": Style.FIX}
 
 
 def write_findings(page: Page) -> None:
     findings = page.analysis.findings()
     if not findings:
-        page.nothing("Findings", words.NO_FINDINGS)
+        page.nothing("Findings", words.no_findings(page.analysis))
         return
     wrong = sum(finding.wrong_result for finding in findings)
     shown = page.top("Findings", findings, words.total(page.analysis), _OVERVIEW_FINDINGS + wrong)
@@ -50,5 +52,22 @@ def _write_in_full(page: Page, finding: Finding, label: str) -> None:
         if text:
             page.paragraph(text, margin)
     page.paragraph(f"Fix: {finding.advice}", margin, Style.FIX)
+    if rule := words.rule_and_safety(finding):
+        page.paragraph(f"Rule: {rule}", margin)
+    if finding.library_patch and not finding.patch:
+        page.paragraph("For the library's maintainers:", margin)
+    _write_patch(page, finding.patch or finding.library_patch, margin + INDENT)
     for text in words.reservations(finding):
         page.paragraph(text, margin)
+
+
+def _write_patch(page: Page, patch: str, margin: str) -> None:
+    lines = words.changed_lines(patch)
+    shown = lines[:_OVERVIEW_PATCH_LINES] if page.is_overview else lines
+    for line in map(printable, shown):
+        # Where the findings were asked for, code is left whole, so that it can be copied.
+        text = clip(line, page.width - len(margin)) if page.is_overview else line
+        page.add(margin + page.paint(text, _PATCH_STYLES.get(line[0], Style.DIM)))
+    if more := len(lines) - len(shown):
+        flag = page.options.flag_prefix
+        page.paragraph(f"... {more:,} more with {flag}show findings", margin, Style.DIM)

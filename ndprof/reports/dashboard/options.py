@@ -7,7 +7,10 @@ from ndprof.errors import NdprofError
 #: In the order in which they are printed.
 PARTS = (
     "summary",
+    "lines",
     "findings",
+    "remains",
+    "library",
     "expressions",
     "device",
     "sections",

@@ -26,6 +26,7 @@ class Style(enum.StrEnum):
     BOLD = "1"
     DIM = "2"
     ALERT = "1;31"
+    REMOVED = "31"
     FIX = "32"
     PLACE = "36"
 
@@ -107,7 +108,7 @@ class Page:
         ).splitlines()
         room = self.width - len(f"{INDENT}{header}  ")
         beside = all(min(columns(row[-1]), _LEAST_TEXT_COLUMNS) <= room for row in (headers, *rows))
-        header = clip(f"{INDENT}{header}  {headers[-1] * beside}".rstrip(), self.width)
+        header = clip(f"{INDENT}{header}  {headers[-1] if beside else ''}".rstrip(), self.width)
         self.add(self.paint(header, Style.DIM))
         for line, row in zip(lines, rows, strict=True):
             figures, text = f"{INDENT}{line}  ", printable(row[-1])

@@ -1,15 +1,19 @@
 """Which parts a dashboard has, and in which order."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from ndprof.model.findings import PenaltyCause
-from ndprof.reports.dashboard import device, findings, sites, summary, totals, trees
+from ndprof.reports.dashboard import device, findings, lines, sites, summary, totals, trees
 from ndprof.reports.dashboard.options import PARTS
 from ndprof.reports.dashboard.page import Page
+from ndprof.summaries.analysis import Analysis
 
 _WRITERS: dict[str, Callable[[Page], None]] = {
     "summary": summary.write_summary,
+    "lines": lines.write_lines,
     "findings": findings.write_findings,
+    "remains": lines.write_remains,
+    "library": lines.write_library_calls,
     "expressions": summary.write_expressions,
     "device": device.write_device,
     "sections": totals.write_sections,
@@ -26,11 +30,21 @@ _WRITERS: dict[str, Callable[[Page], None]] = {
 }
 
 
+def _parts_without_ops(analysis: Analysis) -> Iterator[str]:
+    yield "summary"
+    if analysis.data.lines:
+        yield from ("lines", "remains", "library")
+    if analysis.findings():
+        yield "findings"
+    if analysis.sections:
+        yield "sections"
+
+
 def write_parts(page: Page) -> None:
     show = page.options.show
     everything = not show or "all" in show
     if everything and not page.analysis.total_ops:
-        show, everything = ("summary", *["sections"] * bool(page.analysis.sections)), False
+        show, everything = tuple(_parts_without_ops(page.analysis)), False
     parts = [part for part in PARTS if everything or part in show]
     if "summary" not in parts:  # no figure is shown without what qualifies it
         summary.write_notes(page)

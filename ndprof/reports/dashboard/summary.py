@@ -1,12 +1,12 @@
 """The first screen, apart from the findings, and the last lines."""
 
 from ndprof.model.stacks import Frame
-from ndprof.reports import device_figures, figures
+from ndprof.reports import device_figures, figures, line_words
 from ndprof.reports.dashboard.page import INDENT, Page, Style
 from ndprof.summaries.groups import Site
 from ndprof.text.sources import user_frame
 from ndprof.text.terminal import clip, clip_start, columns
-from ndprof.text.wording import byte_size, counted, duration, percent
+from ndprof.text.wording import byte_size, counted, duration
 
 #: From this width on, the details of an expression line up under its place.
 _ROOMY = 100
@@ -28,10 +28,14 @@ def write_summary(page: Page) -> None:
         )
         if on_device := device_figures.headline(analysis):
             page.paragraph(f"OpenCL: {on_device}")
+    if analysis.data.lines:
+        page.paragraph(f"The run took {line_words.whole_run(analysis)}")
     write_notes(page)
 
 
 def write_notes(page: Page) -> None:
+    if failure := line_words.failure(page.analysis.data):
+        page.paragraph(f"{failure} The figures cover only what ran until then.", "", Style.ALERT)
     for note in page.analysis.data.notes:
         page.paragraph(note, "Note: ")
 
@@ -60,7 +64,8 @@ def _write_caller(page: Page, lead: str, caller: Frame) -> None:
 def _write_expression(page: Page, site: Site) -> str:
     """Add the site's figures, place, source and operands, and return the margin of the last."""
     analysis, sources = page.analysis, page.sources
-    time, share = duration(site.total_ns, site.sampled), percent(site.total_ns, analysis.run_ns)
+    time = duration(site.total_ns, site.sampled)
+    share = figures.share_in_ops(analysis, site.rows)
     lead = f"{INDENT}{time:>8} {share:>5}  "
     margin = " " * (len(lead) if page.width >= _ROOMY else 6)
     room = page.width - len(lead)
@@ -79,8 +84,13 @@ def _write_expression(page: Page, site: Site) -> str:
 
 def write_footer(page: Page) -> None:
     page.add("")
-    sampling = f" {figures.SAMPLING_NOTE}" * page.analysis.sampled
-    page.paragraph(f"{figures.ESTIMATE_NOTE}{sampling} [+3] is three folded frames.", "", Style.DIM)
+    legend = (
+        figures.ESTIMATE_NOTE,
+        figures.SAMPLING_NOTE if page.analysis.sampled else "",
+        line_words.SAMPLING_NOTE if page.analysis.data.lines else "",
+        "[+3] is three folded frames.",
+    )
+    page.paragraph(" ".join(filter(None, legend)), "", Style.DIM)
     for environment in page.analysis.data.environments[: page.limit()]:
         page.paragraph(f"Recorded with {environment}", style=Style.DIM)
     if page.is_overview:

@@ -27,7 +27,8 @@ FORMATS = {
     "pstats": Format("snakeviz {0}, or python -m pstats {0}"),
     "speedscope": Format("speedscope {0}, or https://www.speedscope.app", ("weight",)),
 }
-TABLES = ("sites", "ops", "sections")
+#: Each is a function of `records`.
+TABLES = ("sites", "ops", "sections", "lines", "library_calls")
 #: The attribute of a `Cost` that each weight reads.
 WEIGHTS = {"time": "ns", "calls": "ops", "bytes": "bytes"}
 

@@ -1,6 +1,6 @@
 """Functions and the calls between them, for the formats that keep no whole stacks.
 
-Only ops are counted and timed, so a Python function's figures are those of the ops below it.
+Calls of Python functions are not counted, so their figures are those of all that lies below them.
 """
 
 import functools
@@ -17,7 +17,7 @@ from ndprof.text.terminal import printable
 
 @dataclass(slots=True, eq=False)
 class Function:
-    """A Python function, or an op, which has no file."""
+    """A Python function, or what one spends time on, such as an op, which has no file."""
 
     name: str
     filename: str | None = None
@@ -32,7 +32,7 @@ class Function:
 
 
 def call_graph(analysis: Analysis) -> list[Function]:
-    """Return every function that leads to an op, and every op."""
+    """Return every function with a cost below it, and every op, library call and other cost."""
     data = analysis.data
     functions: dict[tuple[str, str | None, int], Function] = {}
 

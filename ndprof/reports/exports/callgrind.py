@@ -7,7 +7,9 @@ import ndprof
 from ndprof.reports.exports import ExportOptions
 from ndprof.reports.exports._call_graph import Function, call_graph
 from ndprof.reports.exports._stacks import Cost
+from ndprof.reports.line_words import notes
 from ndprof.summaries.analysis import Analysis
+from ndprof.text.terminal import printable
 
 #: The name under which readers look for no source.
 _NO_FILE = "???"
@@ -21,8 +23,9 @@ def _lines(analysis: Analysis) -> Iterator[str]:
     yield "# callgrind format"
     yield "version: 1"
     yield f"creator: ndprof {ndprof.__version__}"
+    yield from (f"desc: Note: {printable(note)}" for note in notes(analysis.data))
     yield "positions: line"
-    yield "event: Nanoseconds : Time in array ops (ns)"
+    yield "event: Nanoseconds : Time (ns)"
     yield "event: Ops : Array ops"
     yield "event: Bytes : Array bytes allocated"
     yield "events: Nanoseconds Ops Bytes"
@@ -59,7 +62,7 @@ def _function_lines(
             callee_file, callee_line = callee.filename or _NO_FILE, callee.lineno
         yield f"cfi={files[callee_file]}\ncfn={name(callee)}"
         # After `calls=0`, readers take the next line for the caller's own cost.
-        yield f"calls={max(cost.ops, 1)} {callee_line}\n{costs}"
+        yield f"calls={max(cost.ops + cost.calls, 1)} {callee_line}\n{costs}"
     for op, costs in ops:
         yield f"fn={name(op)}\n{costs}"
 

@@ -11,6 +11,7 @@ import msgspec
 
 from ndprof.model.record import NOWHERE
 from ndprof.model.rows import Event, Lane
+from ndprof.reports import line_words
 from ndprof.reports.exports import ExportError, ExportOptions
 from ndprof.summaries.analysis import Analysis
 from ndprof.text.terminal import printable
@@ -51,7 +52,7 @@ def export(analysis: Analysis, options: ExportOptions) -> bytes:
         title = {"name": _title(analysis, events[0])}
         trace.append(_TraceEvent("M", "thread_name", process, track, 0, args=title))
         trace += _track(events, track, origin_ns, describe)
-    notes = [printable(note) for note in analysis.data.notes]
+    notes = [printable(note) for note in line_words.notes(analysis.data)]
     return msgspec.json.encode(
         {"traceEvents": trace, "displayTimeUnit": "ns", "otherData": {"notes": notes}}
     )

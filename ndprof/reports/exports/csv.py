@@ -8,11 +8,9 @@ from ndprof.reports.exports import ExportOptions
 from ndprof.summaries.analysis import Analysis
 from ndprof.text.terminal import printable
 
-_TABLES = {"sites": records.sites, "ops": records.ops, "sections": records.sections}
-
 
 def export(analysis: Analysis, options: ExportOptions) -> bytes:
-    table = _TABLES[options.table](analysis)
+    table: records.Table = getattr(records, options.table)(analysis)
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(table.columns)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from ndprof.reports.exports import ExportOptions
+from ndprof.reports.line_words import failure
 from ndprof.summaries.analysis import Analysis
 from ndprof.summaries.dataflow import dataflow
 from ndprof.text.terminal import clip, printable
@@ -22,7 +23,7 @@ def _lines(analysis: Analysis, limit: int | None) -> Iterator[str]:
     if len(shown) < count:
         title += f": the largest {len(shown):,} of {count:,} flows"
     yield "digraph dataflow {"
-    yield f"  graph [label={_label(title)}, labelloc=t, fontname=Helvetica];"
+    yield f"  graph [label={_label(title, failure(analysis.data))}, labelloc=t, fontname=Helvetica];"
     yield '  node [shape=box, style="rounded,filled", fillcolor="#eef3f8", fontname=Helvetica];'
     yield '  edge [color="#4477aa", fontname=Helvetica, fontsize=11];'
     ends = dict.fromkeys(site for flow in shown for site in (flow.producer, flow.consumer))

@@ -12,13 +12,15 @@ from ndprof.summaries.analysis import Analysis
 def export(analysis: Analysis, options: ExportOptions) -> bytes:
     functions = call_graph(analysis)
     if not functions:
-        raise ExportError("this profile has no ops, and pstats cannot open an empty one")
+        raise ExportError(
+            "this profile has no ops and no lines, and pstats cannot open an empty one"
+        )
     callers: dict[Function, defaultdict[Function, Cost]] = {
         function: defaultdict(Cost) for function in functions
     }
     for function in functions:
         for (_, callee), cost in function.calls.items():
-            if cost.ops:
+            if cost.ops or cost.ns:
                 callers[callee][function].add(cost)
     keys = {function: _key(function) for function in functions}
     return marshal.dumps(
@@ -40,5 +42,5 @@ def _key(function: Function) -> tuple[str, int, str]:
 
 def _figures(function: Function, cost: Cost) -> tuple[int, int, float, float]:
     """Return all calls and primitive calls, which are equal, and own and cumulative seconds."""
-    seconds = cost.ns / 1e9
-    return cost.ops, cost.ops, seconds if function.filename is None else 0.0, seconds
+    calls, seconds = max(cost.ops + cost.calls, 1), cost.ns / 1e9
+    return calls, calls, seconds if function.filename is None else 0.0, seconds

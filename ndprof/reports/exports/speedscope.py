@@ -6,11 +6,12 @@ import ndprof
 from ndprof.model.stacks import Frame
 from ndprof.reports.exports import ExportOptions
 from ndprof.reports.exports._stacks import weighted_stacks
+from ndprof.reports.line_words import failure
 from ndprof.summaries.analysis import Analysis
 from ndprof.text.terminal import printable
 
 _TITLES_AND_UNITS = {
-    "time": ("Time in array ops", "nanoseconds"),
+    "time": ("Time", "nanoseconds"),
     "calls": ("Array ops", "none"),
     "bytes": ("Array bytes allocated", "bytes"),
 }
@@ -18,13 +19,14 @@ _TITLES_AND_UNITS = {
 
 def export(analysis: Analysis, options: ExportOptions) -> bytes:
     frames = [_frame(analysis, frame) for frame in analysis.data.frames]
-    names = dict.fromkeys(call.op.name for call in analysis.data.calls)
+    stacks = list(weighted_stacks(analysis, options.weight, range(len(frames))))
+    names = dict.fromkeys(op for _, op, _ in stacks)
     ops = {op: number for number, op in enumerate(names, len(frames))}
-    stacks = weighted_stacks(analysis, options.weight, range(len(frames)))
     # Sorted, so that the view in time order, which opens first, is a flame graph too.
     samples = sorted(((*stack, ops[op]), weight) for stack, op, weight in stacks)
     weights = [weight for _, weight in samples]
     title, unit = _TITLES_AND_UNITS[options.weight]
+    title = ". ".join(filter(None, (title, failure(analysis.data))))
     profile = {
         "type": "sampled",
         "name": title,

@@ -50,7 +50,7 @@ def report_page(analysis: Analysis) -> str:
         is_time_lost=lost_ns > 0,
         lost_share=percent(lost_ns, analysis.run_ns),
         how_many=counted(len(findings), "finding"),
-        no_findings=finding_words.NO_FINDINGS,
+        no_findings=finding_words.no_findings(analysis),
         tiles=_tiles(analysis),
         shares=time_shares(analysis),
         cards=[card_of(analysis, finding) for finding in findings[:MOST_CARDS]],
