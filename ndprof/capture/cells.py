@@ -47,9 +47,9 @@ def _without_shell(data: ProfileData, package: str) -> ProfileData:
         is_shell[index] = is_caller or (at_start and filename.startswith(own_files))
         parents.append(NOWHERE if at_start else node.parent)
 
+    calls = tuple(call for call in data.library_calls if not call.name.startswith("IPython."))
     used = {NOWHERE}
-    for record in (*data.rows, *data.lines, *data.library_calls):
-        stack = record.stack
+    for stack in (it.stack for table in (data.rows, data.lines, calls) for it in table):
         while stack not in used:
             used.add(stack)
             stack = parents[stack]
@@ -70,7 +70,7 @@ def _without_shell(data: ProfileData, package: str) -> ProfileData:
         stacks=nodes,
         rows=renumbered(data.rows),
         lines=renumbered(data.lines),
-        library_calls=renumbered(data.library_calls),
+        library_calls=renumbered(calls),
     )
 
 

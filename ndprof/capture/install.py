@@ -28,8 +28,8 @@ def install() -> None:
     forks.pause_around_forks(sampler.stop, sampler.resume)
     atexit.register(sampler.stop)  # it reads the interpreter, which is about to be freed
     modules = [module for module in list(sys.modules.values()) if type(module) is ModuleType]
-    for module in modules:
-        hook_extension(module)
+    for extension in modules:
+        hook_extension(extension)
     of_scipy = (*catalog.FORTRAN_MODULES, catalog.BATCHED_MODULE)
     names = (*NUMPY_CORES, *catalog.RANDOM_MODULES, *of_scipy, opencl.EXTENSION)
     loaded = [module for name in names if (module := sys.modules.get(name)) is not None]

@@ -15,6 +15,7 @@ from ndprof.capture.core.rows import Epoch, Gauge
 from ndprof.capture.core.state import SESSION, Muted
 from ndprof.capture.install import install
 from ndprof.capture.lines import sampler
+from ndprof.capture.lines.calls import disown_running_call
 from ndprof.capture.lines.charging import follow
 from ndprof.capture.opencl import collect_device_times
 from ndprof.capture.snapshot import Tables, take_tables, working_directory
@@ -164,6 +165,7 @@ def _start_afresh_in_child() -> None:
     global _lock
     _lock = threading.RLock()
     sampler.set_up()
+    disown_running_call()
     for recording in {member for members in _epochs for member in members}:
         recording.reset()
 

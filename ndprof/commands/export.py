@@ -31,6 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 @files.collector_paused()
 def run(args: argparse.Namespace) -> int:
+    from ndprof.reports.line_words import notes
     from ndprof.summaries.analysis import Analysis
     from ndprof.text.terminal import printable
 
@@ -45,7 +46,7 @@ def run(args: argparse.Namespace) -> int:
     files.check_output(args.output, args.files)
     analysis = Analysis(options.selected(files.load_profiles(args.files), args))
     files.write_output(args.output, export(analysis, args.format, ExportOptions(**given)))
-    for note in analysis.data.notes:  # most formats have no place for them
+    for note in notes(analysis.data):  # most formats have no place for them
         print(f"Note: {printable(note)}", file=sys.stderr)
     files.say_written(args.output, f"the {args.format} export", chosen.reader)
     return 0

@@ -9,8 +9,6 @@ import shlex
 import sys
 from typing import TYPE_CHECKING, TextIO
 
-from msgspec.structs import replace
-
 from ndprof.commands.files import STANDARD_OUTPUT
 from ndprof.commands.options import ReportRequest
 from ndprof.errors import NdprofError
@@ -123,7 +121,7 @@ class Writer:
         if not args.html:
             return []
         if args.no_sources:
-            profile = type(profile)(replace(profile.priced, sources=()))
+            profile = type(profile)(profile.priced.without_sources())
         displaced = self._write_text("html", ReportRequest(args).page(profile))
         if displaced or args.quiet or args.rank is not None:
             return displaced

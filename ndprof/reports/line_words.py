@@ -85,11 +85,7 @@ def what_a_line_does(line: Line) -> str:
     if not calls or sum(each.seconds for each in calls) < line.seconds / 2:
         return _shares(split, split.total)
     large = [each for each in calls if each.seconds >= calls[0].seconds / 10]
-    return "; ".join(
-        f"{percent(each.seconds, line.seconds)} in {library_call(each)}, "
-        f"{call_count(each)} {'call' if each.calls == 1 and each.exact else 'calls'}"
-        for each in large
-    )
+    return ", ".join(f"{percent(each.seconds, line.seconds)} {each.name}" for each in large)
 
 
 def _shares(split: Split, whole_ns: float) -> str:

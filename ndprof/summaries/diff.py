@@ -204,7 +204,7 @@ def _calls_by_line(analysis: Analysis, function: str, key: object) -> set[object
         if frame.function == function and _line_key(analysis, frame) == key
     }
     if not frames:  # the head of a loop is seldom a frame
-        lines = (text.strip() for source in data.sources for _, text in source.lines)
+        lines: set[object] = {text.strip() for it in data.sources for _, text in it.lines}
         return set() if key in lines else None
     below = [False] * (len(data.stacks) + 1)
     for index, node in enumerate(data.stacks):

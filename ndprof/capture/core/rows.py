@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import cython
 from cython.cimports.libc.stdlib import calloc, free, realloc
 from cython.cimports.ndprof.capture.core.native import (
@@ -58,7 +60,7 @@ class Epoch:
         self.events, self.events_lost = cython.NULL, False
         self.sections: dict[str, object] = {}
         self.scopes: dict[int, object] = {}
-        self.ledger: object = None
+        self.ledger: Any = None
         self.caps_reached: set[str] = set()
         self.sites: list[Site] = []
         self.rows: list[Row] = []

@@ -21,6 +21,10 @@ assert cython.sizeof(ThreadState) <= THREAD_WORDS * cython.sizeof(u64)
 class Session:
     """The process-wide state. The GIL guards it."""
 
+    thread_id: u64
+    thread: Thread
+    threads: Thread[THREAD_SLOTS]
+
     def __init__(self) -> None:
         #: Where ops are counted now. None while the profiler is off.
         self.epoch: object = None

@@ -6,6 +6,7 @@ cdef enum:
     EXACT_FORMS = 16  # then shapes are bucketed
     MAX_FORMS = 64  # then new forms count as the latest
 
+cdef Flag is_inherited(Frame entry, Frame caller) noexcept
 cdef void notice_call(Frame frame, Flag by_chance) noexcept
 cdef void count_call(Frame entry, Frame caller, Flag by_chance) except *
 cdef u64 identity_of(Frame entry) noexcept

@@ -42,6 +42,21 @@ LIBRARY_FUNCTION = Op("library function", Family.FUNCTION)
 #: The latest call that was noticed by chance, and its mark. An op may yet vouch for it.
 chance_callee = cython.declare(Callee, None)
 chance_mark = cython.declare(Obj, cython.NULL)
+#: The library call that forked this process, as a pool does. It goes on in the parent.
+inherited_call = cython.declare(u64, 0)
+
+
+def disown_running_call() -> None:
+    """Keep a forked worker's time off the line of its parent that started it."""
+    global inherited_call
+    caller: Frame = cython.NULL
+    frame: Frame = c.frame_of(c.python_thread())
+    entry: Frame = entry_of(frame, cython.address(caller))
+    inherited_call = mix(identity_of(entry), c.frame_instruction(caller)) if entry else 0
+
+
+def is_inherited(entry: Frame, caller: Frame) -> Flag:
+    return inherited_call == mix(identity_of(entry), c.frame_instruction(caller))
 
 
 def notice_call(frame: Frame, by_chance: Flag) -> None:
@@ -57,7 +72,7 @@ def notice_call(frame: Frame, by_chance: Flag) -> None:
     if entry.f_locals and not cython.cast(object, entry.f_locals):
         return
     thread: Thread = running_thread()
-    if thread.compiled_callee and thread.compiled_caller == caller:
+    if (thread.compiled_callee and thread.compiled_caller == caller) or is_inherited(entry, caller):
         return
     collecting: Flag = c.PyGC_Disable()
     try:
@@ -124,7 +139,7 @@ def name_callee(callee: Callee, entry: Frame) -> None:
     kind: Any = type(receiver)
     if owner and any(base.__qualname__ == owner for base in type.mro(kind)):
         if kind.__module__ == "pandas.core.indexing":  # the object behind `s.iloc[i]`
-            kind, name = type(receiver.obj), receiver.name
+            kind, name = type(receiver.obj), f"{receiver.name}.{name}"
         if str(kind.__module__).partition(".")[0] == str(module).partition(".")[0]:
             module, qualname = kind.__module__, f"{kind.__qualname__}.{name}"
     callee.module, callee.qualname = str(module), str(qualname)

@@ -34,7 +34,7 @@ from cython.cimports.ndprof.capture.lines.authors import (
     authors,
     known_author,
 )
-from cython.cimports.ndprof.capture.lines.calls import identity_of, notice_call
+from cython.cimports.ndprof.capture.lines.calls import identity_of, is_inherited, notice_call
 from cython.cimports.ndprof.capture.lines.ledger import (
     IN_HOOKS,
     IN_INTERPRETER,
@@ -225,9 +225,11 @@ def locate(ledger: Ledger, sample: Samples) -> Whereabouts:
         if code == home:
             break
 
+    if 0 <= entry < user < sample.depth and is_inherited(frames + entry, frames + user):
+        user = sample.depth
     place.in_users_code = user < sample.depth
     place.tally = tally_of(ledger, frames + user if place.in_users_code else cython.NULL, sample)
-    if sample.compiled_caller == user:
+    if sample.compiled_caller == user and place.in_users_code:
         place.callee = ledger.callees.get(sample.compiled_callee)
     elif entry_author == LIBRARY and place.in_users_code and sample.op_caller != user:
         place.callee = callee_of(ledger, place.tally, frames + entry)

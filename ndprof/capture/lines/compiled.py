@@ -147,7 +147,7 @@ def call_with_tuple(a: Pointer, b: Pointer, c: Pointer, d: Pointer) -> Obj:
     count: Size = native.PyVectorcall_NARGS(cython.cast(Address, c))
     values = cython.cast(Objs, b)
     positional = tuple([cython.cast(object, values[at]) for at in range(count)])
-    keywords = {}
+    keywords: dict[str, object] = {}
     for name in cython.cast(tuple, d) if d else ():
         keywords[name] = cython.cast(object, values[count + len(keywords)])
     call = cython.cast(Native, native.Py_TYPE(cython.cast(Obj, a)).tp_call)

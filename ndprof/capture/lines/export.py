@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import cython
 from cython.cimports.ndprof.capture.core.export import Exporter
 from cython.cimports.ndprof.capture.core.rows import Epoch
@@ -43,9 +41,9 @@ class TimeExporter:
             ledger: Ledger = epoch.ledger
             for tally in list(ledger.tallies.values()):
                 if tally.looks:
-                    parts = [tally.ns[part] for part in range(PARTS)]
-                    counts = tally.page_faults, tally.looks, tally.thread_ns
-                    self.lines.append(LineTime(*self.key_of(tally), *parts, *counts))
+                    figures = [tally.ns[part] for part in range(PARTS)]
+                    figures += (tally.page_faults, tally.looks, tally.thread_ns)
+                    self.lines.append(LineTime(*self.key_of(tally), *figures))
             self.add_calls(ledger)
             self.busy_spans += zip(ledger.busy_spans[::2], ledger.busy_spans[1::2], strict=True)
             self.import_ns += ledger.import_ns
@@ -75,6 +73,6 @@ class TimeExporter:
                     )
                 )
 
-    def key_of(self, tally: Tally) -> tuple[Any, ...]:
+    def key_of(self, tally: Tally) -> tuple[int, int]:
         scopes = self.tables.scope_numbers
         return self.tables.number_of(tally.node), scopes.setdefault(tally.scope, len(scopes))

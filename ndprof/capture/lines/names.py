@@ -2,7 +2,7 @@
 
 import functools
 import sys
-from types import ModuleType
+from types import MethodType, ModuleType
 
 
 @functools.lru_cache(maxsize=4096)
@@ -16,18 +16,23 @@ def public_name(definition: str) -> str:
     parts = module.split(".")
     packages = [".".join(parts[:length]) for length in range(1, len(parts) + 1)]
     defined = _namespace(module).get(head)
-    for package in packages:
-        offered = _namespace(package).get(head)
-        if offered is not None and (offered is defined or defined is None):
-            if _is_public(package) and _is_public(head):
-                return ".".join([package, head, *rest])
-            break
-    # The class of an object such as `scipy.stats.norm` is an inner matter.
     for package in filter(_is_public, packages):
-        for name, offered in _namespace(package).items():
-            if type(offered) is defined and _is_public(name):
-                return ".".join([package, name, *rest]).removesuffix(".__call__")
+        if names := _names_in(_namespace(package), defined, head, rest):
+            return ".".join([package, *names])
     return ".".join([parts[0], *filter(_is_public, parts[1:]), head, *rest])
+
+
+def _names_in(members: dict[str, object], defined: object, head: str, rest: list[str]) -> list[str]:
+    """Return the path from a package to the function, or nothing if it does not offer it."""
+    if _is_public(head) and head in members and (members[head] is defined or defined is None):
+        return [head, *rest]
+    method = members.get(rest[0]) if rest else None
+    if type(method) is MethodType and type(method.__self__) is defined:  # as `random.shuffle` is
+        return rest
+    for name, member in members.items():
+        if type(member) is defined and _is_public(name):  # as `scipy.stats.norm` is
+            return [name] if rest == ["__call__"] else [name, *rest]
+    return []
 
 
 def _namespace(name: str) -> dict[str, object]:

@@ -2,7 +2,7 @@
 
 from ndprof.reports import line_words as words
 from ndprof.reports.dashboard.page import INDENT, Page, Style
-from ndprof.reports.figures import share_of_run
+from ndprof.reports.figures import ABSENT, share_of_run
 from ndprof.text.terminal import clip
 from ndprof.text.wording import duration
 
@@ -14,11 +14,15 @@ def write_lines(page: Page) -> None:
     analysis, account = page.analysis, page.analysis.account
     least_ns = _least_ns(page)
     lines = [line for line in account.lines if line.split.total >= least_ns]
-    if not (lines or analysis.data.import_ns):
+    if not (lines or account.import_ns > least_ns):
         _write_absence(page, "Your lines")
         return
     shown = lines[: page.limit()]
-    cut = f"top {len(shown):,} of {len(account.lines):,}" if len(shown) < len(account.lines) else ""
+    cut = (
+        f"top {len(shown):,} of {len(account.lines):,}"
+        if 0 < len(shown) < len(account.lines)
+        else ""
+    )
     page.heading("Your lines", cut)
     rows = [
         (
@@ -31,9 +35,12 @@ def write_lines(page: Page) -> None:
     if (outside_ns := account.outside.total) > least_ns:
         share = share_of_run(analysis, outside_ns)
         rows.append((duration(outside_ns, True), share, *blank, "(outside your files)"))
-    if account.import_ns:
+    if account.import_ns > least_ns:
         rows.append((duration(account.import_ns, True), "", *blank, "(imports, in no share)"))
-    page.table((*words.LINE_HEADERS, "line"), rows)
+    # The text of the lines needs the room of the columns that have nothing in them.
+    columns = zip((*words.LINE_HEADERS, "line"), *rows, strict=True)
+    header, *rows = zip(*(it for it in columns if set(it[1:]) - {"", ABSENT.text}), strict=True)
+    page.table(header, rows)
 
 
 def write_library_calls(page: Page) -> None:

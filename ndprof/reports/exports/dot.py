@@ -23,7 +23,8 @@ def _lines(analysis: Analysis, limit: int | None) -> Iterator[str]:
     if len(shown) < count:
         title += f": the largest {len(shown):,} of {count:,} flows"
     yield "digraph dataflow {"
-    yield f"  graph [label={_label(title, failure(analysis.data))}, labelloc=t, fontname=Helvetica];"
+    heading = _label(title, failure(analysis.data))
+    yield f"  graph [label={heading}, labelloc=t, fontname=Helvetica];"
     yield '  node [shape=box, style="rounded,filled", fillcolor="#eef3f8", fontname=Helvetica];'
     yield '  edge [color="#4477aa", fontname=Helvetica, fontsize=11];'
     ends = dict.fromkeys(site for flow in shown for site in (flow.producer, flow.consumer))
