@@ -8,7 +8,7 @@ import textwrap
 from collections.abc import Mapping, Sequence
 
 from ndprof.errors import NdprofError
-from ndprof.source.edits import Edit
+from ndprof.source.edits import Edit, edited
 from ndprof.source.file import Located, SourceFile
 from ndprof.source.module import Module
 from ndprof.source.precedence import needs_parentheses
@@ -82,6 +82,16 @@ class Draft:
     def text(self, filling: Filling) -> str:
         """Return the user's own text for a node. It may need brackets around it."""
         return filling if isinstance(filling, str) else self._file.text_of(filling)
+
+    def text_with(self, node: Located, changes: Mapping[ast.expr, str]) -> str:
+        """Return the user's own text for a node, with other code in the place of some parts."""
+        file = self._file
+        edits = [
+            Edit(file.start(part), file.end(part), _placed(file, part, text))
+            for part, text in changes.items()
+            if file.is_within(part, node)
+        ]
+        return edited(file, edits, file.start(node), file.end(node)).replace(file.newline, "\n")
 
     def replace(self, node: Located, text: str) -> None:
         """Put code in the place of an expression or a statement."""
