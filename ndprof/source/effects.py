@@ -44,6 +44,11 @@ class Effects:
     interacts: bool = False
     unknown: bool = False
 
+    def __or__(self, other: "Effects") -> "Effects":
+        """Return what either may do."""
+        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        return Effects(*(a + b if isinstance(a, list) else a | b for a, b in pairs))
+
     @property
     def is_pure(self) -> bool:
         """Whether the code gives a value and nothing else, so that it can be moved or dropped."""

@@ -17,7 +17,7 @@ from ndprof.source.control_flow import ControlFlow
 from ndprof.source.file import SourceFile
 from ndprof.source.observations import Observations
 from ndprof.source.places import FilePlaces, Places
-from ndprof.source.scopes import Scopes
+from ndprof.source.scopes import Scopes, is_read
 
 
 class Helper(NamedTuple):
@@ -165,10 +165,25 @@ class Project:
         """Whether one of the user's classes has a method of that name."""
         return any(isinstance(member, ast.FunctionDef) for member in self.members(name))
 
+    def mentions(self, name: str) -> bool:
+        """Whether the user's code reads an attribute of that name, or has it as a string."""
+        return name in self._mentioned
+
     def is_property(self, name: str) -> bool:
         """Whether reading an attribute of that name may run the user's code."""
         decorators = (getattr(member, "decorator_list", ()) for member in self.members(name))
         return any("property" in ast.unparse(each) for each in chain.from_iterable(decorators))
+
+    @cached_property
+    def _mentioned(self) -> set[object]:
+        names: set[object] = set()
+        for module in self.modules():
+            for node in ast.walk(module.file.tree):
+                if isinstance(node, ast.Attribute) and is_read(node, module.file.parent(node)):
+                    names.add(node.attr)
+                elif isinstance(node, ast.Constant):
+                    names.add(node.value)
+        return names
 
     @cached_property
     def _members(self) -> dict[str, list[ast.AST]]:

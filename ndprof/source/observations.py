@@ -100,6 +100,9 @@ class Observations:
         """The nodes in which anything was recorded, each before those inside it."""
         return [node for node in ast.walk(self._file.tree) if node in self._active]
 
+    def is_active(self, node: ast.AST) -> bool:
+        return node in self._active
+
     def ran(self, node: ast.AST) -> bool:
         """Whether a node surely ran. If it did and has no rows, it was given no array."""
         while node not in self._active:
