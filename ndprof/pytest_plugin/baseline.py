@@ -12,6 +12,16 @@ from ndprof.text.sources import UNKNOWN_SITE
 from ndprof.text.terminal import clip, printable
 
 KEYS = tuple(key for key, measure in MEASURES.items() if measure.in_baseline)
+_WORK = ("ops", "allocated")
+#: Every release counts these alike. Any other key grows as rules are added.
+_SETTLED = frozenset(
+    """
+    ops allocated launches transfers transferred strided non_contiguous mixed_order axis_strided
+    axis_non_contiguous scalar_access blas_copy blas_fallback short_inner_loop hidden_cast
+    misaligned object_dtype tiny_ops growing_array small_device_work round_trip read_back
+    idle_device device_float64
+    """.split()  # noqa: SIM905
+)
 _SITES_SHOWN = 5
 
 
@@ -57,11 +67,26 @@ class Standing:
         reports = []
         for key, now in self.entry["total"].items():
             measure, was = MEASURES[key], before.get("total", {}).get(key, 0)
-            if (now - was) * 100 > was * tolerance:
+            if (now - self._newly_recognised(key, before) - was) * 100 > was * tolerance:
                 rise = f" (+{(now - was) / was:.1%}, tolerance {tolerance:g}%)" if was else ""
                 headline = f"{key} rose from {spell(measure, was)} to {spell(measure, now)}{rise}"
                 reports.append("\n  ".join([headline, *self._worse_sites(key, before)]))
         return "\n\n".join(reports)
+
+    def _newly_recognised(self, key: str, before: Entry) -> int:
+        """Return the rise that comes from a later release's rules, and not from changed code.
+
+        That is any rise at a site which makes no more ops and allocates no more than it did.
+        """
+        if key in _SETTLED:
+            return 0
+        earlier = before.get("sites", {})
+        return sum(
+            max(counts.get(key, 0) - earlier[site].get(key, 0), 0)
+            for site, counts in self.entry["sites"].items()
+            if site in earlier
+            and all(counts.get(work, 0) <= earlier[site].get(work, 0) for work in _WORK)
+        )
 
     def _worse_sites(self, key: str, before: Entry) -> list[str]:
         measure, sources = MEASURES[key], self._tally.analysis.sources

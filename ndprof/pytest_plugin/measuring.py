@@ -11,29 +11,25 @@ from ndprof.capture.recording import Recording, unrecorded
 from ndprof.guards.long_ops import LongOpWarner
 from ndprof.model import storage
 from ndprof.model.data import ProfileData
-from ndprof.pytest_plugin.baseline import Standing
 from ndprof.pytest_plugin.baseline_file import Entry
-from ndprof.pytest_plugin.one_off import one_off_rows
+from ndprof.pytest_plugin.gate import BUDGET, Gate, budget_of
 from ndprof.pytest_plugin.outcome import KEY, Outcome, Weight
+from ndprof.pytest_plugin.second_run import DOUBT, IS_SECOND
 from ndprof.pytest_plugin.settings import Settings
 from ndprof.pytest_plugin.whole_run import WholeRun
-from ndprof.summaries.analysis import Analysis
-from ndprof.testing.budget import Budget
 from ndprof.testing.measures import BudgetError
-from ndprof.testing.tally import Tally
 
 Wrapper = Generator[None, Any, Any]
 
-_BUDGET = pytest.StashKey[Budget]()
 _UNITTEST_STEPS = ("_callSetUp", "_callTearDown", "_callCleanup")
-_HOW_TO_ACCEPT = "If that is intended, run again with --opprof-update-baseline."
 _NOTHING = ProfileData()
 
 
 class Measuring:
     def __init__(self, settings: Settings, baseline: dict[str, Entry], every_test: bool) -> None:
         self._settings = settings
-        self._baseline = baseline
+        self.gate = Gate(settings, baseline)
+        self._is_second_run = False
         self._every_test = every_test
         self.whole_run = WholeRun(settings.full_detail)
         #: A test's own code, and everything around it. They never run together.
@@ -46,20 +42,18 @@ class Measuring:
             self._capture = self._capture._replace(on_long_op=warner)
 
     def read_budget(self, item: pytest.Item, markers: list[pytest.Mark]) -> None:
-        """For each key, the marker closest to the test decides."""
         __tracebackhide__ = True
-        limits = {key: limit for mark in reversed(markers) for key, limit in mark.kwargs.items()}
         try:
-            if any(mark.args for mark in markers):
-                raise BudgetError("every limit needs its key, as in ops=100")
             with unrecorded():
-                item.stash[_BUDGET] = Budget(limits)
+                item.stash[BUDGET] = budget_of(markers)
         except BudgetError as error:
             raise pytest.fail.Exception(f"opprof_budget: {error}", pytrace=False) from None
 
     @pytest.hookimpl(wrapper=True, trylast=True)
-    def pytest_runtest_setup(self) -> Wrapper:
+    def pytest_runtest_setup(self, item: pytest.Item) -> Wrapper:
         __tracebackhide__ = True
+        self._is_second_run = item.stash.get(IS_SECOND, False)
+        self.gate.locate(item)
         with self._around_test():
             return (yield)
 
@@ -72,7 +66,7 @@ class Measuring:
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Wrapper:
         __tracebackhide__ = True
-        budget = item.stash.get(_BUDGET, None)
+        budget = item.stash.get(BUDGET, None)
         if not (budget or self._every_test):
             return (yield)
         counted = bool(budget or self._settings.baseline)
@@ -87,8 +81,8 @@ class Measuring:
             self._body.stop()
             body = self._take(self._body, counted)
             self._end_phase(body)
-        if counted and (problems := self._judge(item, budget, body)):
-            _fail(problems)
+        if counted:
+            self._judge(item, body)
         return result
 
     @pytest.hookimpl(wrapper=True)
@@ -162,7 +156,7 @@ class Measuring:
 
     def _take(self, recording: Recording, counted: bool = False) -> ProfileData:
         """Empty a recording, and return what it held if there is a use for that."""
-        self.whole_run.wall_ns += recording.wall_ns
+        self.whole_run.wall_ns += 0 if self._is_second_run else recording.wall_ns
         wanted = counted or self._settings.keeps_profile
         data = recording.snapshot() if wanted and not recording.is_empty else _NOTHING
         recording.reset()
@@ -170,7 +164,7 @@ class Measuring:
 
     def _end_phase(self, body: ProfileData = _NOTHING) -> None:
         parts = [part for part in (body, self._take(self._fixtures)) if part is not _NOTHING]
-        if parts and self._settings.keeps_profile:
+        if parts and self._settings.keeps_profile and not self._is_second_run:
             with unrecorded():
                 for part in parts:
                     self.whole_run.add(part)
@@ -179,23 +173,16 @@ class Measuring:
                 self._capture = self._capture._replace(skip_small_parts=True)
         self._finished, self._outcome = self._outcome, Outcome()
 
-    def _judge(self, item: pytest.Item, budget: Budget | None, body: ProfileData) -> str:
+    def _judge(self, item: pytest.Item, body: ProfileData) -> None:
+        __tracebackhide__ = True
         with unrecorded():
-            analysis = Analysis(body)
-            tally = Tally(analysis, one_off_rows(analysis))
-            problems = []
-            if budget and (breaches := budget.breaches(tally)):
-                problems.append(f"over budget: {breaches}")
-            if self._settings.baseline:
-                name = _name_in_baseline(item)
-                standing = Standing(tally, item.config.rootpath) if body.rows else None
-                self._finished["counts"] = name, standing.entry if standing else Entry()
-                compared = name in self._baseline and not self._settings.updates_baseline
-                if standing and compared:
-                    worse = standing.regressions(self._baseline[name], self._settings.tolerance)
-                    if worse:
-                        problems.append(f"worse than the baseline: {worse}\n\n{_HOW_TO_ACCEPT}")
-        return "\n\n".join(problems)
+            verdict = self.gate.judge(item, body)
+        if verdict.counts:
+            self._finished["counts"] = verdict.counts
+        if self._is_second_run or (verdict.blames_libraries and IS_SECOND in item.stash):
+            item.stash[DOUBT] = verdict.problems
+        elif verdict.problems:
+            _fail(verdict.problems)
 
     def _note_long_op(self, site: str, warning: str) -> None:
         self._outcome.setdefault("long_ops", {})[site] = warning
@@ -220,13 +207,3 @@ def _weigh(parts: list[ProfileData], section: str | None) -> Weight:
     return Weight(
         ns=time_by_op.total(), sampled=sampled, ops=ops, allocated=allocated, costliest=costliest
     )
-
-
-def _name_in_baseline(item: pytest.Item) -> str:
-    name = item.nodeid
-    if name.startswith("::"):  # the file is outside the root directory, as with --pyargs
-        name = getattr(getattr(item, "module", None), "__name__", item.path.name) + name
-    # xdist's --dist=loadgroup appends the group.
-    if getattr(item.config.option, "loadgroup", False) and item.get_closest_marker("xdist_group"):
-        name = name.rpartition("@")[0] or name
-    return name

@@ -1,8 +1,13 @@
 """The plugin's options. Each is declared once, for the command line and for the ini file."""
 
+from __future__ import annotations
+
+import functools
+import re
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+import pluggy
 import pytest
 
 
@@ -56,9 +61,23 @@ def add_options(parser: pytest.Parser) -> None:
         flag = "--" + name.replace("_", "-")
         group.addoption(flag, dest=name, default=None, help=help_text.replace("%", "%%"), **how)
         # pytest has had numeric ini types since 8.4.
-        as_text = kind == "path" or (kind in _NUMBERS and pytest.version_tuple[:2] < (8, 4))
-        ini_type: Any = "string" if as_text else kind
+        as_text = kind in ("path", "string") or (kind in _NUMBERS and _version(pytest) < (8, 4))
+        ini_type: Any = None if as_text else kind
         parser.addini(name, help_text, type=ini_type, default=None)
+
+
+@functools.cache
+def require_versions() -> None:
+    """Any pytest can load the plugin, but measuring needs its stash and pluggy's new wrappers."""
+    if _version(pytest) < (7, 0) or _version(pluggy) < (1, 2):
+        raise pytest.UsageError(
+            "opprof needs pytest 7 and pluggy 1.2, or later; "
+            f"these are pytest {pytest.__version__} and pluggy {pluggy.__version__}"
+        )
+
+
+def _version(package: Any) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", package.__version__)[:2]))
 
 
 def read_options(config: pytest.Config) -> dict[str, Any]:
@@ -67,8 +86,9 @@ def read_options(config: pytest.Config) -> dict[str, Any]:
     for name, kind, *_ in OPTIONS:
         value, folder = config.getoption(name), config.invocation_params.dir
         if value is None:
-            value, folder = _from_ini(config, name, kind), config.rootpath
-            folder = config.inipath.parent if config.inipath else folder
+            value, ini_file = _from_ini(config, name, kind), getattr(config, "inipath", None)
+            if value is not None and kind == "path":
+                folder = ini_file.parent if ini_file else getattr(config, "rootpath", folder)
         elif value == "":
             raise pytest.UsageError(f"--{name.replace('_', '-')} needs a value")
         if value is not None and value is not False:

@@ -98,9 +98,8 @@ class Reporting:
         better = [name for name, now in known.items() if improved(self._baseline[name], now)]
         for names, state in ((new, "not in it, and so not checked"), (better, "improved")):
             if names:
-                listed = ", ".join(sorted(names)[:_NAMES_SHOWN]) + ", ..." * (
-                    len(names) > _NAMES_SHOWN
-                )
+                more = ["..."] if len(names) > _NAMES_SHOWN else []
+                listed = ", ".join([*sorted(names)[:_NAMES_SHOWN], *more])
                 self._messages.append(f"{counted(len(names), 'test')} {state}: {listed}")
         if new or better:
             self._messages.append("record that with --opprof-update-baseline")
@@ -154,7 +153,7 @@ class Reporting:
         if settings.shows_tests:
             page = Page(profile, text, options)
             self._list_tests(page)
-            text.write(page.text() + "\n" * settings.shows_dashboard)
+            text.write(page.text() + ("\n" if settings.shows_dashboard else ""))
         if settings.shows_dashboard:
             write_dashboard(profile, text, options)
         return text.getvalue()

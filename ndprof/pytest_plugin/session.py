@@ -7,6 +7,7 @@ import pytest
 
 from ndprof.pytest_plugin.baseline_file import read_baseline
 from ndprof.pytest_plugin.measuring import Measuring
+from ndprof.pytest_plugin.second_run import SecondRuns
 from ndprof.pytest_plugin.settings import Settings, usage_errors
 
 _MEASURING = pytest.StashKey[Measuring]()
@@ -35,4 +36,5 @@ def measuring_for(config: pytest.Config) -> Measuring:
 def _register(config: pytest.Config, measuring: Measuring) -> Measuring:
     config.stash[_MEASURING] = measuring
     config.pluginmanager.register(measuring)
+    config.pluginmanager.register(SecondRuns(measuring.gate.applies_to))
     return measuring

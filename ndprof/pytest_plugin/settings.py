@@ -30,6 +30,7 @@ def usage_errors() -> Iterator[None]:
 class Settings:
     def __init__(self, config: pytest.Config, options: Mapping[str, Any]) -> None:
         get = options.get
+        self.root = config.rootpath
         self.prints: bool = get("opprof", False)
         self.save: Path | None = get("opprof_save")
         self.html: Path | None = get("opprof_html")
