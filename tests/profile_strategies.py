@@ -9,6 +9,7 @@ from ndprof.model.calls import Array, Call, Family, Op
 from ndprof.model.data import ProfileData, Source
 from ndprof.model.environment import Environment
 from ndprof.model.findings import Finding, PenaltyCause
+from ndprof.model.lines import LibraryCall, LineTime, Usage
 from ndprof.model.record import NOWHERE
 from ndprof.model.rows import Event, Link, Relation, Row, Scope, SectionTimes
 from ndprof.model.stacks import Frame, StackNode
@@ -92,7 +93,18 @@ def profiles(draw):
 
     lines = _some(st.tuples(st.integers(1, 2), st.sampled_from("xxy")), unique_by=lambda x: x[0])
     source = st.builds(Source, st.sampled_from(["a.py", "b.py"]), lines.map(sorted).map(tuple))
+    place = st.integers(NOWHERE, len(stacks) - 1), st.integers(0, len(SCOPES) - 1)
+    names = st.sampled_from(["lib.f", "lib.g"])
+    start_ns, busy_ns = draw(small), draw(small)
     return ProfileData(
+        lines=draw(_some(st.builds(LineTime, *place, amounts, small, small, small, small, small))),
+        library_calls=draw(
+            _some(st.builds(LibraryCall, names, *place, amounts, amounts, small, st.booleans()))
+        ),
+        import_ns=draw(small),
+        usage=draw(st.builds(Usage, small, small, small, small)),
+        busy_spans=((start_ns, start_ns + busy_ns),),
+        busy_ns=busy_ns,
         frames=frames,
         stacks=stacks,
         calls=draw(_ordering(CALLS)),

@@ -79,7 +79,7 @@ BAD_FILES = {
     "not an ndprof profile": pickle.dumps({"rows": []}),
     "cut short, within": GOOD[:5],
     "cut short, at 40 of": GOOD[:40],
-    "format 2, and this ndprof reads format 1": framed(b"", version=2),
+    "format 3, and this ndprof reads format 2": framed(b"", version=3),
     "the limit is 512 MiB": framed(b"", size=2**40),
     "its size is not": framed(bytes(10**6), size=10),
     "incorrect data check": GOOD[:-1] + bytes([GOOD[-1] ^ 1]),

@@ -1,0 +1,167 @@
+"""The reports on a run whose times are chosen."""
+
+import io
+import json
+
+import pytest
+from made_profile import VECTOR, Builder
+from msgspec.structs import replace
+
+from ndprof import PenaltyCause, print_dashboard
+from ndprof.model.data import Source
+from ndprof.model.ending import EndedBy, Ending
+from ndprof.model.findings import Finding, Safety
+from ndprof.model.lines import LibraryCall, LineTime, Usage
+from ndprof.model.merge import merge
+from ndprof.model.record import NOWHERE
+from ndprof.model.stacks import Frame
+from ndprof.model.storage import from_bytes, to_bytes
+from ndprof.profile import Profile
+from ndprof.reports.diff_json import diff_json
+from ndprof.reports.diff_text import write_diff
+from ndprof.reports.exports import ExportOptions, export
+from ndprof.reports.finding_words import changed_lines
+from ndprof.reports.json_report import json_report
+from ndprof.summaries.diff import diff
+
+MS = 10**6
+EXP, BLUR, SLEEP = (Frame("a.py", lineno, "f", lineno) for lineno in (1, 2, 3))
+TEXT = ((1, "b = exp(a)"), (2, "c = blur(b)"), (3, "sleep(0.1)"))
+PATCH = "--- a/a.py\n+++ b/a.py\n@@ -1,2 +1,2 @@\n-    b = exp(a)\n+    b = fast(a)\n c = blur(b)\n"
+FINDING = Finding(
+    PenaltyCause.SLOW_IDIOM, (EXP,), 0.15, 4, True, "Be quick.", row_losses=((0, 0.15),)
+)
+CRASH = (Ending(EndedBy.EXCEPTION, name="KeyError"),)
+
+
+def made(blur_ms=700, start_ms=0, **fields):
+    """A second of work and sleep, after half a second of imports."""
+    builder = Builder()
+    builder.op("exp", [EXP], total_ns=200 * MS)
+    builder.op("asarray", [BLUR, Frame("lib.py", 1, "blur", library="lib")], total_ns=10 * MS)
+    builder.op("ones", [SLEEP], total_ns=1)
+    busy_ns = (700 + blur_ms) * MS
+    tables = {
+        "lines": (
+            LineTime(0, 0, ops_ns=200 * MS, page_faults=7, thread_ns=200 * MS),
+            LineTime(1, 0, library_ns=blur_ms * MS, overhead_ns=50 * MS),
+            LineTime(3, 0, waiting_ns=100 * MS),
+        ),
+        "library_calls": (
+            LibraryCall("lib.blur", 1, 0, 40, (blur_ms + 50) * MS, 50 * MS, True, (VECTOR,)),
+        ),
+        "import_ns": 500 * MS,
+        "wall_ns": (850 + blur_ms) * MS,
+        "usage": Usage(page_faults=7),
+        "busy_spans": ((start_ms * MS, start_ms * MS + busy_ns),),
+        "busy_ns": busy_ns,
+        "sources": (Source("a.py", TEXT),),
+        "findings": (),
+    }
+    return builder.data(**tables | fields)
+
+
+def dashboard(data, **options):
+    print_dashboard(Profile(data), file=(text := io.StringIO()), width=120, **options)
+    return [" ".join(line.split()) for line in text.getvalue().splitlines()]
+
+
+def test_the_public_figures():
+    profile = Profile(from_bytes(to_bytes(made())))
+    assert profile.line_seconds == {("a.py", 2): 0.75, ("a.py", 1): 0.2, ("a.py", 3): 0.1}
+    assert (profile.import_seconds, profile.run_ns, profile.page_faults) == (0.5, 1000 * MS, 7)
+    assert profile.library_calls["lib.blur"][1:4] == (40, 0.75, True)
+
+
+def test_the_first_screen_has_the_lines_and_what_remains():
+    lines = dashboard(made())
+    assert "~700 ms 70% - 100% - - a.py:2 c = blur(b)" in lines
+    assert "~500 ms (imports, in no share)" in lines
+    assert lines[lines.index("What remains: large costs with no known fix") + 2] == "100% lib.blur"
+    assert "40 ~700 ms 70% ~17.5 ms lib.blur(float64[100])" in lines
+    assert any(line.startswith("Findings: none, but 80% of the run") for line in lines)
+
+
+def test_a_line_that_a_finding_explains_does_not_remain():
+    assert [it.line.frame.lineno for it in Profile(made()).remains] == [2, 1, 3]
+    assert [it.line.frame.lineno for it in Profile(made(findings=(FINDING,))).remains] == [2, 3]
+
+
+@pytest.mark.parametrize(("start_ms", "share"), [(0, 0.5), (5000, 1)])
+def test_processes_that_work_together_share_the_wall_time(start_ms, share):
+    profile = Profile(merge([made(), made(start_ms=start_ms)]))
+    assert profile.line_seconds["a.py", 1] == 0.4
+    assert profile.library_calls["lib.blur"].calls == 80
+    assert profile.account.clock.of_row(0, 100) == 100 * share
+
+
+def test_an_idle_worker_changes_no_share():
+    idle = Builder().data(lines=(LineTime(NOWHERE, 0, waiting_ns=1500 * MS),))
+    profile = Profile(merge([made(), replace(idle, scopes=made().scopes)]))
+    assert profile.run_ns == profile.account.total.total == 1000 * MS
+    assert profile.account.lines[2].split.waiting == 100 * MS
+
+
+def test_every_report_says_that_the_program_failed():
+    profile = Profile(made(endings=CRASH))
+    write_diff(diff(profile, profile), text := io.StringIO())
+    reports = [
+        text.getvalue(),
+        "\n".join(dashboard(profile.data)),
+        "\n".join(dashboard(profile.data, show="ops")),
+        *(
+            export(profile, to, ExportOptions()).decode()
+            for to in ("callgrind", "speedscope", "dot")
+        ),
+    ]
+    assert all("uncaught KeyError" in report for report in reports)
+    assert json.loads(json_report(profile))["ending"]["failed"]
+
+
+def test_a_finding_shows_its_rule_and_patch_unless_sources_are_left_out():
+    finding = replace(
+        FINDING, rule="quick", safety=Safety.ASSUMES, assumption="no NaN", patch=PATCH
+    )
+    data = made(findings=(finding,))
+    lines = dashboard(data)
+    at = lines.index("Rule: quick, assumes no NaN")
+    assert lines[at + 1 : at + 3] == ["- b = exp(a)", "+ b = fast(a)"]
+    (found,) = json.loads(json_report(Profile(data)))["findings"]
+    assert (found["rule"], found["safety"], found["patch"]) == ("quick", "assumes", PATCH)
+    assert from_bytes(to_bytes(data, sources=False)).findings == (replace(finding, patch=""),)
+
+
+def test_a_short_diff_keeps_lines_that_look_like_headers():
+    patch = "--- a/a\r\n+++ b/a\r\n@@ -1 +1 @@\r\n--- x\r\n+++ x\r\n y\r\n-\tz\r\n\\ No newline\n+\t\tz\n"
+    assert changed_lines(patch) == ["- -- x", "+ ++ x", "...", "- z", "+     z"]
+
+
+def test_a_finding_says_when_it_adds_up_other_lines():
+    finding = replace(FINDING, lost_seconds=0.16, row_losses=((0, 0.15), (1, 0.01)))
+    text = " ".join(dashboard(made(findings=(finding,)), show="findings"))
+    assert "Also paid at a.py:2: the figures add those in, and 150 ms of the loss" in text
+
+
+def test_exports_with_stacks_cover_the_whole_run():
+    folded = export(Profile(made()), "folded", ExportOptions()).decode().splitlines()
+    assert f"f (a.py:2);lib.blur {690 * MS}" in folded
+    assert sum(int(line.split()[-1]) for line in folded) == 1500 * MS + 1
+
+
+def test_a_diff_has_the_lines_and_the_library_calls():
+    report = json.loads(diff_json(diff(Profile(made()), Profile(made(blur_ms=100)))))
+    assert (report["lines"][0]["after"]["line"], report["lines"][0]["seconds"]) == (2, [0.7, 0.1])
+    assert report["library_calls"][0]["total_seconds"] == [0.7, 0.1]
+    assert report["run_seconds"] == [1.0, 0.4]
+
+
+def test_a_small_finding_in_unchanged_code_is_not_new():
+    small = replace(FINDING, lost_seconds=0.01)
+    edited = (Source("a.py", ((1, "b = exp(a.T)"), *TEXT[1:])),)
+
+    def statuses(**fields):
+        return [change.status for change in diff(Profile(made()), Profile(made(**fields))).findings]
+
+    assert statuses(findings=(small,)) == []
+    assert statuses(findings=(small,), sources=edited) == ["new"]
+    assert statuses(findings=(FINDING,)) == ["new"]
