@@ -143,10 +143,10 @@ def test_page_faults_are_counted_by_line():
 def test_the_program_notices_nothing(run_program):
     printed = run_program(
         """
-        import ctypes, os, signal, sys, threading, time, ndprof
+        import ctypes, os, signal, sys, time, ndprof; from threading import active_count
         ndprof.OpProfiler.enable()
         print(ctypes.CDLL(None).usleep(100_000))  # which any signal would cut short
-        print(threading.active_count(), len(sys._current_frames()), sys.gettrace(), sys.getprofile())
+        print(active_count(), len(sys._current_frames()), sys.gettrace(), sys.getprofile())
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
         os.kill(os.getpid(), signal.SIGUSR1)
         print(signal.sigwait([signal.SIGUSR1]).name)
@@ -169,7 +169,8 @@ def test_frames_code_and_threads_may_die_while_they_are_read(run_program):
             return sum(deep(n - 1) for _ in "x") if n % 50 == 1 else n and deep(n - 1)
         def churn():
             for number in range(20):
-                exec(compile(f"(lambda: deep({number * 20}))()", f"made{number}.py", "exec"), {"deep": deep})
+                code = compile(f"(lambda: deep({number * 20}))()", f"made{number}.py", "exec")
+                exec(code, {"deep": deep})
                 greenlet.greenlet(deep).switch(30)
         with ndprof.OpProfiler() as run:
             end = time.perf_counter() + 1.5

@@ -132,7 +132,8 @@ def test_a_finding_shows_its_rule_and_patch_unless_sources_are_left_out():
 
 
 def test_a_short_diff_keeps_lines_that_look_like_headers():
-    patch = "--- a/a\r\n+++ b/a\r\n@@ -1 +1 @@\r\n--- x\r\n+++ x\r\n y\r\n-\tz\r\n\\ No newline\n+\t\tz\n"
+    header = "--- a/a\r\n+++ b/a\r\n@@ -1 +1 @@\r\n"
+    patch = header + "--- x\r\n+++ x\r\n y\r\n-\tz\r\n\\ No newline\n+\t\tz\n"
     assert changed_lines(patch) == ["- -- x", "+ ++ x", "...", "- z", "+     z"]
 
 
