@@ -1,5 +1,6 @@
 """Every moment of a run has a place. The bounds are wide, because a loaded machine samples late."""
 
+import asyncio
 import mmap
 import os
 import sys
@@ -92,6 +93,22 @@ def test_a_section_keeps_its_own_lines():
         spin(0.1)
     assert next(iter(run.profile.only("asleep").line_seconds)) == here(-2)
     assert SPIN in run.profile.line_seconds.keys() - run.profile.only("asleep").line_seconds.keys()
+
+
+def test_a_task_is_not_in_the_section_of_one_that_waits():
+    async def waits():
+        with section("waits"):
+            await asyncio.sleep(0)
+
+    async def works():
+        spin(0.3)
+
+    async def both():
+        await asyncio.gather(waits(), works())
+
+    with OpProfiler() as run:
+        asyncio.run(both())
+    assert run.profile.only("waits").line_seconds.get(SPIN, 0) < run.profile.line_seconds[SPIN] / 2
 
 
 def test_threads_share_the_wall_time_and_waiting_for_them_gets_none():

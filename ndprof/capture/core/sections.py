@@ -186,7 +186,7 @@ def current_scope_key() -> u64:
 
 def publish_scope() -> None:
     """Tell the sampler, which cannot read a context variable, which sections are open."""
-    key: u64 = current_scope_key()
+    key: u64 = current_scope_key() | 1
     running_thread().scope_key = key
     if key != 1 and session.epoch is not None:
         scopes: dict[int, Any] = cython.cast(Epoch, session.epoch).scopes

@@ -16,6 +16,7 @@ from cython.cimports.ndprof.capture.core.describe import describe_arguments, nam
 from cython.cimports.ndprof.capture.core.lookup import frame_argument
 from cython.cimports.ndprof.capture.core.native import Address, Flag, Frame, Obj, mix, u64
 from cython.cimports.ndprof.capture.core.operations import Operation
+from cython.cimports.ndprof.capture.core.sections import publish_scope
 from cython.cimports.ndprof.capture.core.signature import (
     MAX_ARGUMENTS,
     ArgumentList,
@@ -118,6 +119,8 @@ def identity_of(entry: Frame) -> u64:
 def callee_at(ledger: Ledger | None, caller: Frame, identity: u64) -> Callee | None:
     if ledger is None:
         return None
+    if session.open_sections:  # another task may have been the last to enter or leave one
+        publish_scope()
     scope_key: u64 = running_thread().scope_key | 1
     key: u64 = stack_key(caller, scope_key)
     tally: Tally | None = ledger.cached_tally(key)

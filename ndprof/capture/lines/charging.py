@@ -20,6 +20,7 @@ from cython.cimports.ndprof.capture.core.native import (
     u64,
 )
 from cython.cimports.ndprof.capture.core.rows import Epoch
+from cython.cimports.ndprof.capture.core.sections import publish_scope
 from cython.cimports.ndprof.capture.core.state import running_thread, session
 from cython.cimports.ndprof.capture.core.table import slot_for
 from cython.cimports.ndprof.capture.lines import sampler, system
@@ -99,6 +100,8 @@ def visit(unused: Pointer) -> cython.int:
     thread = running_thread()
     if not (thread.muted or thread.in_hook or session.epoch is None):
         thread.in_hook = True
+        if session.open_sections:
+            publish_scope()
         notice_call(c.frame_of(c.python_thread()), True)
         drain()
         thread.in_hook = False
@@ -198,6 +201,7 @@ def charge(ledger: Ledger, place: Whereabouts, tick: Ticks, sharers: Size) -> No
     tally.looks += tick.looks
     if place.callee is not None:
         place.callee.latest.ns[place.part] += share_ns
+        place.callee.looks += tick.looks
     ledger.placed_ns += share_ns if place.in_users_code else 0
     ledger.used.page_faults += tick.used.page_faults // sharers
     ledger.used.user_ns += tick.used.user_ns // sharers

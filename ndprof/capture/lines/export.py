@@ -22,6 +22,9 @@ from cython.cimports.ndprof.capture.lines.system import Counters
 from ndprof.capture.core.export import unpack_arguments, unpack_result
 from ndprof.model.lines import LibraryCall, LineTime, Usage
 
+#: How many samples vouch for a function of which no call was noticed.
+LEAST_LOOKS = 3
+
 
 class TimeExporter:
     """Adds to the stacks and scopes of `tables`. A call is named `module:qualified name`."""
@@ -55,7 +58,16 @@ class TimeExporter:
     def add_calls(self, ledger: Ledger) -> None:
         callee: Callee
         form: Form
-        for callee in list(ledger.callees.values()):
+        callees = list(ledger.callees.values())
+        always_noticed = set()
+        for callee in callees:
+            if callee.forms and not callee.chance_calls:
+                always_noticed.add(callee.identity)
+        for callee in callees:
+            # A call that returns while it is being sampled seems to come from the next expression.
+            doubtful = callee.identity in always_noticed or callee.looks < LEAST_LOOKS
+            if doubtful and not callee.forms:
+                continue
             for form in list(callee.forms.values()) or [callee.latest]:
                 total_ns = sum([form.ns[part] for part in range(PARTS)])
                 self.library_calls.append(

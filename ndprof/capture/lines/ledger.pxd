@@ -36,6 +36,8 @@ cdef class Form:
 @cython.final
 cdef class Callee:
     cdef u64 id
+    cdef u64 identity  # of the function, whatever called it
+    cdef i64 looks
     cdef Tally tally
     cdef str module, qualname
     cdef Operation operation  # None until a call has been seen

@@ -49,8 +49,8 @@ class Form:
 class Callee:
     """A library function, as called from one stack. Samples go to the form of its latest call."""
 
-    def __init__(self, id: u64, tally: Tally) -> None:
-        self.id, self.tally = id, tally
+    def __init__(self, id: u64, identity: u64, tally: Tally) -> None:
+        self.id, self.identity, self.tally = id, identity, tally
         self.latest = Form()
         self.forms: dict[int, Form] = {}
 
@@ -105,7 +105,7 @@ class Ledger:
         if callee is None and len(self.callees) == MAX_CALLEES:
             self.overflowed = True
         elif callee is None:
-            callee = self.callees[key] = Callee(key, tally)
+            callee = self.callees[key] = Callee(key, identity, tally)
         return callee
 
     def add_work(self, start_ns: i64, end_ns: i64) -> None:

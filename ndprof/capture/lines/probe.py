@@ -60,6 +60,7 @@ def add_threads(tick: Ticks, idle_too: Flag) -> Flag:
         copied: Flag = copy_memory(cython.address(python), address, cython.sizeof(PythonThread))
         if not copied or python.interp != interpreter:
             return False
+        working: Flag = is_on_a_core(cython.address(python), tick.end_ns - tick.start_ns)
         known = cython.cast(Address, known_threads[python.id % THREAD_SLOTS])
         copied = known and copy_memory(cython.address(state), known, cython.sizeof(ThreadState))
         if not copied or state.python_id != python.id:
@@ -69,7 +70,6 @@ def add_threads(tick: Ticks, idle_too: Flag) -> Flag:
         has_gil: Flag = system.holds_the_gil(cython.address(python), address)
         main_may_run &= is_main or not has_gil
         # A thread in an op or with the GIL is at work, even while another has its core.
-        working: Flag = is_on_a_core(cython.address(python), tick.end_ns - tick.start_ns)
         working |= has_gil or state.active.row != cython.NULL
         room: Size = 8 * TICK_WORDS - tick.size - cython.cast(Size, cython.sizeof(Sample))
         if (working or is_main or idle_too) and room > 0:
