@@ -30,7 +30,7 @@ class Draft:
     def __init__(self, module: Module, at: ast.AST) -> None:
         self.module = module
         self.edits: list[Edit] = []
-        #: The edits that add imports, which patches may share.
+        #: The edits that add imports and functions, which patches may share.
         self.imports: list[Edit] = []
         self._file = module.file
         self._at = at
@@ -130,6 +130,28 @@ class Draft:
         end = self._file.line_start(lineno) + len(self._file.lines[lineno - 1].rstrip("\r\n"))
         self._insert(end, "\n" + self._indented(text, self._file.indent_of(statement)))
 
+    def define(self, name: str, template: str) -> str:
+        """Add a function below the file's imports, unless it is there, and return its name."""
+        scopes, tree = self.module.scopes, self._file.tree
+        top = next(s for s in (self._at, *self._file.ancestors(self._at)) if s in tree.body)
+        assert isinstance(top, ast.stmt)
+        outside = Draft(self.module, top)
+        text = self._indented(outside.fill(template), "")
+        wanted = ast.dump(ast.parse(text).body[0])
+        if [ast.dump(each) for each in scopes.bindings(scopes.variable(name, self._at))] == [wanted]:
+            return name
+        if name in scopes.names or outside.imports:
+            raise UnwritableError(f"`{name}` cannot be defined here")
+        earlier = tree.body[: tree.body.index(top)]
+        imports = [each for each in earlier if isinstance(each, ast.Import | ast.ImportFrom)]
+        if not imports or not self._file.has_own_lines(imports[-1]):
+            raise UnwritableError("there is no place for a function")
+        below = (imports[-1].end_lineno or 0) + 1
+        blank = sum(1 for _ in itertools.takewhile(str.isspace, self._file.lines[below - 1 :]))
+        offset = self._file.line_start(below)
+        self.imports.append(Edit(offset, offset, f"\n\n{text}\n" + "\n" * max(2 - blank, 0)))
+        return name
+
     def delete(self, statement: ast.stmt) -> None:
         """Remove a statement's lines, but not the comments on them."""
         self._require_own_lines(statement)
@@ -145,7 +167,8 @@ class Draft:
     ) -> Edit | None:
         """Return what takes the place of one node of a template."""
         if isinstance(node, ast.Constant) and isinstance(node.value, str):
-            quote = self._file.quote
+            is_docstring = isinstance(source.parent(node), ast.Expr)
+            quote = '"""' if is_docstring else self._file.quote
             return Edit(source.start(node), source.end(node), quote + node.value + quote)
         if not isinstance(node, ast.Name):
             return None
