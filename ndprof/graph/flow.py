@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence, Set
+from collections.abc import Callable, Hashable, Iterator, Sequence, Set
 from functools import cached_property
 from operator import attrgetter
 from typing import Any
@@ -14,9 +14,10 @@ from ndprof.model.calls import Argument, Array, Effect, Family, Items, Value, ar
 from ndprof.model.rows import Detail, Link, Relation
 from ndprof.ops.access import Access, access_of
 from ndprof.ops.spellings import is_idle, meaning
+from ndprof.text.sources import user_frame
 
-#: How far a chain of views is followed.
-_MOST_VIEWS = 8
+#: How far a chain of views is followed, and one of writes into the same array.
+_MOST_VIEWS, _MOST_WRITES = 8, 24
 #: With this many calls on one array, one pass for them all is worth a look.
 _FEWEST_PASSES = 3
 _COUNT = attrgetter("count")
@@ -51,7 +52,7 @@ class Flow:
 
     @cached_property
     def _rows_by_name(self) -> defaultdict[str, list[int]]:
-        names = [call.op.name * (call.effect is Effect.COMPUTE) for call in self.data.calls]
+        names = [call.op.name if call.effect is Effect.COMPUTE else "" for call in self.data.calls]
         calls, counts = self.context.columns.calls, self.context.columns.counts
         rows = defaultdict(list)
         for row in self.context.ops:
@@ -110,7 +111,9 @@ class Node:
 
     @property
     def call_ns(self) -> float:
-        return self.steady_ns / max(self.count, 1)
+        """What one call takes when nothing keeps its thread from a core."""
+        running = 1 - self.row.waited_ns / max(self.row.timing.total_ns, self.row.waited_ns, 1)
+        return self.steady_ns * running / max(self.count, 1)
 
     @property
     def allocated(self) -> int:
@@ -180,6 +183,15 @@ class Node:
             node = node.array_producer(0)
         return None
 
+    def allocator(self, array_position: int) -> Node | None:
+        """Return the producer of one of `Call.arrays`, looking through the ops that wrote it."""
+        node = self.array_producer(array_position)
+        for _ in range(_MOST_WRITES):
+            if node is None or node.call.destination is None:
+                return node
+            node = node.array_producer(node.call.destination)
+        return None
+
     def uses_of(self, array_position: int) -> float:
         """Return for how many calls in a row one of `Call.arrays` may hold the same data."""
         array, maker = self.call.arrays[array_position], self.maker(array_position)
@@ -200,7 +212,7 @@ class Node:
     def reader(self) -> Node | None:
         """The one op that reads this op's results, once each.
 
-        Where its shapes vary with the data it has many rows, and the costliest stands for them.
+        Where its shapes vary with the data it has many rows, and the commonest stands for them.
         """
         readers = self.readers
         if len({(node.row.stack, node.name) for node in readers}) != 1 or self in readers:
@@ -209,7 +221,7 @@ class Node:
             return None
         if not all(node.is_described for node in (self, *readers)):
             return None
-        return max(readers, key=lambda node: node.steady_ns)
+        return max(readers, key=_COUNT)
 
     @property
     def siblings(self) -> list[Node]:
@@ -255,6 +267,13 @@ class Node:
         rows, stack = self.flow.data.rows, reader.row.stack
         links = self.flow.feeds[1].get(self.index, ())
         return 2 * sum(k.last_uses for k in links if rows[k.target].stack == stack) >= self.count
+
+
+def site_key(node: Node) -> Hashable:
+    """Return the expression, with the user's line that led there if it is in a library."""
+    context = node.flow.context
+    site = context.site(node.index)
+    return site, site and site.library and user_frame(context.stack(node.index))
 
 
 def plain(argument: Argument) -> Any:

@@ -32,6 +32,7 @@ class PenaltyCause(enum.Enum):
     REPEATED_OP = "repeated_op"
     UNUSED_RESULT = "unused_result"
     SLOW_IDIOM = "slow_idiom"
+    PAGE_FAULTS = "page_faults"
     # On an OpenCL device, where MIXED_ORDER and SCALAR_ACCESS can hold too.
     SMALL_DEVICE_WORK = "small_device_work"
     ROUND_TRIP = "round_trip"
@@ -55,6 +56,15 @@ class Safety(enum.StrEnum):
     ASSUMES = "assumes"
     #: There is no patch, only words.
     HINT = "hint"
+
+
+class InnerLoss(Record, frozen=True):
+    """One of the losses inside a library that a finding at the user's call adds up."""
+
+    cause: PenaltyCause
+    frame: Frame
+    lost_seconds: float
+    advice: str
 
 
 class Finding(Record, frozen=True):
@@ -93,6 +103,8 @@ class Finding(Record, frozen=True):
     assumption: str = ""
     #: For a hint inside an installed library: the diff that its maintainers could apply.
     library_patch: str = ""
+    #: For a call of a library: the largest of the losses inside it, the largest first.
+    inside: tuple[InnerLoss, ...] = ()
 
 
 def rank(finding: Finding) -> tuple[bool, float]:

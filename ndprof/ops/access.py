@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ndprof.model.calls import Array, Call, Effect, Family, Items, arrays_in
+from ndprof.model.calls import Argument, Array, Call, Effect, Family, Items, arrays_in
 from ndprof.ops.axes import op_axes
 from ndprof.ops.classes import ELEMENTWISE_CLASSES, op_class
 from ndprof.ops.forms import as_array, remade
@@ -60,6 +60,20 @@ def access_of(call: Call, matmul_packs: bool = True) -> Access:
     # A reduction's `out` lacks the reduced axes, so it is not in step with the input.
     in_step = tuple(array for array in operands if array.shape == operands[0].shape)
     return Access(call, kind, operands, walks, in_step, _part(operands[0], axes))
+
+
+def elements(call: Call) -> int:
+    """Return the size of the largest thing that the call goes through."""
+    things = [call.result, *call.arguments[call.op.family is Family.INDEX :]]
+    if call.op.family is Family.INDEX and call.destination is not None:
+        things += access_of(call).operands
+    return max(map(size_of, things), default=0)
+
+
+def size_of(argument: Argument | None) -> int:
+    if isinstance(argument, Items):
+        return argument.length * max(map(size_of, argument.items), default=1)
+    return argument.size if isinstance(argument, Array) else 1
 
 
 def _is_in_step(call: Call, kind: OpClass) -> bool:

@@ -2,7 +2,7 @@
 
 from ndprof.model.calls import Argument, Array, Call, Value
 from ndprof.ops.forms import kind
-from ndprof.ops.table import FACTS, facts_of
+from ndprof.ops.table import facts_of
 
 #: The ufunc that each reduction folds with.
 FOLDS = {
@@ -28,10 +28,6 @@ _IDLE_SETTINGS = {
 
 def meaning(name: str) -> str:
     return facts_of(name).meaning
-
-
-def spellings(name: str) -> list[str]:
-    return [other for other, facts in FACTS.items() if facts.meaning == name] or [name]
 
 
 def is_idle(call: Call, name: str, argument: Argument) -> bool:

@@ -1,129 +1,137 @@
-"""Turns penalties into findings, each with a price and a fix."""
+"""Runs the rules over a profile, and gives each of their findings a price."""
 
-from __future__ import annotations
-
-from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Collection, Iterator, Sequence
 
 from msgspec.structs import replace
 
-from ndprof.analysis import causes
-from ndprof.analysis.fixes.bystanders import net_of_harm
-from ndprof.analysis.fixes.contests import Contest, Entry
-from ndprof.analysis.fixes.fix import Claim
-from ndprof.analysis.fixes.ledger import Ledger
-from ndprof.analysis.fixes.script import Script
-from ndprof.analysis.fixes.settlement import settle
 from ndprof.graph.call_costs import cost_name
 from ndprof.graph.context import Context
-from ndprof.graph.flow import Flow, Node
-from ndprof.model.calls import Effect
 from ndprof.model.data import ProfileData
 from ndprof.model.findings import Finding, rank
+from ndprof.pricing import candidates, timing
 from ndprof.pricing.budget import LEAST_LOSS_NS, ReplayBudget
-from ndprof.pricing.replay.session import Session
+from ndprof.pricing.deduplication import deduplicate
+from ndprof.pricing.root_causes import findings_of, stack_of
+from ndprof.replay.clock import Clock
+from ndprof.replay.script import Script
+from ndprof.replay.session import Session
+from ndprof.rules import ignoring, registry, search
+from ndprof.rules.candidate import Candidate
+from ndprof.rules.hints.costs import Costs
+from ndprof.rules.hints.hint import HintRule
+from ndprof.rules.saving import Saving
+from ndprof.source.module import Project
+from ndprof.text.sources import user_frame
 
-if TYPE_CHECKING:
-    from ndprof.pricing.replay.clock import Clock
-
-#: A loss is worth a finding from this share of the time in ops.
+#: A loss is worth a finding from this share of the time that the program worked.
 _LEAST_SHARE = 0.005
+#: Only its maintainers can change a library, so its source is read for this many times as much.
+_LIBRARY_FACTOR = 10
 _MOST_FIXED_COSTS = 24
-#: Below this, a call is nearly all fixed cost, and no other layout or idiom will show.
-_LEAST_CALL_NS = 2000
+#: With fewer calls, the fixed cost of an op is not worth measuring.
+_FEWEST_CALLS = 100
 _INTERRUPTED = "Replay was interrupted, so some findings are estimates."
 
 
 def price(
-    data: ProfileData, replay: ReplayBudget | None, clock: Clock | None = None
+    data: ProfileData,
+    replay: ReplayBudget | None,
+    clock: Clock | None = None,
+    *,
+    ignored: Collection[str] = (),
 ) -> ProfileData:
-    """Return `data` with `findings` and `fixed_costs` filled in. Replay runs in this process."""
-    context = Context(data)
-    op_ns = sum(map(context.columns.times_ns.__getitem__, context.ops))
-    ledger = Ledger(Flow(context), max(LEAST_LOSS_NS, _LEAST_SHARE * op_ns))
-    computes = [call.effect is Effect.COMPUTE for call in data.calls]
-    nodes = ledger.costliest(i for i in context.ops if computes[data.rows[i].call])
-    nodes = [node for node in nodes if node.is_described]
-    on_device = context.on_device
-    device_claims: list[Claim] = []
-    wrong_results: list[Finding] = []
-    with Session(replay, clock) as session:
-        if on_device:
-            from ndprof.analysis.device.pricing import price_device
+    """Return `data` with `findings` and `fixed_costs` filled in. Replay runs in this process.
 
-            ledger.least_ns += _LEAST_SHARE * sum(row.work.wait_ns for row in data.rows if row.work)
-            device_claims, wrong_results = price_device(ledger.flow, session, ledger.least_ns)
-        ledger.fixed_costs = {**ledger.fixed_costs, **_fixed_costs(nodes, session)}
-        claims = list(_fix_claims(_contests(nodes), ledger.least_ns, session))
-        claims = net_of_harm(claims, nodes, session)
-    for survey in causes.SURVEYS:
-        claims += survey(ledger)
-    claims = [claim for claim in claims if on_device.isdisjoint(claim.rows)] + device_claims
-    findings = settle(claims, ledger.least_ns, max(data.process_ns, data.wall_ns)) + wrong_results
+    The rules named in `ignored` are left out, and so are those that the project ignores.
+    """
+    notes = list(data.notes)
+    try:
+        ignored = {*ignored, *ignoring.ignored_by_project(data.directory)}
+    except ignoring.SettingsError as error:
+        notes.append(f"The project's list of ignored rules was not used: {error}")
+    context = Context(data)
+    costs = Costs(Project(context), _least_ns(context))
+    wrong_results: list[Finding] = []
+    seconds, nbytes = (replay.seconds, replay.nbytes) if replay else (0, 0)
+    with Session(seconds, nbytes, clock) as session:
+        savings: list[Saving] = []
+        if context.on_device:
+            from ndprof.rules.device.pricing import price_device
+
+            savings, wrong_results = price_device(costs.flow, session, costs.least_ns)
+        costs.fixed_costs = {**costs.fixed_costs, **_fixed_costs(costs, session)}
+        savings += [s for s in _offers(costs, ignored) if context.on_device.isdisjoint(s.rows)]
+        savings = [saving for saving in savings if not _is_ignored(saving, costs, ignored)]
+        savings = list(_priced(savings, costs, session))
+    least_ns = max(LEAST_LOSS_NS, costs.wall.of_lines(costs.least_ns))
+    findings = findings_of(deduplicate(savings, costs.wall, least_ns), costs, least_ns)
+    findings += [finding for finding in wrong_results if finding.rule not in ignored]
     return replace(
         data,
         findings=tuple(sorted(findings, key=rank)),
-        fixed_costs=tuple(sorted(ledger.fixed_costs.items())),
-        notes=(*data.notes, _INTERRUPTED) if session.interrupted else data.notes,
+        fixed_costs=tuple(sorted(costs.fixed_costs.items())),
+        notes=(*notes, _INTERRUPTED) if session.interrupted else tuple(notes),
     )
 
 
-def _fixed_costs(nodes: Sequence[Node], session: Session) -> dict[str, int]:
+def _least_ns(context: Context) -> float:
+    data = context.data
+    in_lines_ns = sum(line.working_ns for line in data.lines)
+    in_ops_ns = sum(map(context.columns.times_ns.__getitem__, context.ops))
+    waited_ns = sum(row.work.wait_ns for row in data.rows if row.work)
+    return max(LEAST_LOSS_NS, _LEAST_SHARE * ((in_lines_ns or in_ops_ns) + waited_ns))
+
+
+def _fixed_costs(costs: Costs, session: Session) -> dict[str, int]:
     """Measure the ops that are called often enough for their fixed cost to matter."""
-    costs: dict[str, int] = {}
-    tried: set[str] = set()
-    for node in sorted(nodes, key=lambda node: -node.count):
-        name = cost_name(node.call.op)
-        if (
-            name in tried
-            or node.count < 100
-            or node.steady_ns < LEAST_LOSS_NS
-            or len(tried) >= _MOST_FIXED_COSTS
-        ):
-            continue
-        tried.add(name)
+    frequent = [
+        n for n in costs.computing if n.count >= _FEWEST_CALLS and n.steady_ns >= LEAST_LOSS_NS
+    ]
+    commonest = {cost_name(n.call.op): n for n in sorted(frequent, key=lambda node: node.count)}
+    measured = {}
+    for name, node in sorted(commonest.items(), key=lambda pair: -pair[1].count)[
+        :_MOST_FIXED_COSTS
+    ]:
         script = Script(node)
-        if script.replayable and (ns := session.fixed_ns(Contest(script).trial())):
-            costs[name] = round(ns)
-    return costs
+        if script.replayable and (ns := session.fixed_ns(script.trial())):
+            measured[name] = round(ns)
+    return measured
 
 
-def _contests(nodes: Iterable[Node]) -> list[list[Contest]]:
-    """Return the contests in groups that one replay can stand for, the costliest first in each."""
-    contests: dict[tuple[Node, ...], Contest] = {}
-    for node in nodes:
-        if node.call_ns < _LEAST_CALL_NS:
-            continue
-        for cause, fix in causes.fixes(node):
-            if fix.script.nodes not in contests:
-                contests[fix.script.nodes] = Contest(fix.script)
-            contests[fix.script.nodes].enter(Entry(cause, node, fix))
-    groups: defaultdict[Hashable, list[Contest]] = defaultdict(list)
-    for contest in sorted(contests.values(), key=lambda contest: -contest.spent_ns):
-        groups[contest.likeness()].append(contest)
-    return list(groups.values())
+def _offers(costs: Costs, ignored: Collection[str]) -> Iterator[Saving]:
+    rules = registry.source_rules(ignored)
+    found = list(search.candidates(costs.project, rules, least_ns=costs.least_ns))
+    library_ns = _LIBRARY_FACTOR * costs.least_ns
+    everywhere = search.candidates(costs.project, rules, least_ns=library_ns, libraries=True)
+    for candidate in (*found, *(each for each in everywhere if each.module.library)):
+        if saving := candidates.saving_of(candidate, costs):
+            yield saving
+    for rule in registry.all_rules().values():
+        if isinstance(rule, HintRule) and rule.name not in ignored:
+            yield from rule.finder(rule, costs)
 
 
-def _fix_claims(
-    groups: Iterable[list[Contest]], least_ns: float, session: Session
-) -> Iterator[Claim]:
-    weighed = [(sum(contest.spent_ns for contest in group), group) for group in groups]
-    weighed = sorted((pair for pair in weighed if 4 * pair[0] >= least_ns), key=lambda p: -p[0])
-    waiting_ns = sum(spent for spent, _ in weighed)
-    # Several scripts can hold the same op.
-    nodes = {node for _, group in weighed for contest in group for node in contest.nodes}
-    all_ns = sum(node.steady_ns for node in nodes)
-    for number, (spent_ns, group) in enumerate(weighed, 1):
-        trial, verdict = group[0].trial(), None
-        if group[0].script.replayable:
-            session.announce(trial, f"{number} of {len(weighed)}")
-            # Most trials need less than their share, so each may take more than that.
-            share = max(1.5 * spent_ns / waiting_ns, min(spent_ns / all_ns, 0.6))
-            verdict = session.verdict(trial, min(share, 0.9))
-        waiting_ns -= spent_ns
-        for contest in group:
-            if verdict:
-                yield from contest.measured_claims(trial, verdict)
-            else:
-                yield from contest.estimated_claims()
+def _is_ignored(saving: Saving, costs: Costs, ignored: Collection[str]) -> bool:
+    """Whether the rule is off, or a comment on the user's line, or on its loop's, says so."""
+    frame = user_frame(stack_of(saving, costs))
+    numbers = range(frame.lineno, max(frame.end_lineno, frame.lineno) + 1) if frame else ()
+    lines = [costs.context.sources.line(frame.filename, n) or "" for n in numbers if frame]
+    name = saving.rule.name
+    return name in ignored or any(ignoring.ignores(line, name) for line in (*lines, saving.heading))
+
+
+def _priced(savings: Sequence[Saving], costs: Costs, session: Session) -> Iterator[Saving]:
+    """Yield the savings that pay, net of what the readers of a differently laid out result lose."""
+    prices = timing.price_changes(savings, session, costs.least_ns)
+    extended = []
+    for saving in savings:
+        first = prices[id(saving.changes[0])] if isinstance(saving.root, Candidate) else None
+        if first and first.outcome and first.outcome.layout and first.share >= timing.LEAST_SAVING:
+            readers = candidates.reader_changes(saving, first.outcome.layout, costs)
+            saving = saving._replace(changes=[*saving.changes, *readers])
+        extended.append(saving)
+    later = [s._replace(changes=[c for c in s.changes if id(c) not in prices]) for s in extended]
+    prices |= timing.price_changes(later, session, costs.least_ns)
+    for saving in extended:
+        if worth_it := timing.priced(saving, [prices[id(change)] for change in saving.changes]):
+            yield worth_it

@@ -5,8 +5,11 @@ import contextlib
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
+from ndprof.graph.context import Context
+from ndprof.model.findings import PenaltyCause
 from ndprof.rules.candidate import Candidate
 from ndprof.rules.ignoring import is_ignored_by_comment
+from ndprof.rules.registry import source_rules
 from ndprof.rules.rule import Site, SourceRule
 from ndprof.source.draft import UnwritableError
 from ndprof.source.module import Module, Project
@@ -31,6 +34,13 @@ def candidates(
                     is_allowed = candidate.rewrite.dependency in ("", *dependencies)
                     if is_allowed and not is_ignored_by_comment(candidate):
                         yield candidate
+
+
+def idiom_rows(context: Context) -> set[int]:
+    """Return the ops that a rule for a slow idiom matches, whatever they took."""
+    rules = [rule for rule in source_rules() if rule.cause is PenaltyCause.SLOW_IDIOM]
+    found = candidates(Project(context), rules)
+    return {row for each in found if each.cause is PenaltyCause.SLOW_IDIOM for row in each.rows}
 
 
 def _proposals(rule: SourceRule[Any], site: Site) -> Iterator[Candidate]:

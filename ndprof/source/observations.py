@@ -10,6 +10,7 @@ from ndprof.graph.context import Context
 from ndprof.model.calls import Argument, Array, Call, Family, Value
 from ndprof.model.lines import LibraryCall
 from ndprof.model.rows import Detail
+from ndprof.model.stacks import Frame
 from ndprof.source.control_flow import ControlFlow
 from ndprof.source.file import SourceFile
 from ndprof.source.operands import Path, operands
@@ -57,6 +58,15 @@ class Observations:
         self._forms: dict[ast.expr, tuple[Argument, ...]] = {}
         self._operands: dict[ast.AST, dict[ast.expr, list[Operand]]] = {}
 
+    def node_at(self, frame: Frame) -> ast.expr | ast.stmt | None:
+        """Return the node at which a frame of this file stands."""
+        return self._nodes.get((frame.lineno, frame.colno, frame.end_lineno, frame.end_colno))
+
+    def expression_of(self, node: ast.AST, row: int, path: Path) -> ast.expr | None:
+        """Return the expression that gave one of a node's ops an argument."""
+        pairs = self._pairs(node).items()
+        return next((e for e, found in pairs for o in found if o[:2] == (row, path)), None)
+
     def rows(self, node: ast.AST) -> Sequence[int]:
         """Return the ops that this very node made, without the steps of an iteration."""
         return [row for row in self._rows.get(node, ()) if not self._is_step(row)]
@@ -81,6 +91,14 @@ class Observations:
     def rows_from(self, node: ast.AST) -> list[int]:
         """Return the ops of this very node and of what it calls, without those of its operands."""
         return self._places.rows_under(self._spans.get(node, []))
+
+    def stacks_from(self, node: ast.AST) -> set[int]:
+        """Return the stacks of the same."""
+        return self._places.stacks_under(self._spans.get(node, []))
+
+    def stacks_in(self, *nodes: ast.AST) -> set[int]:
+        """Return the stacks on which anything was recorded while the nodes ran."""
+        return self._places.stacks_under(self._spans_in(nodes))
 
     def own_nanoseconds(self, node: ast.AST) -> int:
         """Return about how long those took."""
@@ -303,13 +321,18 @@ class Observations:
 
     @cached_property
     def _spans(self) -> dict[ast.AST, list[Span]]:
-        """The recorded places of each node. The innermost of the nodes with one span has it."""
-        nodes = {span: n for n in ast.walk(self._file.tree) for span in _places_of(n)}
-        spans = defaultdict(list)
+        """The recorded places of each node."""
+        spans: defaultdict[ast.AST, list[Span]] = defaultdict(list)
         for span in self._places.spans:
-            if span in nodes:
-                spans[nodes[span]].append(span)
+            if span in self._nodes:
+                spans[self._nodes[span]].append(span)
         return spans
+
+    @cached_property
+    def _nodes(self) -> dict[Span, ast.expr | ast.stmt]:
+        """The innermost of the nodes with one span has it."""
+        located = (n for n in ast.walk(self._file.tree) if isinstance(n, ast.expr | ast.stmt))
+        return {span: node for node in located for span in _places_of(node)}
 
     @cached_property
     def _rows(self) -> dict[ast.AST, list[int]]:
@@ -331,10 +354,8 @@ class Observations:
         }
 
 
-def _places_of(node: ast.AST) -> Iterator[Span]:
+def _places_of(node: ast.expr | ast.stmt) -> Iterator[Span]:
     """Yield the spans that the interpreter may give the instructions of a node."""
-    if not isinstance(node, ast.expr | ast.stmt):
-        return
     end = node.end_lineno or 0, node.end_col_offset or 0
     yield node.lineno, node.col_offset, *end
     # An attribute or a method on a later line than its object is placed at its own name.

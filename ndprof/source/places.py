@@ -34,6 +34,10 @@ class Places:
         for call in data.library_calls:
             self.library_calls[call.stack].append(call)
 
+    def calls(self, stack: int) -> Sequence[int]:
+        """Return the stacks that are one frame longer than this one."""
+        return self._children.get(stack, ())
+
     def below(self, stacks: Iterable[int]) -> set[int]:
         """Return the stacks, and all that continue them."""
         found, pending = set(), list(stacks)
@@ -77,12 +81,12 @@ class FilePlaces:
         calls = self._places.library_calls
         return (call for stack in self._stacks[span] for call in calls.get(stack, ()))
 
+    def stacks_under(self, spans: Iterable[Span]) -> set[int]:
+        return self._places.below(stack for span in spans for stack in self._stacks[span])
+
     def rows_under(self, spans: Sequence[Span]) -> list[int]:
         rows = self._places.rows
-        return sorted(row for stack in self._below(spans) for row in rows.get(stack, ()))
+        return sorted(row for stack in self.stacks_under(spans) for row in rows.get(stack, ()))
 
     def nanoseconds_under(self, spans: Iterable[Span]) -> int:
-        return self._places.nanoseconds(self._below(spans))
-
-    def _below(self, spans: Iterable[Span]) -> set[int]:
-        return self._places.below(stack for span in spans for stack in self._stacks[span])
+        return self._places.nanoseconds(self.stacks_under(spans))

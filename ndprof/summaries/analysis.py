@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from types import MappingProxyType
 
 from ndprof.aggregators.counts import Counts
-from ndprof.analysis.causes import Penalties
 from ndprof.graph.context import Context
 from ndprof.graph.device_commands import Commands
 from ndprof.model.data import ProfileData
@@ -15,6 +14,7 @@ from ndprof.model.findings import Finding, PenaltyCause
 from ndprof.model.rows import Relation
 from ndprof.ops.products import gemm_order
 from ndprof.ops.table import OpClass
+from ndprof.penalties.counts import Penalties
 from ndprof.pricing.budget import LEAST_LOSS_NS, ReplayBudget
 from ndprof.summaries.device.totals import DeviceTotals, device_totals
 from ndprof.summaries.groups import Group, OpSite, Site, group_rows
@@ -36,7 +36,7 @@ class Analysis:
         #: What pricing may spend on replaying ops, or None for estimates only.
         self.replay = replay
         self.context = Context(data)
-        self.penalties = Penalties(self.context)
+        self.penalties = Penalties(self.context, _idiom_rows)
         self.sources = self.context.sources
         self.commands = Commands(self.context)
         self.account = TimeAccount(data)
@@ -243,3 +243,9 @@ class Analysis:
             for link in self.context.links[relation]
             if not (internal[link.source] or internal[link.target])
         )
+
+
+def _idiom_rows(context: Context) -> Iterable[int]:
+    from ndprof.rules.search import idiom_rows  # few callers need the rules
+
+    return idiom_rows(context)

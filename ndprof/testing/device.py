@@ -7,16 +7,16 @@ from typing import Any, NamedTuple
 from ndprof.capture.recording import unrecorded
 from ndprof.model.calls import Effect
 from ndprof.model.device import Command
-from ndprof.pricing.budget import ReplayBudget
 from ndprof.profile import Profile
 from ndprof.profiler import OpProfiler
+from ndprof.replay.session import Session
 from ndprof.summaries.analysis import Analysis
 from ndprof.testing.assertions import Measured, tally_of
 from ndprof.testing.measures import MEASURES, Amounts, Measure, calls_where
 from ndprof.text.wording import byte_size, counted, duration
 
 #: For copies that stand in for untimed transfers. They are no larger than the function's own.
-_COPY_BUDGET = ReplayBudget(seconds=30, megabytes=1e6)
+_COPY_SECONDS, _COPY_BYTES = 30, 10**12
 
 
 def assert_ran_on_device(profile: Measured, device: str = "") -> None:
@@ -112,8 +112,8 @@ def compare_host_and_device(
     Each returns an array, a number or a tuple of them. A device array is downloaded, and that
     counts towards the device's time.
     """
-    from ndprof.analysis.device.transfer_cost import transfer_cost
-    from ndprof.pricing.replay.comparison import relative_error
+    from ndprof.replay.comparison import relative_error
+    from ndprof.rules.device.transfer_cost import transfer_cost
 
     if repeat < 1:
         raise ValueError(f"repeat must be 1 or more, not {repeat!r}")
@@ -122,7 +122,8 @@ def compare_host_and_device(
     profiles = [_recorded(on_device, arguments) for _ in range(repeat)]
     with unrecorded():
         fastest = min(profiles, key=lambda profile: profile.data.wall_ns)
-        totals, cost = fastest.device, transfer_cost(fastest.commands, _COPY_BUDGET)
+        session = Session(_COPY_SECONDS, _COPY_BYTES)
+        totals, cost = fastest.device, transfer_cost(fastest.commands, session)
         return DeviceComparison(
             host_seconds,
             device_seconds,

@@ -17,7 +17,7 @@ from pyopencl import clmath
 from pyopencl.elementwise import ElementwiseKernel
 
 from ndprof import PenaltyCause
-from ndprof.analysis.device.lab import Lab
+from ndprof.replay.device.lab import Lab
 
 HOST = np.linspace(1, 2, 1000, dtype="f4")
 PASSES = 200

@@ -11,11 +11,11 @@ from msgspec.structs import replace
 from set_times import with_times
 
 from ndprof import OpProfiler, PenaltyCause
-from ndprof.analysis import pricing
 from ndprof.model.calls import Call
 from ndprof.model.rows import Detail
 from ndprof.pricing.budget import ReplayBudget
-from ndprof.pricing.replay.clock import Clock
+from ndprof.pricing.findings import price
+from ndprof.replay.clock import Clock
 from ndprof.summaries.analysis import Analysis
 from ndprof.summaries.overhead import site_overheads
 
@@ -55,7 +55,7 @@ def by_order(*operands):
 
 def findings(data, cost=None, budget=None):
     budget = budget or (ReplayBudget() if cost else None)
-    return list(pricing.price(Analysis(data), budget, cost and ScriptedClock(cost)).findings)
+    return list(price(data, budget, cost and ScriptedClock(cost)).findings)
 
 
 def mixed():
@@ -126,7 +126,7 @@ def test_the_fix_reports_how_it_changes_rounding():
             return (4 if "power" in function.__code__.co_names else 1) * MS
 
     data = recorded(lambda: A**3, power=4 * MS)
-    (finding,) = pricing.price(Analysis(data), ReplayBudget(), PowerIsSlow(None)).findings
+    (finding,) = price(data, ReplayBudget(), PowerIsSlow(None)).findings
     assert "`A * A * A`" in finding.advice
     assert 0 < finding.relative_error < 1e-15
 
@@ -551,7 +551,7 @@ def test_overhead_splits_a_site_into_first_fixed_and_useful_time():
     rows = [
         replace(r, first_ns=r.first_ns + 199 * 1000) if r.count == 200 else r for r in data.rows
     ]
-    priced = pricing.price(Analysis(data), ReplayBudget(), ScriptedClock(lambda *_: 600))
+    priced = price(data, ReplayBudget(), ScriptedClock(lambda *_: 600))
     site = site_overheads(Analysis(priced))[0]
     assert (site.op, site.calls, site.signatures, site.measured) == ("exp", 400, 2, True)
     assert (site.first_ns, site.fixed_ns, site.work_ns) == (0, 400 * 600, 400 * 9400)

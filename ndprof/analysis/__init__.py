@@ -1,1 +1,0 @@
-"""From rows to op classes, penalties and findings."""

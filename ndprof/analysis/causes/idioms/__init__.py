@@ -1,1 +1,0 @@
-"""Expressions that have a cheaper equal, by the kind of op."""

@@ -1,1 +1,0 @@
-"""What causes build their fixes from. A fix is source code, so nothing here needs NumPy."""

@@ -1,0 +1,175 @@
+"""Turns what the source rules propose into savings, with what replay needs to time them."""
+
+import ast
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+
+from ndprof.graph.buffers import Use
+from ndprof.graph.flow import Node
+from ndprof.model.calls import Argument, Array, Effect, Items, Slice, Value, arrays_in
+from ndprof.model.findings import PenaltyCause, Safety
+from ndprof.model.record import NOWHERE
+from ndprof.ops.forms import remade, scalar_dtype
+from ndprof.replay.allowed import is_pure_code
+from ndprof.replay.contents import Contents, contents_of
+from ndprof.replay.trial import Layout, Operand, Trial, Variant
+from ndprof.rules.candidate import Candidate
+from ndprof.rules.hints import relayout
+from ndprof.rules.hints.costs import Costs
+from ndprof.rules.hints.hint import as_forms, by_site, share_of_call
+from ndprof.rules.hints.repeats import stage_of_repeat
+from ndprof.rules.saving import Change, Patch, Saving, Stage
+
+#: A fix that needs a fact, or that has no patch, must gain more to be preferred.
+_APPEALS = {Safety.SAFE: 1.0, Safety.ASSUMES: 0.75, Safety.HINT: 0.6}
+_LOOPS = (PenaltyCause.SCALAR_ACCESS, PenaltyCause.TINY_OPS)
+#: Around calls shorter than this, the interpreter's time counts too.
+_SMALL_CALL_NS = 20_000
+
+
+def saving_of(candidate: Candidate, costs: Costs) -> Saving | None:
+    """Return None for a candidate in whose code nothing was recorded."""
+    rewrite, seen = candidate.rewrite, candidate.module.seen
+    nodes = [costs.flow.node(row) for row in candidate.rows]
+    lines = costs.lines.shares(_line_stacks(candidate, nodes), rewrite.saving)
+    site, stack = _site(candidate, nodes, costs)
+    if site is None and stack == NOWHERE:
+        return None
+    outside_ns = sum(spent for spent, _ in lines.values())
+    trial = _trial(candidate, nodes, costs)
+    new = rewrite.benchmark.new if rewrite.benchmark else ""
+    variant = Variant(new, is_equal=not rewrite.assumption)
+    return Saving(
+        candidate.rule,
+        site,
+        {},
+        candidate.advice,
+        [Change(nodes, trial, variant, rewrite.saving, outside_ns)],
+        lines=lines,
+        stack=stack,
+        root=candidate,
+        stage=_stage(candidate, nodes),
+        appeal=_APPEALS[candidate.safety],
+        calls=seen.count(rewrite.site),
+        patch=_patch(candidate),
+        other_cause=candidate.cause,
+    )
+
+
+def _patch(candidate: Candidate) -> Patch:
+    if candidate.safety is Safety.HINT:
+        return Patch()
+    if candidate.module.library:
+        return Patch(library_patch=candidate.patch)
+    return Patch(candidate.safety, candidate.patch, candidate.assumption)
+
+
+def _stage(candidate: Candidate, nodes: Sequence[Node]) -> Stage:
+    if candidate.cause is PenaltyCause.REPEATED_OP:
+        return stage_of_repeat(nodes) if nodes and not candidate.library_calls else Stage.HOIST
+    if candidate.cause in _LOOPS and candidate.safety is Safety.HINT:
+        return Stage.BATCH
+    return Stage.REWRITE
+
+
+def _line_stacks(candidate: Candidate, nodes: Sequence[Node]) -> set[int]:
+    """Return where the fix also changes the time outside ops."""
+    rewrite, seen = candidate.rewrite, candidate.module.seen
+    calls = sum(node.count for node in nodes)
+    is_small = sum(node.steady_ns for node in nodes) <= _SMALL_CALL_NS * calls
+    if not (is_small or candidate.library_calls or candidate.cause in _LOOPS):
+        return set()
+    if not rewrite.affected:
+        return seen.stacks_in(rewrite.site)
+    return {stack for node in rewrite.affected for stack in seen.stacks_from(node)}
+
+
+def _site(candidate: Candidate, nodes: Sequence[Node], costs: Costs) -> tuple[Node | None, int]:
+    """Return the op at which the finding stands, or else its stack."""
+    seen, site = candidate.module.seen, candidate.rewrite.site
+    if own := seen.rows(site):
+        return max(map(costs.flow.node, own), key=lambda node: node.steady_ns), NOWHERE
+    calls = seen.library_calls(site) or candidate.library_calls
+    if calls and sum(call.total_ns for call in calls) >= sum(n.steady_ns for n in nodes):
+        return None, max(calls, key=lambda call: call.total_ns).stack
+    if not nodes:
+        return None, min(seen.stacks_in(site), default=NOWHERE)
+    lines: dict[tuple[str, int] | None, list[Node]] = {}
+    for node in nodes:
+        frame = costs.context.site(node.index)
+        lines.setdefault((frame.filename, frame.lineno) if frame else None, []).append(node)
+    on_line = max(lines.values(), key=lambda each: sum(n.steady_ns + n.row.gap_ns for n in each))
+    return max(on_line, key=lambda node: node.steady_ns), NOWHERE
+
+
+def _trial(candidate: Candidate, nodes: Sequence[Node], costs: Costs) -> Trial | None:
+    benchmark = candidate.rewrite.benchmark
+    if benchmark is None or not all(is_pure_code(code) for code in benchmark[:2]):
+        return None
+    operands = {name: _operand(candidate, e, costs) for name, e in benchmark.operands.items()}
+    known = {name: operand for name, operand in operands.items() if operand}
+    if len(known) < len(operands):
+        return None
+    # An op has several rows where its callers or its shapes vary, and one pass makes one call.
+    steps = [node for node, _ in by_site({node: {} for node in nodes}, across_callers=True)]
+    made = [n for n in steps if n.call.effect is Effect.COMPUTE and n.call.destination is None]
+    passes = max(candidate.module.seen.count(candidate.rewrite.site), 1)
+    call_ns: float = sum(node.call_ns for node in steps)
+    results = [node.result for node in made if node.result]
+    if calls := candidate.library_calls:
+        call_ns = max(call_ns, sum(call.working_ns for call in calls) / passes)
+        results += arrays_in(call.result for call in calls[:1])
+    allocated = sum(node.allocated for node in steps)
+    return Trial(benchmark.old, known, (), call_ns, allocated, results, passes)
+
+
+def _operand(candidate: Candidate, expression: ast.expr, costs: Costs) -> Operand | None:
+    """Return the operand of the costliest call that an expression gave its value to."""
+    seen = candidate.module.seen
+    uses = [(costs.flow.node(o.row), o) for o in seen.operands(expression) if o.row is not None]
+    if uses:
+        node, (_, path, form) = max(uses, key=lambda use: use[0].steady_ns)
+        contents = contents_of(node, path) if path else Contents()
+    elif forms := seen.forms(expression):
+        form = max(forms, key=lambda each: sum(array.size for array in arrays_in([each])))
+        contents = Contents()
+    else:
+        return None
+    return Operand(form, contents) if _can_make(form) else None
+
+
+def _can_make(form: Argument) -> bool:
+    if isinstance(form, Items):
+        return all(map(_can_make, form.items))
+    if isinstance(form, Value):
+        return scalar_dtype(form) is not None or form.value is not None or form == Value("NoneType")
+    return form.length is not None if isinstance(form, Slice) else not form.subclass
+
+
+def reader_changes(saving: Saving, layout: Layout, costs: Costs) -> Iterator[Change]:
+    """Yield what it does to the ops that read a fix's result, if that now lies another way."""
+    own = set(saving.changes[0].nodes)
+    ends = [n for n in own if n.result and any(reader not in own for reader in n.readers)]
+    changed: dict[Node, dict[int, Array]] = {}
+    for end in (end for end in ends if end.result and len(end.result.shape) == len(layout.order)):
+        assert end.result
+        dense = remade(end.result, order=layout.order)
+        new = replace(dense, strides=tuple(stride * layout.step for stride in dense.strides))
+        uses = [Use(r, i) for r in _readers(end, own) for i in range(len(r.call.arrays))]
+        for use in (u for u in uses if u.node.maker(u.position) is end):
+            if form := relayout.restrided(use.form, end.result, new):
+                changed.setdefault(use.node, {})[use.position] = form
+    for node, nodes in by_site(changed):
+        new_ns = relayout.layout_ns(relayout.with_forms(node, changed[node]))
+        guess = share_of_call(node, relayout.layout_ns(node.access) - new_ns)
+        yield as_forms(node, changed[node], guess)._replace(nodes=nodes)
+
+
+def _readers(node: Node, own: set[Node]) -> list[Node]:
+    """Return the other ops that compute on a result, or on a view of it."""
+    views = [reader for reader in node.readers if reader.call.effect is Effect.VIEW]
+    readers = (reader for each in (node, *views) for reader in each.readers)
+    return [
+        r for r in readers if r not in own and r.call.effect is Effect.COMPUTE and r.is_described
+    ]

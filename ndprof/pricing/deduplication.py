@@ -1,0 +1,86 @@
+"""From competing savings to shares of the wall time, none of which is counted twice."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from typing import NamedTuple
+
+from ndprof.model.findings import PenaltyCause
+from ndprof.model.wall import WallClock
+from ndprof.rules.saving import Saving, Stage
+
+#: An earlier fix that takes less of an op than this is not worth a mention.
+_NOTABLE_SHARE = 0.1
+#: A rewrite that gains this share of what hoisting would comes first, as it needs nothing kept.
+_RIVAL_SHARE = 0.9
+
+
+class Cost(NamedTuple):
+    """A row, or the time outside ops at a stack."""
+
+    number: int
+    is_row: bool
+
+
+class Loss(NamedTuple):
+    """What is left of a saving once the fixes before it are counted. Times are wall time."""
+
+    saving: Saving
+    spent_ns: float
+    lost: dict[Cost, float]
+    #: The causes whose fixes were counted first on some of the same time.
+    after: frozenset[PenaltyCause]
+
+    @property
+    def lost_ns(self) -> float:
+        return sum(self.lost.values())
+
+
+def deduplicate(savings: Sequence[Saving], wall: WallClock, least_ns: float) -> Iterator[Loss]:
+    """Yield the best of the savings that exclude each other, each with the time that it gets."""
+    left: dict[Cost, float] = {}
+    counted: defaultdict[Cost, set[PenaltyCause]] = defaultdict(set)
+    taken: set[Hashable] = set()
+    for saving in sorted(_staged(savings), key=lambda s: (s.stage, -s.lost_ns * s.appeal)):
+        shares = _in_wall_time(saving, wall)
+        kinds = saving.stage, _family(saving)
+        free = {c: use for c, use in shares.items() if all((k, c) not in taken for k in kinds)}
+        is_cut = any(cost.is_row or not saving.rows for cost in shares.keys() - free.keys())
+        if (is_cut and not (free and saving.divisible)) or not taken.isdisjoint(saving.subjects):
+            continue
+        gross_ns = saving.lost_ns + saving.cost_ns
+        net = saving.lost_ns / gross_ns if saving.cost_ns and gross_ns > 0 else 1
+        spent = {cost: ns * left.get(cost, 1.0) for cost, (ns, _) in free.items()}
+        lost = {cost: spent[cost] * share * net for cost, (_, share) in free.items()}
+        after = frozenset(cause for cost in free if cost.is_row for cause in counted[cost])
+        loss = Loss(saving, sum(spent.values()), lost, after)
+        if loss.lost_ns <= 0 and not saving.is_question:
+            continue
+        taken.update(saving.subjects, ((kind, cost) for kind in kinds for cost in free))
+        for cost, (_, share) in free.items():
+            left[cost] = left.get(cost, 1.0) * (1 - share * net)
+            if share >= _NOTABLE_SHARE and loss.spent_ns >= least_ns:
+                counted[cost].add(saving.cause)
+        yield loss
+
+
+def _in_wall_time(saving: Saving, wall: WallClock) -> dict[Cost, tuple[float, float]]:
+    rows = saving.rows.items()
+    shares = {Cost(row, True): (wall.of_row(row, spent), share) for row, (spent, share) in rows}
+    return shares | {Cost(stack, False): use for stack, use in saving.lines.items()}
+
+
+def _family(saving: Saving) -> PenaltyCause:
+    """An op is charged for each cause once, and a loop is one cause under either name."""
+    return PenaltyCause.TINY_OPS if saving.cause is PenaltyCause.SCALAR_ACCESS else saving.cause
+
+
+def _staged(savings: Sequence[Saving]) -> Iterator[Saving]:
+    rewritten: defaultdict[int, float] = defaultdict(float)
+    for saving in savings:
+        if saving.stage is Stage.REWRITE and saving.measured:
+            for row, (spent, share) in saving.rows.items():
+                rewritten[row] = max(rewritten[row], spent * share)
+    for saving in savings:
+        rival_ns = sum(rewritten[row] for row in saving.rows) if saving.stage is Stage.HOIST else 0
+        is_outdone = rival_ns > _RIVAL_SHARE * saving.lost_ns > 0
+        yield saving._replace(stage=Stage.DROP) if is_outdone else saving

@@ -1,0 +1,25 @@
+"""The time, as replay reads it."""
+
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+#: A shorter call is seldom interrupted, and reading the processor's clock would distort it.
+_LONG_NS = 200_000
+
+
+class Clock:
+    def now(self) -> int:
+        return time.perf_counter_ns()
+
+    def time(self, function: Callable[..., object], *arguments: Any) -> int:
+        """Return how long a call takes, without the time for which other processes held it up."""
+        busy = time.thread_time_ns()
+        started = time.perf_counter_ns()
+        result = function(*arguments)
+        elapsed = time.perf_counter_ns() - started
+        busy = time.thread_time_ns() - busy
+        del result  # not before, as the recorded time does not include freeing it either
+        # Windows counts processor time in ticks that are longer than most calls.
+        return min(elapsed, busy) if elapsed > _LONG_NS and sys.platform != "win32" else elapsed
