@@ -88,7 +88,7 @@ def priced(saving: Saving, prices: Sequence[Price | None]) -> Saving | None:
     spent_ns = sum(spent for spent, _ in (*rows.values(), *lines.values()))
     if not spent_ns or saving.lost_ns < LEAST_SAVING * spent_ns:
         return None
-    measured = sum(weight for weight, price in zip(weights, kept, strict=True) if price.timings)
+    measured = math.fsum(w for w, each in zip(weights, kept, strict=True) if each.timings)
     lead = kept[weights.index(max(weights))]
     return saving._replace(
         measured=any(p.timings for p in kept) and measured >= _MEASURED_SHARE * sum(weights),

@@ -62,7 +62,7 @@ class Script:
         )
 
     def _held_bytes(self) -> int:
-        """Return the most that the ops have allocated at once, if each result is freed after use."""
+        """Return the most that the ops allocate at once, if each result is freed after use."""
         nodes = self.nodes
         last_use = {name: i for i, node in enumerate(nodes) for name in self._arrays[node]}
         return max(
