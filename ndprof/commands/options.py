@@ -40,6 +40,15 @@ def selected(data: ProfileData, args: argparse.Namespace) -> ProfileData:
     return select(data, section=args.section, skip_warmup=args.skip_warmup)
 
 
+def amount(text: str) -> float:
+    try:
+        if 0 <= float(text) < float("inf"):
+            return float(text)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"needs a number, 0 or more: {text!r}")
+
+
 def row_limit(text: str) -> int:
     if not text.isdecimal():
         raise argparse.ArgumentTypeError(f"needs a whole number, or 0 for all: {text!r}")

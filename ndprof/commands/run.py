@@ -45,14 +45,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="modules that may, with commas between",
     )
     group.add_argument(
-        "--long-op-ms", type=_amount, metavar="MS", help="warn when an op takes longer"
+        "--long-op-ms", type=options.amount, metavar="MS", help="warn when an op takes longer"
     )
 
     group = parser.add_argument_group("pricing the findings, after the program has ended")
     group.add_argument(
-        "--replay-seconds", type=_amount, default=2.0, metavar="S", help="default: 2"
+        "--replay-seconds", type=options.amount, default=2.0, metavar="S", help="default: 2"
     )
-    group.add_argument("--replay-mb", type=_amount, default=512, metavar="MB", help="default: 512")
+    group.add_argument(
+        "--replay-mb", type=options.amount, default=512, metavar="MB", help="default: 512"
+    )
     group.add_argument("--no-replay", action="store_true", help="estimate, and measure nothing")
     options.add_report_arguments(parser)
 
@@ -76,15 +78,6 @@ def run(args: argparse.Namespace) -> int:
         saves=args.output is not None,
     )
     return launch.launch(program, {name: getattr(args, name) for name in capture}, job)
-
-
-def _amount(text: str) -> float:
-    try:
-        if 0 <= float(text) < float("inf"):
-            return float(text)
-    except ValueError:
-        pass
-    raise argparse.ArgumentTypeError(f"needs a number, 0 or more: {text!r}")
 
 
 def _settle_outputs(args: argparse.Namespace, program: list[str]) -> list[int]:

@@ -44,6 +44,10 @@ class Draft:
         self._taken.add(name)
         return name
 
+    @property
+    def fresh_names(self) -> frozenset[str]:
+        return frozenset(self._taken)
+
     def spell(self, dotted: str) -> str:
         """Return how this file writes `numpy.linalg.solve`, and import it if it must."""
         scopes, parts = self.module.scopes, dotted.split(".")

@@ -1,0 +1,101 @@
+"""Make a Python program faster: find patches, check them on its own data, and measure the gain.
+
+The diff goes to standard output. No file is changed without --apply.
+"""
+
+import argparse
+import importlib.util
+import signal
+import sys
+import tempfile
+from pathlib import Path
+
+from ndprof.commands import UsageError, files, options
+from ndprof.commands.program import add_program_arguments, is_missing, take_program
+from ndprof.errors import NdprofError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ndprof.fixing.session import Options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_program_arguments(parser)
+    group = parser.add_argument_group("which patches")
+    group.add_argument(
+        "--assume", action="store_true", help="also those that need a fact, which a comment states"
+    )
+    group.add_argument("--exact", action="store_true", help="only those that were bit-identical")
+    group.add_argument("--numba", action="store_true", help="also those that compile with Numba")
+    group.add_argument(
+        "--ignore",
+        action="append",
+        default=[],
+        metavar="RULE",
+        help="none by this rule; repeatable",
+    )
+    group.add_argument(
+        "--budget",
+        type=options.amount,
+        metavar="SECONDS",
+        help="stop searching after about this long (default: 45, or seven runs of the program)",
+    )
+    group = parser.add_argument_group("where the results go")
+    group.add_argument("--apply", action="store_true", help="write the patch to the files")
+    group.add_argument("--json", action="store_true", help="write JSON for scripts, not the diff")
+
+
+def run(args: argparse.Namespace) -> int:
+    import msgspec
+
+    from ndprof.fixing.applying import STOP_SIGNALS, apply
+    from ndprof.fixing.runs import Program
+    from ndprof.fixing.session import Session
+    from ndprof.reports.fix_text import fix_account
+
+    words = take_program(args)
+    if is_missing(words):
+        raise NdprofError(f"there is no file {words[0]}")
+    chosen = _options(args)
+    for number in STOP_SIGNALS:  # so that the program is ended with us
+        signal.signal(number, signal.default_int_handler)
+    _tell("The program will run several times, and do each time whatever it does.")
+    with tempfile.TemporaryDirectory(prefix="ndprof-", ignore_cleanup_errors=True) as scratch:
+        session = Session(Program(words, Path(scratch), _tell), chosen, _tell)
+        result = session.search()
+    if args.apply and session.contents:
+        apply(session.originals, session.contents)
+        result = msgspec.structs.replace(result, applied=True)
+    print("\n" + fix_account(result), end="", file=sys.stderr, flush=True)
+    if args.json:
+        import json
+
+        output = json.dumps(msgspec.to_builtins(result), indent=2).encode() + b"\n"
+    else:
+        output = result.diff.encode(errors="surrogateescape")
+    files.write_output(files.STANDARD_OUTPUT, output)
+    return 0
+
+
+def _options(args: argparse.Namespace) -> "Options":
+    from ndprof.fixing.session import Options
+    from ndprof.rules.ignoring import ignored_by_project
+    from ndprof.rules.registry import UnknownRuleError, rule_named
+
+    try:
+        ignored = [rule_named(name).name for each in args.ignore for name in each.split(",")]
+    except UnknownRuleError as error:
+        raise UsageError(str(error)) from error
+    if args.numba and not importlib.util.find_spec("numba"):
+        raise NdprofError("--numba needs Numba; install it with `pip install numba`")
+    return Options(
+        assume=args.assume,
+        exact=args.exact,
+        dependencies=["numba"] if args.numba else [],
+        ignored=[*ignored, *ignored_by_project(str(Path.cwd()))],
+        budget_seconds=args.budget,
+    )
+
+
+def _tell(line: str) -> None:
+    print(f"ndprof: {line}", file=sys.stderr, flush=True)

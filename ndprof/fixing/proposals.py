@@ -1,0 +1,178 @@
+"""The rules' candidates as changes to files, and which of them can be made together."""
+
+import ast
+import os
+import re
+import textwrap
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cached_property
+
+from ndprof.model.findings import Safety
+from ndprof.model.fixes import Change, Checks
+from ndprof.rules.candidate import Candidate
+from ndprof.source.edits import Edit, edited_bytes, overlap, patch, relative_path
+from ndprof.source.file import SourceFile
+from ndprof.source.scopes import bound_name
+
+_NAME = re.compile(r"(?<![\w.])[^\W\d]\w*")
+#: Code that writes into an array.
+_WRITE = re.compile(r"[-+*/@&|^%]=|\] *=(?!=)|\bout *=")
+_COMMENT_COLUMNS = 88
+
+
+class Proposal:
+    """A candidate, and what has been learnt about it."""
+
+    def __init__(self, candidate: Candidate, round_number: int) -> None:
+        self.candidate = candidate
+        self.file: SourceFile = candidate.module.file
+        self.directory = candidate.module.project.context.data.directory
+        self.path = os.path.realpath(os.path.join(self.directory, self.file.filename))  # noqa: PTH118
+        self._round = round_number
+        self.checks = Checks()
+        #: What it needs that no check has shown.
+        self.assumption = candidate.assumption
+        #: For one run: what it saves, what is left of its region's time, and what compiling costs.
+        self.seconds_saved = self.seconds_left = self.compile_seconds = 0.0
+        #: Whether a trial has shown that saving. Until then it is the rule's guess.
+        self.is_timed = False
+
+    @cached_property
+    def identity(self) -> tuple[object, ...]:
+        """The same for the same change in a later round, wherever it has moved to."""
+        function = getattr(self._frame, "name", "")
+        return self.path, function, self.candidate.rule.name, self._old_text, self._new_text
+
+    @property
+    def edits(self) -> list[Edit]:
+        return [*self.candidate.edits, *self._comment()]
+
+    @property
+    def plainness(self) -> tuple[bool, bool, int]:
+        """The lower, the easier to review."""
+        growth = len("".join(self._new_text.split())) - len("".join(self._old_text.split()))
+        return bool(self.assumption), bool(self.candidate.rewrite.dependency), growth
+
+    def change(self) -> Change:
+        candidate = self.candidate
+        return Change(
+            rule=candidate.rule.name,
+            variant=candidate.rewrite.variant,
+            path=relative_path(self.file.filename, self.directory),
+            lineno=candidate.rewrite.site.lineno,
+            round=self._round,
+            advice=candidate.advice,
+            safety=Safety.ASSUMES if self.assumption else Safety.SAFE,
+            assumption=self.assumption,
+            diff=patch(self.file, self.edits, self.directory),
+            checks=self.checks,
+            seconds_saved=self.seconds_saved,
+            compile_seconds=self.compile_seconds,
+        )
+
+    def excludes(self, other: "Proposal") -> bool:
+        """Whether either may undo what the other relies on. Then one has to wait for a round."""
+        if self.path != other.path:
+            return False
+        mine, theirs = (each.candidate.rewrite.draft.edits for each in (self, other))
+        if overlap(self.candidate.edits, other.candidate.edits) or set(mine) & set(theirs):
+            return True
+        if self._frame is not other._frame:
+            return self._defines_globals and other._defines_globals
+        return self._disturbs(other) or other._disturbs(self)
+
+    def _disturbs(self, other: "Proposal") -> bool:
+        if (self._rebound | self._fresh) & (other._introduced | other._fresh):
+            return True
+        # To write in place relies on how the arrays were made, and on who else reads them.
+        return (
+            self._writes_more
+            and not other._writes_more
+            and bool(self._variables & other._variables)
+        )
+
+    def _comment(self) -> list[Edit]:
+        if not self.assumption:
+            return []
+        edits, file = self.candidate.rewrite.draft.edits, self.file
+        statement = file.statement(self.candidate.rewrite.site)
+        while file.text[file.line_start(statement.lineno) : file.start(statement)].strip() or any(
+            edit.start < file.line_start(statement.lineno) < edit.end for edit in edits
+        ):
+            block = file.block(statement)
+            position = block.index(statement)
+            statement = block[position - 1] if position else file.statement(file.parent(statement))
+        start, prefix = file.line_start(statement.lineno), file.indent_of(statement) + "# "
+        words = f"Assumes that {self.assumption}."
+        lines = textwrap.wrap(
+            words, _COMMENT_COLUMNS, initial_indent=prefix, subsequent_indent=prefix
+        )
+        return [Edit(start, start, "".join(f"{line}\n" for line in lines))]
+
+    @cached_property
+    def _frame(self) -> ast.AST:
+        module = self.candidate.module
+        return module.scopes.frame(module.file.statement(self.candidate.rewrite.site))
+
+    @cached_property
+    def _old_text(self) -> str:
+        edits = sorted(self.candidate.rewrite.draft.edits)
+        return "\n".join(self.file.between(edit.start, edit.end) for edit in edits)
+
+    @cached_property
+    def _new_text(self) -> str:
+        return "\n".join(edit.text for edit in sorted(self.candidate.rewrite.draft.edits))
+
+    @cached_property
+    def _introduced(self) -> set[str]:
+        return set(_NAME.findall(self._new_text)) - set(_NAME.findall(self._old_text))
+
+    @cached_property
+    def _fresh(self) -> frozenset[str]:
+        return self.candidate.rewrite.draft.fresh_names
+
+    @cached_property
+    def _defines_globals(self) -> bool:
+        edits = self.candidate.rewrite.draft.edits
+        return bool(self._fresh) and any(
+            edit.start == edit.end and edit.text.lstrip("\n")[:1].strip() for edit in edits
+        )
+
+    @cached_property
+    def _writes_more(self) -> bool:
+        return bool(_WRITE.search(self._new_text)) and not _WRITE.search(self._old_text)
+
+    @cached_property
+    def _touched(self) -> list[ast.AST]:
+        """The nodes of the simple statements and the headers that an edit changes."""
+        edits, file = self.candidate.rewrite.draft.edits, self.file
+        nodes = (node for statement in self.candidate.region for node in ast.walk(statement))
+        return [
+            node
+            for node in nodes
+            if isinstance(node, ast.Name)
+            and (holder := node if hasattr(file.statement(node), "body") else file.statement(node))
+            and any(e.start < file.end(holder) and file.start(holder) < e.end for e in edits)
+        ]
+
+    @cached_property
+    def _rebound(self) -> set[str]:
+        return set(filter(None, map(bound_name, self._touched)))
+
+    @cached_property
+    def _variables(self) -> set[str]:
+        seen = self.candidate.module.seen
+        arrays = (
+            node.id for node in self._touched if isinstance(node, ast.Name) and seen.arrays(node)
+        )
+        return self._rebound.union(arrays)
+
+
+def contents_with(proposals: Iterable[Proposal]) -> dict[str, bytes]:
+    """Return what the files hold after proposals of one round."""
+    edits, files = defaultdict(list), {}
+    for proposal in proposals:
+        edits[proposal.path] += proposal.edits
+        files[proposal.path] = proposal.file
+    return {path: edited_bytes(files[path], edits[path]) for path in edits}

@@ -1,0 +1,151 @@
+"""Stands before a region of the running program, and starts a trial on some of its entries.
+
+It is loaded before the program's first line, and so must not import NumPy: the program may have
+yet to set the variables that NumPy reads.
+"""
+
+import functools
+import mmap
+import os
+import sys
+import warnings
+from collections.abc import Callable, Sequence
+from time import perf_counter
+from typing import Any
+
+import msgspec
+
+from ndprof.fixing.trials.records import COUNTS, PLANS, RECORDS, Plans, Record
+from ndprof.unmocked import append_bytes, read_bytes, system, write_bytes
+
+#: After the first entries, every so many times as many is tried: 1, 2, 6, 18 and so on.
+_SPACING = 3
+#: Entries of further kinds are not tried for that reason alone.
+_MOST_KINDS = 16
+#: `np.shares_memory` gives up after this much work, and then the arrays count as overlapping.
+_MOST_OVERLAP_WORK = 10_000
+#: The status of a trial's process that asks for no more trials.
+FINISHED = 3
+
+
+class _Process:
+    """What the probes of one process share."""
+
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+        self.plans = msgspec.json.decode(read_bytes(f"{folder}/{PLANS}"), type=Plans)
+        self.spent_seconds = 0.0
+        #: True while a trial runs, and for good in the trial's own process.
+        self.is_busy = False
+        self._count_anew()
+        if sys.platform != "win32":
+            system.register_at_fork(after_in_child=self._count_anew)
+
+    def _count_anew(self) -> None:
+        """Entries are counted in a file, so that the count outlasts a worker that is killed."""
+        if self.is_busy:
+            return
+        path = f"{self.folder}/{COUNTS}-{system.getpid()}"
+        write_bytes(path, bytes(8 * len(self.plans.plans)))
+        descriptor = system.open(path, system.O_RDWR)
+        self.entries = memoryview(mmap.mmap(descriptor, 0)).cast("Q")
+        system.close(descriptor)
+
+
+_process = functools.cache(_Process)
+
+
+@functools.cache
+def probe(folder: str, number: int) -> "Probe":
+    return Probe(_process(folder), number)
+
+
+class Probe:
+    def __init__(self, process: _Process, number: int) -> None:
+        self._process, self._number = process, number
+        self.plan = process.plans.plans[number]
+        self._pairs = {pair for version in self.plan.versions for pair in version.disjoint}
+        self._kinds: set[object] = set()
+        self._next_entry, self._spent_seconds = 1, 0.0
+        self._is_finished = not (self.plan.can_repeat and hasattr(os, "fork"))
+        self._pid, self._entry = system.getpid(), 0
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """joblib and Dask pickle a script's functions together with their globals."""
+        return probe, (self._process.folder, self._number)
+
+    def is_due(self, inputs: Callable[[], Sequence[Any]]) -> bool:
+        """Check one entry, and return whether to try the versions on it."""
+        process = self._process
+        if process.is_busy:
+            return False
+        process.entries[self._number] = entry = process.entries[self._number] + 1
+        try:
+            values = inputs()
+        except (AttributeError, NameError):  # the region may not get as far as reading that
+            values = ()
+        if self._pairs:
+            self._check_overlaps(values)
+        kind = tuple([(v.dtype, v.ndim) if type(v).__name__ == "ndarray" else type(v) for v in values])  # fmt: skip
+        if entry >= self._next_entry:
+            self._next_entry = max(2, entry * _SPACING * (entry > 1))
+        elif kind in self._kinds or len(self._kinds) >= _MOST_KINDS:
+            return False
+        is_new = kind not in self._kinds
+        self._kinds.add(kind)
+        if process.plans.nudges:
+            from ndprof.fixing.trials.perturbing import nudge
+
+            nudge(values)
+            return False
+        has_time = is_new or self._spent_seconds < process.plans.probe_seconds
+        return has_time and not self._is_finished and self.seconds_left > 0
+
+    @property
+    def seconds_left(self) -> float:
+        return self._process.plans.total_seconds - self._process.spent_seconds
+
+    def compare(self, *functions: Callable[[], Any]) -> None:
+        """Try the old code and then each version, in a copy of this process."""
+        from ndprof.fixing.trials.trial import run_trial
+
+        process, started = self._process, perf_counter()
+        self._pid, self._entry = system.getpid(), process.entries[self._number]
+        process.is_busy = True
+        try:
+            with warnings.catch_warnings(action="ignore"):  # of forking beside other threads
+                child = system.fork()
+            if not child:
+                try:
+                    system._exit(0 if run_trial(self, functions) else FINISHED)
+                finally:
+                    system._exit(1)
+            self._is_finished = system.waitpid(child, 0)[1] != 0
+        except OSError:
+            self._is_finished = True
+        finally:
+            process.is_busy = False
+        self._spent_seconds += perf_counter() - started
+        process.spent_seconds += perf_counter() - started
+
+    def record(self, version: int, **fields: Any) -> None:
+        place = {"probe": self._number, "process": self._pid, "entry": self._entry}
+        line = msgspec.json.encode(Record(version=version, **place, **fields))
+        append_bytes(f"{self._process.folder}/{RECORDS}", line + b"\n")
+
+    def _check_overlaps(self, values: Sequence[Any]) -> None:
+        for pair in [p for p in self._pairs if not values or _overlap(values[p[0]], values[p[1]])]:
+            self._pairs = self._pairs - {pair}
+            for number, version in enumerate(self.plan.versions):
+                if pair in version.disjoint:
+                    self.record(number, overlaps=True)
+
+
+def _overlap(first: Any, second: Any) -> bool:
+    np = sys.modules.get("numpy")
+    if np is None or not (isinstance(first, np.ndarray) and isinstance(second, np.ndarray)):
+        return first is second and not isinstance(first, int | float | complex | None)
+    try:
+        return bool(np.shares_memory(first, second, max_work=_MOST_OVERLAP_WORK))
+    except np.exceptions.TooHardError:
+        return True
