@@ -142,7 +142,9 @@ class Draft:
         outside = Draft(self.module, top)
         text = self._indented(outside.fill(template), "")
         wanted = ast.dump(ast.parse(text).body[0])
-        if [ast.dump(each) for each in scopes.bindings(scopes.variable(name, self._at))] == [wanted]:
+        if [ast.dump(each) for each in scopes.bindings(scopes.variable(name, self._at))] == [
+            wanted
+        ]:
             return name
         if name in scopes.names or outside.imports:
             raise UnwritableError(f"`{name}` cannot be defined here")

@@ -99,14 +99,34 @@ def leaves_alone(module: Module, change: Effects, value: Effects) -> Disjoint | 
 
 def _fixed_array(module: Module, access: Access, change: Effects) -> str | None:
     """Return the array that an access is a part of, if one name or path gives it throughout."""
-    node = access.expression
-    while isinstance(node, ast.Subscript):
-        node = node.value
-    path = effects(module, node) if access.module is module else None
-    if path is None or not is_path(node) or not module.seen.arrays(node):
+    if access.module is not module:
         return None
-    is_fixed = change.binds.isdisjoint(path.reads) and change.stores.isdisjoint(path.loads)
-    return ast.unparse(node) if is_fixed else None
+    for node in _wholes(module, access.expression):
+        path = effects(module, node)
+        is_fixed = change.binds.isdisjoint(path.reads) and change.stores.isdisjoint(path.loads)
+        if is_path(node) and is_fixed and module.seen.arrays(node):
+            return ast.unparse(node)
+    return None
+
+
+def _wholes(module: Module, node: ast.expr) -> Iterator[ast.expr]:
+    """Yield an expression, and then each array that it was taken from, by an index or a loop."""
+    for _ in range(_MOST_DEPTH):
+        yield node
+        if isinstance(node, ast.Subscript):
+            node = node.value
+            continue
+        bindings = module.flow.definitions(node) if isinstance(node, ast.Name) else ()
+        parents = [module.file.parent(binding) for binding in bindings]
+        match [parent for parent in parents if not isinstance(parent, ast.AugAssign)]:
+            case [ast.For(iter=whole) | ast.Assign(value=ast.Subscript(value=whole))] if all(
+                module.flow.definitions(name) == module.flow.reaching(variable, node)
+                for name in ast.walk(whole)
+                if isinstance(name, ast.Name) and (variable := module.scopes.variable_of(name))
+            ):
+                node = whole
+            case _:
+                return
 
 
 def is_path(node: ast.expr) -> bool:

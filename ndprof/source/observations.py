@@ -148,6 +148,8 @@ class Observations:
                 break
         else:
             return ()
+        if isinstance(call := self._file.parent(node), ast.Call) and call.func is node:
+            node = call  # it is the object of a method
         if isinstance(node, ast.Assign):
             return [o for target in node.targets for o in self._pairs(target).get(expression, ())]
         return self._pairs(node).get(expression, ())
@@ -209,11 +211,28 @@ class Observations:
                 return [Value(type(value).__name__)]
             case ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=value)):
                 return [Value(type(value).__name__)]
+            case ast.Name() | ast.Attribute() if steps := self._steps_through(expression):
+                return [call.arguments[0] if call.arguments else _UNKNOWN for call in steps]
             case ast.Name():
                 return self._from_definitions(expression) or self._from_other_uses(expression)
             case ast.Attribute():
                 return self._from_other_uses(expression)
         return []
+
+    def _steps_through(self, iterable: ast.expr) -> list[Call]:
+        """Return the steps of a loop over a name, unless that may be an iterator."""
+        loop = self._file.parent(iterable)
+        if not isinstance(loop, ast.For | ast.comprehension) or iterable is not loop.iter:
+            return []
+        if isinstance(loop, ast.comprehension):
+            loop = self._file.parent(loop)
+        is_made = isinstance(iterable, ast.Name) and any(
+            isinstance(getattr(self._file.parent(binding), "value", None), ast.Call)
+            for binding in self._flow.definitions(iterable)
+        )
+        if loop is None or is_made or len(getattr(loop, "generators", [loop])) != 1:
+            return []
+        return list(map(self.context.call, self.iterations(loop)))
 
     def _from_definitions(self, name: ast.Name) -> list[Argument]:
         forms: list[Argument] = []

@@ -1,0 +1,163 @@
+"""Operands that NumPy converts, or walks slowly, on every pass of a loop that leaves them alone."""
+
+import ast
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ndprof.model.calls import Argument, Array, Effect, Items, Value
+from ndprof.model.findings import PenaltyCause
+from ndprof.ops.forms import is_dense
+from ndprof.ops.table import OpClass, facts_of
+from ndprof.rules.conditions import where
+from ndprof.rules.rule import Rewrite, Site, SourceRule, example
+from ndprof.rules.statements.repetition import Repetition
+from ndprof.source.draft import Draft
+from ndprof.source.effects import effects, is_path
+from ndprof.source.values import is_new_array, runs
+
+#: One conversion costs about what this many uses gain.
+_FEWEST_USES = 4
+_LEAST_ELEMENTS = 64
+_LEAST_BYTES = 32_000
+
+
+class Operand(NamedTuple):
+    """The places in a loop where ops only read one array or list."""
+
+    loop: Repetition
+    uses: list[ast.expr]
+    #: The template that converts `x`, and the word for the result in a name.
+    conversion: str
+    word: str
+
+    @property
+    def ops(self) -> list[ast.expr]:
+        return [_op_of(self.loop, use) for use in self.uses]
+
+
+def _op_of(loop: Repetition, use: ast.expr) -> ast.expr:
+    file = loop.module.file
+    outer = (each for each in file.ancestors(use) if loop.module.seen.rows(each))
+    return next((each for each in outer if isinstance(each, ast.expr)), use)
+
+
+def _find(site: Site) -> Iterator[Operand]:
+    if (loop := Repetition.at(*site)) is None:
+        return
+    seen = site.module.seen
+    alike: defaultdict[tuple[str, str, str], list[ast.expr]] = defaultdict(list)
+    for node in loop.expressions():
+        if is_path(node) and seen.operands(node) and not seen.rows(node):
+            ways = {_conversion(loop, node, form) for form in seen.forms(node)}
+            if len(ways) == 1 and (way := ways.pop()):
+                alike[ast.dump(node), *way].append(node)
+    for (_, conversion, word), uses in alike.items():
+        found = Operand(loop, uses, conversion, word)
+        if not (loop.outer and _is_left_alone(found._replace(loop=loop.outer))):
+            yield found
+
+
+def _conversion(loop: Repetition, node: ast.expr, form: Argument) -> tuple[str, str] | None:
+    module = loop.module
+    op = _op_of(loop, node)
+    calls = module.seen.calls(op)
+    if not calls or any(c.effect is not Effect.COMPUTE or c.destination is not None for c in calls):
+        return None
+    if not (module.seen.is_number(op) or is_new_array(module, op)):
+        return None
+    if isinstance(form, Array):
+        is_awkward = not (is_dense(form) and form.aligned) and 0 not in form.strides
+        reads_all = not isinstance(op, ast.Subscript) and not form.subclass
+        return ("x.copy()", "packed") if is_awkward and reads_all else None
+    if not (isinstance(form, Items) and form.type_name == "list" and form.items):
+        return None
+    if isinstance(op, ast.Subscript):
+        is_integers = all(type(each) is Value and each.type_name == "int" for each in form.items)
+        return ("np.array(x, dtype=np.intp)", "index") if is_integers else None
+    is_product = facts_of(calls[0].op.name).op_class is OpClass.BLAS
+    return ("np.array(x)", "array") if is_product or calls[0].op.inputs else None
+
+
+def _is_left_alone(found: Operand) -> bool:
+    return found.loop.leaves_alone(effects(found.loop.module, found.uses[0])) is not None
+
+
+def _pays(found: Operand) -> bool:
+    module = found.loop.module
+    is_large = any(
+        form.nbytes >= _LEAST_BYTES
+        if isinstance(form, Array)
+        else getattr(form, "length", 0) >= _LEAST_ELEMENTS
+        for form in module.seen.forms(found.uses[0])
+    )
+    return (
+        is_large and sum(runs(module, op) for op in found.ops) >= _FEWEST_USES * found.loop.entries
+    )
+
+
+def _convert_once(found: Operand) -> Iterator[Rewrite]:
+    loop, first = found.loop, found.uses[0]
+    module = loop.module
+    draft = Draft(module, loop.node)
+    name = draft.fresh(f"{ast.unparse(first).rpartition('.')[2].strip('_')}_{found.word}")
+    draft.insert_before(loop.statement, f"{name} = {draft.fill(found.conversion, {'x': first})}")
+    for use in found.uses:
+        draft.replace(use, name)
+    op = max(found.ops, key=module.seen.own_nanoseconds)
+    form = module.seen.forms(first)[0]
+    yield Rewrite(
+        draft,
+        op,
+        saving=0.5,
+        affected=found.ops,
+        disjoint=loop.leaves_alone(effects(module, first)) or frozenset(),
+        cause=_cause(form),
+    )
+
+
+def _cause(form: Argument) -> PenaltyCause:
+    if not isinstance(form, Array):
+        return PenaltyCause.HIDDEN_CAST
+    return PenaltyCause.STRIDED if form.aligned else PenaltyCause.MISALIGNED
+
+
+CONVERT_ONCE = SourceRule(
+    name="convert-once",
+    cause=PenaltyCause.HIDDEN_CAST,
+    explanation="A loop passes NumPy the same list, or the same array with gaps in it, again and "
+    "again, and each call converts or gathers it anew. That can be done once, before the loop.",
+    example=example(
+        "return [run[keep].sum() for run in runs]",
+        runs="array(n, m)",
+        keep="indices(k, below=m).tolist()",
+    ),
+    pattern=_find,
+    conditions=[
+        where(
+            "nothing in the loop can change it",
+            _is_left_alone,
+            example(
+                """
+                column = table[:, 0]
+                total = 0.0
+                for _ in range(3):
+                    total += column.sum()
+                    table *= 0.5
+                return total
+                """,
+                table="array(n, 2)",
+            ),
+        )
+    ],
+    pays=_pays,
+    replacement=_convert_once,
+    more_examples=[
+        example(
+            "real = a.real\nreturn [real @ v for v in vs]",
+            a="array(n, m, dtype='c16')",
+            vs="array(k, m)",
+        ),
+        example("return [v * weights for v in vs]", weights="array(m).tolist()", vs="array(k, m)"),
+    ],
+)

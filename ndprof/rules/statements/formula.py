@@ -1,0 +1,64 @@
+"""Elementwise ops that feed each other, written as a pattern over their other operands."""
+
+import ast
+from collections.abc import Callable, Collection
+
+from ndprof.rules.patterns import Match
+from ndprof.source.module import Module
+from ndprof.source.shapes import elementwise_operands
+
+
+def is_outermost(module: Module, node: ast.AST) -> bool:
+    """Whether a node is an elementwise op, and no operand of another."""
+    parent = module.file.parent(node) or node
+    return bool(elementwise_operands(module, node)) and node not in elementwise_operands(
+        module, parent
+    )
+
+
+def ops_in(
+    module: Module, root: ast.expr, belongs: Callable[[ast.expr], bool] = lambda node: True
+) -> list[ast.expr]:
+    """Return the elementwise ops from a root downwards, as far as they belong."""
+    operands = elementwise_operands(module, root) if belongs(root) else []
+    below = [op for operand in operands for op in ops_in(module, operand, belongs)]
+    return [root, *below] if operands else []
+
+
+def size(module: Module, node: ast.expr) -> int:
+    """Return the most elements that a value had, or 1 for a number."""
+    return max((array.size for array in module.seen.arrays(node)), default=1)
+
+
+class Formula:
+    """Gives each operand that is not among the ops a name. Equal operands get the same."""
+
+    def __init__(self, module: Module, ops: Collection[ast.expr]) -> None:
+        self.module = module
+        self.ops = ops
+        self.operands: dict[str, ast.expr] = {}
+        self._names: dict[str, str] = {}
+
+    def text(self, node: ast.expr, operand: Callable[[str], str] = str) -> str:
+        """Return a node as a template. `operand` gives the code for each operand's name."""
+        return ast.unparse(self._tree(node, operand))
+
+    def match(self, node: ast.expr) -> Match:
+        return Match(self.module, node, self.text(node), self.operands, tuple(self.ops))
+
+    def _tree(self, node: ast.expr, operand: Callable[[str], str]) -> ast.expr:
+        if isinstance(node, ast.Constant):
+            return node
+        if node not in self.ops:
+            name = self._names.setdefault(ast.dump(node), f"operand_{len(self._names)}")
+            self.operands.setdefault(name, node)
+            return ast.parse(operand(name), mode="eval").body
+        parts = [self._tree(each, operand) for each in elementwise_operands(self.module, node)]
+        match node:
+            case ast.BinOp(op=op):
+                return ast.BinOp(parts[0], op, parts[1])
+            case ast.Compare(ops=ops):
+                return ast.Compare(parts[0], ops, parts[1:])
+            case ast.UnaryOp(op=sign):
+                return ast.UnaryOp(sign, parts[0])
+        return ast.Call(ast.Name(f"np.{self.module.seen.calls(node)[0].op.name}"), parts, [])

@@ -1,0 +1,167 @@
+"""Work arrays that a loop makes anew on each pass."""
+
+import ast
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ndprof.model.findings import PenaltyCause
+from ndprof.rules.conditions import where
+from ndprof.rules.patterns import operation
+from ndprof.rules.rule import Rewrite, Site, SourceRule, example
+from ndprof.rules.statements.repetition import Repetition
+from ndprof.source.aliases import holders
+from ndprof.source.draft import Draft
+from ndprof.source.effects import effects
+from ndprof.source.module import Module
+from ndprof.source.scopes import Variable
+from ndprof.source.values import runs
+
+_FILLS = {
+    "zeros": "0",
+    "zeros_like": "0",
+    "ones": "1",
+    "ones_like": "1",
+    "empty": "",
+    "empty_like": "",
+}
+#: From this size the allocator may give a block back to the system, and fault it in again.
+_LEAST_BYTES = 128 * 1024
+_FEWEST_PASSES = 4
+
+
+class Allocation(NamedTuple):
+    loop: Repetition
+    statement: ast.Assign
+    name: ast.Name
+    fill: str
+
+
+def _allocations(site: Site) -> Iterator[Allocation]:
+    module, node = site
+    loop = Repetition.at(module, node) if isinstance(node, ast.For | ast.While) else None
+    for statement in loop.parts if loop else ():
+        match statement:
+            case ast.Assign(targets=[ast.Name() as name], value=value) if loop:
+                found = operation(module, value)
+                if found and found.name in _FILLS and module.seen.arrays(value):
+                    yield Allocation(loop, statement, name, _FILLS[found.name])
+
+
+def _has_one_shape(found: Allocation) -> bool:
+    module, change = found.loop.module, found.loop.change
+    call = found.statement.value
+    value = effects(module, call)
+    if value.loads and (change.unknown or not change.stores.isdisjoint(value.loads)):
+        return False
+    # `a += b` binds `a` again, but to an array of the same shape.
+    bindings = [b for variable in change.binds & value.reads for b in _bindings(found, variable)]
+    updates = [module.file.parent(binding) for binding in bindings]
+    is_same = all(isinstance(each, ast.AugAssign) and module.seen.rows(each) for each in updates)
+    reads_values = any(_reads_values(module, node) for node in ast.walk(call) if node is not call)
+    return value.is_pure and is_same and not reads_values
+
+
+def _reads_values(module: Module, node: ast.AST) -> bool:
+    """Whether a part of a shape depends on more than numbers and the shapes of arrays."""
+    if isinstance(node, ast.Call):
+        is_length = module.scopes.qualified(node.func) == "builtins.len"
+        return not (is_length and module.seen.arrays(node.args[0]))
+    return isinstance(node, ast.Subscript) and getattr(node.value, "attr", "") != "shape"
+
+
+def _bindings(found: Allocation, variable: Variable) -> list[ast.AST]:
+    module = found.loop.module
+    return [
+        b for b in module.scopes.bindings(variable) if module.file.is_within(b, found.loop.node)
+    ]
+
+
+def _lives_one_pass(found: Allocation) -> bool:
+    """Whether the array has one name, which the loop reads only after it has made the array."""
+    module, name = found.loop.module, found.name
+    variable = module.scopes.variable_of(name)
+    onward = holders(module, found.statement.value)
+    if onward is None or module.flow.is_live_after(found.loop.statement, name.id):
+        return False
+    others = [binding for binding in _bindings(found, variable) if binding is not name]
+    reads = [r for r in module.scopes.reads(variable) if module.file.is_within(r, found.loop.node)]
+    return (
+        all(isinstance(module.file.parent(binding), ast.AugAssign) for binding in others)
+        and all(each.id == name.id for each in onward if isinstance(each, ast.Name))
+        and all(read.lineno > name.lineno for read in reads)
+    )
+
+
+def _allocate_once(found: Allocation) -> Iterator[Rewrite]:
+    loop, value = found.loop, found.statement.value
+    draft = Draft(loop.module, loop.node)
+    guard = loop.has_passes(draft)
+    is_like = any(
+        getattr(node, "attr", "") == "shape" for node in ast.walk(value)
+    ) or "_like" in ast.unparse(value)
+    if guard is None and not is_like:  # a length could be negative where the loop has no pass
+        return
+    template = "name = value if guard else None" if guard and not is_like else "name = value"
+    draft.insert_before(
+        loop.statement,
+        draft.fill(template, {"name": found.name, "value": value, "guard": guard or ""}),
+    )
+    if found.fill:
+        draft.replace(found.statement, f"{found.name.id}.fill({found.fill})")
+    else:
+        draft.delete(found.statement)
+    yield Rewrite(draft, value, saving=0.5, affected=[value])
+
+
+_ROWS = {"rows": "array(n, m)"}
+
+REUSE_BUFFER = SourceRule(
+    name="reuse-buffer",
+    cause=PenaltyCause.TEMPORARIES,
+    explanation="A loop makes a large work array on each pass, and the system maps its pages again "
+    "each time. One array that is made before the loop and refilled does the same.",
+    example=example(
+        """
+        total = 0.0
+        for row in rows:
+            work = np.zeros(rows.shape)
+            work[::2] += row
+            total += work.sum()
+        return total
+        """,
+        **_ROWS,
+    ),
+    pattern=_allocations,
+    conditions=[
+        where(
+            "the loop does not change its shape",
+            _has_one_shape,
+            example(
+                "m = 1\nfor _ in rows:\n    work = np.ones(m)\n    m += len(work)\nreturn m",
+                **_ROWS,
+            ),
+        ),
+        where(
+            "nothing keeps it beyond its pass",
+            _lives_one_pass,
+            example(
+                """
+                kept = []
+                for row in rows:
+                    work = np.zeros(3)
+                    work += row.sum()
+                    kept.append(work)
+                return kept
+                """,
+                **_ROWS,
+            ),
+        ),
+    ],
+    pays=lambda found: (
+        runs(found.loop.module, found.statement) >= _FEWEST_PASSES * found.loop.entries
+        and any(
+            a.nbytes >= _LEAST_BYTES for a in found.loop.module.seen.arrays(found.statement.value)
+        )
+    ),
+    replacement=_allocate_once,
+)

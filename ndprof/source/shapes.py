@@ -1,0 +1,113 @@
+"""What the source tells of shapes, for every size and not only those that the run saw."""
+
+import ast
+
+from ndprof.model.calls import Array, Family
+from ndprof.source.effects import effects, effects_between, is_pure
+from ndprof.source.module import Module
+
+#: Each gives an array with the shape of its first operand.
+_LIKE = frozenset(
+    {"array", "astype", "copy", "empty_like", "full_like", "ones_like", "roll", "zeros_like"}
+)
+_FROM_SHAPE = frozenset({"empty", "full", "ones", "zeros"})
+
+
+def elementwise_operands(module: Module, node: ast.AST) -> list[ast.expr]:
+    """Return the operands of a plain ufunc that gave an array of numbers; none for other code."""
+    seen = module.seen
+    calls = seen.calls(node)
+    for call in calls:
+        op, result = call.op, call.result
+        is_ufunc = (
+            op.family is Family.UFUNC and op.target.startswith("numpy.") and not op.core_signature
+        )
+        if not (is_ufunc and isinstance(result, Array) and result.shape):
+            return []
+    match node:
+        case ast.BinOp(left=left, right=right) | ast.Compare(left=left, comparators=[right]):
+            operands = [left, right]
+        case ast.UnaryOp(operand=operand):
+            operands = [operand]
+        case ast.Call(args=given, keywords=[]) if all(c.op.inputs == len(given) for c in calls):
+            operands = given if module.scopes.qualified(node.func) else []
+        case _:
+            return []
+    types = [seen.types(each) for each in (node, *operands)]
+    is_plain = all((t.is_array and t.kind in "biufc") or t.is_number for ts in types for t in ts)
+    return operands if calls and all(types) and is_plain and not seen.library_calls(node) else []
+
+
+def fits_into(module: Module, small: ast.expr, large: ast.expr) -> bool:
+    """Whether one operand broadcasts to the shape of another, which can then hold the result."""
+    if {each.ndim for each in module.seen.types(small) if each.dtype} == {0}:
+        return True
+    if ast.dump(small) in map(ast.dump, _parts(module, large, frozenset()) or ()):
+        return is_pure(module, small)
+    if isinstance(small, ast.Name) and (value := _current_value(module, small)):
+        small = value
+    parts = _shaping(module, small)
+    return bool(parts) and all(fits_into(module, part, large) for part in parts)
+
+
+def _shaping(module: Module, node: ast.expr) -> list[ast.expr]:
+    """Return the expressions whose shapes, broadcast together, are that of a node."""
+    if operands := elementwise_operands(module, node):
+        return operands
+    names = {call.op.name for call in module.seen.calls(node)}
+    if not (isinstance(node, ast.Call) and names):
+        return []
+    first = next(iter(node.args), None)
+    if isinstance(node.func, ast.Attribute) and not module.scopes.qualified(node.func):
+        first = node.func.value
+    if first is None or {"shape", "ndmin"} & {keyword.arg for keyword in node.keywords}:
+        return []
+    if names <= _FROM_SHAPE and isinstance(first, ast.Attribute) and first.attr == "shape":
+        return [first.value]
+    return [first] if names <= _LIKE and module.seen.arrays(first) else []
+
+
+def _parts(module: Module, node: ast.expr, visiting: frozenset[ast.AST]) -> list[ast.expr] | None:
+    """Return expressions that surely broadcast to the shape of a node, where that runs.
+
+    None stands for a name that is being followed already, and so rules nothing out.
+    """
+    parts = [node]
+    if not isinstance(node, ast.Name):
+        for operand in _shaping(module, node):
+            if (inner := _parts(module, operand, visiting)) is None:
+                return None
+            parts += inner
+        return parts
+    common: dict[str, ast.expr] | None = None
+    bindings = module.flow.definitions(node)
+    for binding in bindings - visiting:
+        match module.file.parent(binding):
+            case ast.Assign(value=value):
+                inner = _parts(module, value, visiting | bindings)
+            case ast.AugAssign(target=ast.Name() as updated) if module.seen.arrays(updated):
+                inner = _parts(module, updated, visiting | {binding})
+            case _:
+                return parts
+        if inner is not None:
+            kept = {ast.dump(p): p for p in inner if _is_unchanged(module, p, binding, node)}
+            common = kept if common is None else {k: p for k, p in common.items() if k in kept}
+    return None if common is None and visiting else [*parts, *(common or {}).values()]
+
+
+def _current_value(module: Module, name: ast.Name) -> ast.expr | None:
+    """Return what a name was assigned, if the names in that still mean the same."""
+    match [module.file.parent(binding) for binding in module.flow.definitions(name)]:
+        case [ast.Assign(targets=[target], value=value)]:
+            return value if _is_unchanged(module, value, target, name) else None
+    return None
+
+
+def _is_unchanged(module: Module, node: ast.expr, binding: ast.AST, use: ast.AST) -> bool:
+    if module.scopes.frame(binding) is not module.scopes.frame(use):
+        return False
+    value, change = effects(module, node), effects_between(module, binding, use)
+    rebound = change.binds | effects(module, module.file.statement(binding)).binds
+    is_indexed = any(isinstance(each, ast.Subscript) for each in ast.walk(node))
+    has_moved = bool(value.loads) and (change.unknown or not change.stores.isdisjoint(value.loads))
+    return rebound.isdisjoint(value.reads) and not has_moved and not (is_indexed and change.mutates)

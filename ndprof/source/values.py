@@ -1,0 +1,153 @@
+"""Questions about the value of one expression: who sees it, and whether it can fail."""
+
+import ast
+from collections.abc import Iterator
+
+from ndprof.model.calls import Effect, Family
+from ndprof.ops.table import OpClass, Purity, facts_of
+from ndprof.source.aliases import Origin, holders, origins
+from ndprof.source.behaviour import behaviour
+from ndprof.source.effects import Effects
+from ndprof.source.module import Module
+from ndprof.source.scopes import Comprehension
+
+#: These fail on some values, or on an empty array, although the shapes fit.
+_PARTIAL = frozenset(
+    {"average", "bincount", "digitize", "histogram", "max", "min", "polyfit", "ptp"}
+)
+#: These neither fail nor warn on finite values of any size.
+_QUIET = frozenset(
+    """absolute add astype conjugate copy cos dot einsum equal greater greater_equal imag less
+    less_equal matmul maximum minimum multiply negative not_equal outer ravel real sin square
+    subtract sum tanh transpose where""".split()  # noqa: SIM905
+)
+
+
+def computes(module: Module, node: ast.AST) -> bool:
+    """Whether arrays were computed in a node, or a library was called, and not only views made."""
+    seen = module.seen
+    has_op = any(seen.context.call(row).effect is Effect.COMPUTE for row in seen.rows_in(node))
+    return has_op or any(seen.library_calls(each) for each in ast.walk(node))
+
+
+def runs(module: Module, node: ast.AST) -> int:
+    """Return how often a node ran, as far as its ops tell; 0 if they do not."""
+    seen = module.seen
+    if count := seen.count(node):
+        return count
+    counts = (seen.count(each) for each in ast.walk(node))
+    by_stack: dict[int, int] = {}
+    for row in map(seen.context.data.rows.__getitem__, seen.rows_in(node)):
+        by_stack[row.stack] = by_stack.get(row.stack, 0) + row.count
+    return min(filter(None, counts), default=min(by_stack.values(), default=0))
+
+
+def is_new_array(module: Module, node: ast.expr) -> bool:
+    """Whether an expression always gives an array of its own, which can be written to."""
+    seen = module.seen
+    calls = seen.calls(node)
+    if not (calls and seen.arrays(node)) or any(c.effect is not Effect.COMPUTE for c in calls):
+        return False
+    if isinstance(node, ast.Call):
+        does = behaviour(module, node)
+        return not (does.viewed or does.unknown)
+    return not isinstance(node, ast.Attribute)
+
+
+def can_be_shared(module: Module, node: ast.expr, change: Effects) -> bool:
+    """Whether one object can stand for each that an expression gives, while `change` runs."""
+    if module.seen.is_number(node):
+        return True
+    onward = holders(module, node)
+    if onward is None or any(isinstance(each, Comprehension) for each in onward[1:]):
+        return False
+    made = Origin(module, node)
+    return not any(made in access.origins for access in change.mutates)
+
+
+def is_returned(module: Module, node: ast.expr) -> bool:
+    onward = holders(module, node)
+    return onward is None or any(type(module.file.parent(each)) is ast.Return for each in onward)
+
+
+def is_dead_after(module: Module, name: ast.Name, statement: ast.stmt) -> bool:
+    """Whether the array of a name is its function's own, and this is the last read of it."""
+    targets = getattr(statement, "targets", [])
+    rebound = {target.id for target in targets if isinstance(target, ast.Name)}
+    sources = origins(module, name)
+    for origin in sources:
+        if not (origin.is_new and origin.module is module and isinstance(origin.node, ast.expr)):
+            return False
+        onward = holders(module, origin.node)
+        if onward is None or module.scopes.frame(origin.node) is not module.scopes.frame(name):
+            return False
+        for holder in (each for each in onward if isinstance(each, ast.Name) and each is not name):
+            around = module.file.statement(holder)
+            if module.file.is_within(statement, around):  # the same statement, or a loop over it
+                return False
+            if holder.id not in rebound and module.flow.is_live_after(statement, holder.id):
+                return False
+    return bool(sources) and (
+        name.id in rebound or not module.flow.is_live_after(statement, name.id)
+    )
+
+
+def may_fail(module: Module, node: ast.AST) -> bool:
+    """Whether code may raise for some values, where its shapes fit and its indices are in range."""
+    for inner, each in _with_helpers(module, node):
+        if isinstance(each, ast.Raise | ast.Assert) or _divides_python_numbers(inner, each):
+            return True
+        if isinstance(each, ast.Call) and not inner.helper(each):
+            name = _op_name(inner, each)
+            facts = facts_of(name)
+            is_known = facts.purity is Purity.PURE or name in ("builtins.len", "builtins.range")
+            is_partial = facts.op_class in (OpClass.LAPACK, OpClass.INDEX_ACCUMULATION)
+            if not is_known or is_partial or facts.meaning in _PARTIAL:
+                return True
+    return False
+
+
+def is_quiet(module: Module, node: ast.expr) -> bool:
+    """Whether code can run where it did not before, with no error and no warning."""
+    return all(_is_quiet_step(module, each) for each in ast.walk(node))
+
+
+def _is_quiet_step(module: Module, node: ast.AST) -> bool:
+    names = {call.op.name for call in module.seen.calls(node)}
+    if isinstance(node, ast.Subscript):
+        items = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
+        return getattr(node.value, "attr", "") == "shape" or all(map(_selects_a_range, items))
+    if isinstance(node, ast.Call) and not names:
+        return _op_name(module, node) == "builtins.len"
+    return names <= _QUIET and not _divides_python_numbers(module, node)
+
+
+def _selects_a_range(item: ast.expr) -> bool:
+    return isinstance(item, ast.Slice) or getattr(item, "value", 0) in (None, ...)
+
+
+def _divides_python_numbers(module: Module, node: ast.AST) -> bool:
+    if not isinstance(node, ast.BinOp) or module.seen.rows(node):
+        return False
+    is_literal = isinstance(node.right, ast.Constant) and bool(node.right.value)
+    return isinstance(node.op, ast.Div | ast.FloorDiv | ast.Mod | ast.Pow) and not is_literal
+
+
+def _op_name(module: Module, call: ast.Call) -> str:
+    if name := module.scopes.qualified(call.func):
+        return name.removeprefix("numpy.")
+    is_method = any(each.op.family is Family.METHOD for each in module.seen.calls(call))
+    return call.func.attr if is_method and isinstance(call.func, ast.Attribute) else ""
+
+
+def _with_helpers(module: Module, root: ast.AST) -> Iterator[tuple[Module, ast.AST]]:
+    """Yield the nodes of some code, and of the program's functions that it calls."""
+    pending, visited = [(module, root)], {root}
+    while pending:
+        module, root = pending.pop()
+        for node in ast.walk(root):
+            yield module, node
+            helper = module.helper(node) if isinstance(node, ast.Call) else None
+            if helper and helper.function not in visited:
+                visited.add(helper.function)
+                pending.append((helper.module, helper.function))
