@@ -4,7 +4,7 @@ import re
 from itertools import groupby
 
 from ndprof.model.calls import Call
-from ndprof.model.findings import LARGEST_SPEEDUP, Finding, Safety
+from ndprof.model.findings import LARGEST_SPEEDUP, Finding, PenaltyCause, Safety
 from ndprof.model.rows import Detail
 from ndprof.model.stacks import Frame
 from ndprof.reports.figures import share_of_run
@@ -13,7 +13,7 @@ from ndprof.summaries.analysis import Analysis
 from ndprof.summaries.remains import passes
 from ndprof.text.sources import Sources, user_frame
 from ndprof.text.terminal import clip
-from ndprof.text.wording import counted, describe_operands, duration
+from ndprof.text.wording import cause_title, counted, describe_operands, duration
 
 #: No findings is good news only where at least this share of the run is in ops, which rules read.
 _EXPLAINED_SHARE = 0.5
@@ -99,6 +99,8 @@ def background(analysis: Analysis, finding: Finding) -> list[str]:
 
 def _other_places(analysis: Analysis, finding: Finding) -> list[str]:
     """Say where else the finding's time and calls come from, and how much is on its own line."""
+    if finding.cause is PenaltyCause.PAGE_FAULTS:
+        return ["The figures are those of the whole run, and this is its costliest expression."]
     data, sources = analysis.data, analysis.sources
     paid = finding.stack[-1] if finding.stack else None
     elsewhere_ns, frames = 0.0, list(finding.also_at)
@@ -119,6 +121,15 @@ def _other_places(analysis: Analysis, finding: Finding) -> list[str]:
         here = duration(max(finding.lost_seconds * 1e9 - elsewhere_ns, 0), not finding.measured)
         text += f": the figures add those in, and {here} of the loss is on this line"
     return [f"{text}."]
+
+
+def inner_losses(analysis: Analysis, finding: Finding) -> list[str]:
+    """Return a sentence for each of the losses inside the library that the finding adds up."""
+    return [
+        f"{duration(inner.lost_seconds * 1e9, True)}, {cause_title(inner.cause)}, at "
+        f"{_quoted(analysis.sources, inner.frame)}: {inner.advice}"
+        for inner in finding.inside
+    ]
 
 
 def rule_and_safety(finding: Finding) -> str:

@@ -112,6 +112,15 @@ def finding_object(sources: Sources, finding: Finding) -> JsonObject:
         "call": finding.call and describe_call(finding.call),
         "stack": [place_object(sources, frame) for frame in finding.stack],
         "also_at": [place_object(sources, frame) for frame in finding.also_at],
+        "inside": [
+            {
+                "cause": inner.cause.value,
+                "lost_seconds": inner.lost_seconds,
+                "advice": inner.advice,
+                **place_object(sources, inner.frame),
+            }
+            for inner in finding.inside
+        ],
         "origins": [{"op": op, **place_object(sources, frame)} for op, frame in finding.origins],
     }
 

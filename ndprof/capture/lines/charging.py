@@ -271,8 +271,11 @@ def tally_of(ledger: Ledger, frame: Frame, sample: Samples) -> Tally:
     if tally is not None:
         return tally
     outer: Frame = frame
+    checked: Obj = cython.NULL
     while outer:
-        check_globals(outer)
+        if outer.f_globals != checked or not checked:  # each check is a system call
+            check_globals(outer)
+            checked = outer.f_globals
         outer = outer.previous
     return ledger.add_tally(key, frame, sample.scope_key)
 

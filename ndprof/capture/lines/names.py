@@ -24,11 +24,11 @@ def public_name(definition: str) -> str:
 
 def _names_in(members: dict[str, object], defined: object, head: str, rest: list[str]) -> list[str]:
     """Return the path from a package to the function, or nothing if it does not offer it."""
-    if _is_public(head) and head in members and (members[head] is defined or defined is None):
-        return [head, *rest]
     method = members.get(rest[0]) if rest else None
     if type(method) is MethodType and type(method.__self__) is defined:  # as `random.shuffle` is
         return rest
+    if _is_public(head) and head in members and (members[head] is defined or defined is None):
+        return [head, *rest]
     for name, member in members.items():
         if type(member) is defined and _is_public(name):  # as `scipy.stats.norm` is
             return [name] if rest == ["__call__"] else [name, *rest]

@@ -40,6 +40,8 @@ def _write_in_full(page: Page, finding: Finding, label: str) -> None:
     margin, title = " " * len(label), cause_title(finding.cause)
     if finding.wrong_result:
         headline, style = f"WRONG RESULT    {title}", Style.ALERT
+    elif not finding.lost_seconds:
+        headline, style = f"No loss in this run    {title}", Style.BOLD
     else:
         loss = words.loss(page.analysis, finding)
         headline, style = f"{loss}    {title}    {words.gain(finding)}", Style.BOLD
@@ -59,6 +61,17 @@ def _write_in_full(page: Page, finding: Finding, label: str) -> None:
     _write_patch(page, finding.patch or finding.library_patch, margin + INDENT)
     for text in words.reservations(finding):
         page.paragraph(text, margin)
+    _write_inside(page, words.inner_losses(page.analysis, finding), margin)
+
+
+def _write_inside(page: Page, losses: list[str], margin: str) -> None:
+    if losses and page.is_overview:
+        flag = page.options.flag_prefix
+        page.paragraph(f"See inside the library with {flag}show findings.", margin, Style.DIM)
+    elif losses:
+        page.paragraph("Inside the library:", margin)
+        for text in losses:
+            page.paragraph(text, f"{margin}- ")
 
 
 def _write_patch(page: Page, patch: str, margin: str) -> None:

@@ -8,6 +8,7 @@ from ndprof.text.wording import duration
 
 #: The overview leaves out lines and calls below this share of the run.
 _LEAST_IN_OVERVIEW = 0.01
+_OVERVIEW_REMAINS = 3
 
 
 def write_lines(page: Page) -> None:
@@ -66,7 +67,8 @@ def write_remains(page: Page) -> None:
     if not analysis.remains:
         _write_absence(page, "What remains")
         return
-    for line, ns in page.top("What remains", analysis.remains, "large costs with no known fix"):
+    detail = "large costs with no known fix"
+    for line, ns in page.top("What remains", analysis.remains, detail, _OVERVIEW_REMAINS):
         lead = f"{INDENT}{duration(ns, True):>8} {share_of_run(analysis, ns):>5}  "
         page.add(lead + page.paint(clip(page.site(line.frame), page.width - len(lead)), Style.BOLD))
         page.paragraph(words.what_a_line_does(line), " " * len(lead))

@@ -106,7 +106,8 @@ class Page:
             stralign="right",
             disable_numparse=True,
         ).splitlines()
-        lines = [line.ljust(len(header)) for line in lines]  # a row may end in empty cells
+        widest = max(map(len, (header, *lines)))  # a row may end in empty cells
+        header, *lines = (line.ljust(widest) for line in (header, *lines))
         room = self.width - len(f"{INDENT}{header}  ")
         beside = all(min(columns(row[-1]), _LEAST_TEXT_COLUMNS) <= room for row in (headers, *rows))
         header = clip(f"{INDENT}{header}  {headers[-1] if beside else ''}".rstrip(), self.width)
