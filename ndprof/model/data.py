@@ -66,6 +66,8 @@ class ProfileData(msgspec.Struct, frozen=True, kw_only=True):
     busy_spans: tuple[tuple[int, int], ...] = ()
     #: How long each process worked, added up. It exceeds the spans where processes overlapped.
     busy_ns: Natural = 0
+    #: Where the findings of several profiles were added up: the lengths of their spans, added up.
+    priced_span_ns: Natural = 0
     #: How the processes of `ndprof run` ended. Other recordings have none.
     endings: tuple[Ending, ...] = ()
 
@@ -74,8 +76,13 @@ class ProfileData(msgspec.Struct, frozen=True, kw_only=True):
         """How the program ended, if the profile is of a whole program."""
         return worst_ending(self.endings)
 
+    @property
+    def span_ns(self) -> int:
+        """How long any process worked."""
+        return sum(end - start for start, end in self.busy_spans)
+
     def without_sources(self) -> "ProfileData":
-        """Return the profile without its source lines, and without the patches, which quote them."""
+        """Return the profile without its source lines, or the patches that quote them."""
         findings = self.findings and tuple(
             msgspec.structs.replace(finding, patch="", library_patch="")
             for finding in self.findings

@@ -83,6 +83,7 @@ class Merger:
         self._usage: _Totals[None, Usage] = _Totals(USAGE_RULES)
         self._usage.add(None, Usage())
         self._busy_spans: list[tuple[int, int]] = []
+        self._priced_span_ns = 0
         self._events: list[Event] = []
         self._findings = FindingTotals()
         self._sources = _AgreedSources()
@@ -126,6 +127,7 @@ class Merger:
         self._usage.add(None, part.usage)
         self._busy_spans += part.busy_spans
         self._busy_ns += part.busy_ns
+        self._priced_span_ns += part.priced_span_ns or part.span_ns
 
     def _add_stacks(self, part: ProfileData) -> list[int]:
         """Return the number of each stack. A last item maps `NOWHERE`, which is -1, to itself."""
@@ -187,6 +189,7 @@ class Merger:
                 for key in totals.firsts
             ]
 
+        findings = self._findings.result(rows)
         return ProfileData(
             directory=min(self._directories - {""}, default=""),
             frames=tuple(sorted_frames),
@@ -208,7 +211,7 @@ class Merger:
             sections=tuple(map(self._sections.total, sorted(self._sections.firsts))),
             events=tuple(sorted(replace(event, row=rows[event.row]) for event in self._events)),
             sources=self._sources.result(),
-            findings=self._findings.result(rows),
+            findings=findings,
             fixed_costs=tuple(sorted(self._fixed_costs.items())),
             wall_ns=self._wall_ns,
             process_ns=self._process_ns,
@@ -222,6 +225,7 @@ class Merger:
             usage=self._usage.total(None),
             busy_spans=union_of(self._busy_spans),
             busy_ns=self._busy_ns,
+            priced_span_ns=0 if findings is None else self._priced_span_ns,
         )
 
 

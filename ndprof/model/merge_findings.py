@@ -1,4 +1,4 @@
-"""Adds up findings that were priced apart, by cause and stack."""
+"""Adds up findings that were priced apart, by cause, rule and stack."""
 
 import math
 from collections import Counter, defaultdict
@@ -15,7 +15,7 @@ class FindingTotals:
     """The findings of many parts. There are none to give once a part's rows come unpriced."""
 
     def __init__(self) -> None:
-        self._groups: defaultdict[tuple[PenaltyCause, tuple[Frame, ...]], _Group]
+        self._groups: defaultdict[tuple[PenaltyCause, str, tuple[Frame, ...]], _Group]
         self._groups = defaultdict(_Group)
         self._any_priced = self._any_unpriced = False
 
@@ -26,18 +26,18 @@ class FindingTotals:
             return
         self._any_priced = True
         for finding in part.findings:
-            self._groups[finding.cause, finding.stack].add(finding, rows)
+            self._groups[finding.cause, finding.rule, finding.stack].add(finding, rows)
 
     def result(self, places: Sequence[int]) -> tuple[Finding, ...] | None:
         """Return the findings in order of rank, given the final place of each row."""
         if self._any_unpriced or not self._any_priced:
             return None
         findings = [group.total(places) for group in self._groups.values()]
-        return tuple(sorted(findings, key=lambda f: (rank(f), f.cause.value, f.stack)))
+        return tuple(sorted(findings, key=lambda f: (rank(f), f.cause.value, f.rule, f.stack)))
 
 
 class _Group:
-    """Findings with one cause and stack. Losses add as whole nanoseconds, and so exactly."""
+    """Findings with one cause, rule and stack. Losses add as whole nanoseconds, and so exactly."""
 
     def __init__(self) -> None:
         self._findings: list[Finding] = []

@@ -11,7 +11,7 @@ from ndprof.model.findings import Finding, rank
 from ndprof.model.lines import LineTime, Usage
 from ndprof.model.record import NOWHERE
 from ndprof.model.rows import Row, Scope, SectionTimes
-from ndprof.model.stacks import Frame
+from ndprof.model.stacks import Frame, passes
 
 
 class UnknownSectionError(NdprofError, LookupError):
@@ -61,8 +61,8 @@ def select(
         wall_ns = process_ns // max(processes, 1)
 
     rows, places = _kept_rows(data.rows, cut.kept)
-    shares = sorted(_shares(data, places), key=rank)
     lines = tuple(line for line in data.lines if cut.kept[line.scope])
+    shares = sorted([*_shares(data, places), *_shares_without_rows(data, lines)], key=rank)
     return replace(
         data,
         lines=lines,
@@ -192,6 +192,20 @@ def _shares(data: ProfileData, places: Mapping[int, int]) -> Iterator[Finding]:
                 calls=round(finding.calls * kept_calls / max(all_calls, 1)),
                 row_losses=tuple((places[row], lost) for row, lost in losses),
             )
+
+
+def _shares_without_rows(data: ProfileData, kept: Sequence[LineTime]) -> Iterator[Finding]:
+    """Yield the part of each finding about no op, such as a library call, by the lines' time."""
+    for finding in data.findings or ():
+        if not finding.row_losses:
+            kept_ns, whole_ns = (
+                sum(it.total_ns for it in lines if passes(data.stack(it.stack), finding.stack[-1:]))
+                for lines in (kept, data.lines)
+            )
+            if kept_ns:
+                share = kept_ns / whole_ns
+                lost, calls = finding.lost_seconds * share, round(finding.calls * share)
+                yield replace(finding, lost_seconds=lost, calls=calls)
 
 
 def _at_kept_sites(

@@ -1,5 +1,7 @@
 """Call stacks, down to the sub-expression."""
 
+from collections.abc import Iterable, Sequence
+
 from ndprof.model.record import IndexOrNowhere, Natural, Position, Record
 
 
@@ -26,3 +28,13 @@ class StackNode(Record, frozen=True):
     parent: IndexOrNowhere
     #: Index into `ProfileData.frames`.
     frame: Natural
+
+
+def passes(stack: Sequence[Frame], places: Iterable[Frame]) -> bool:
+    """Whether a stack has a frame on the lines of any of the places."""
+    return any(
+        frame.filename == place.filename
+        and place.lineno <= frame.lineno <= max(place.end_lineno, place.lineno)
+        for place in places
+        for frame in stack
+    )

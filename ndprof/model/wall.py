@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from ndprof.model.data import ProfileData
+from ndprof.model.findings import Finding
 from ndprof.model.record import NOWHERE
 
 
@@ -44,6 +45,12 @@ class WallClock:
         frame = self._user_frames[self._data.rows[row].stack]
         return self.of_lines(nanoseconds * self._thread_shares.get(frame, 1.0))
 
+    def of_finding(self, finding: Finding) -> float:
+        """Return the wall time of a loss, which is less where it adds up concurrent ranks."""
+        data = self._data
+        share = min(data.span_ns / data.priced_span_ns, 1) if data.priced_span_ns else 1
+        return finding.lost_seconds * 1e9 * share
+
     def of_rows(self, rows: Iterable[int]) -> float:
         """Return the wall time of the ops among these rows, but for those of libraries' imports."""
         all_rows, imported, owners = self._data.rows, self._in_imports, self._user_stacks
@@ -65,8 +72,7 @@ class WallClock:
     @cached_property
     def _process_share(self) -> float:
         data = self._data
-        covered_ns = sum(end - start for start, end in data.busy_spans)
-        return min(covered_ns / data.busy_ns, 1.0) if data.busy_ns else 1.0
+        return min(data.span_ns / data.busy_ns, 1.0) if data.busy_ns else 1.0
 
     @cached_property
     def _user_frames(self) -> list[int]:

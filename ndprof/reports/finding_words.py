@@ -6,11 +6,10 @@ from itertools import groupby
 from ndprof.model.calls import Call
 from ndprof.model.findings import LARGEST_SPEEDUP, Finding, PenaltyCause, Safety
 from ndprof.model.rows import Detail
-from ndprof.model.stacks import Frame
+from ndprof.model.stacks import Frame, passes
 from ndprof.reports.figures import share_of_run
 from ndprof.reports.line_words import failure
 from ndprof.summaries.analysis import Analysis
-from ndprof.summaries.remains import passes
 from ndprof.text.sources import Sources, user_frame
 from ndprof.text.terminal import clip
 from ndprof.text.wording import cause_title, counted, describe_operands, duration
@@ -42,7 +41,7 @@ def lost_time(*findings: Finding) -> str:
 
 def loss(analysis: Analysis, *findings: Finding) -> str:
     """Return `412 ms lost, 38% of the run`."""
-    lost_ns = sum(finding.lost_seconds for finding in findings) * 1e9
+    lost_ns = sum(map(analysis.account.clock.of_finding, findings))
     return f"{lost_time(*findings)} lost, {share_of_run(analysis, lost_ns)} of the run"
 
 

@@ -1,11 +1,11 @@
 """What remains: the large costs for which no finding has a fix."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from ndprof.model.data import ProfileData
 from ndprof.model.findings import Finding
-from ndprof.model.stacks import Frame
+from ndprof.model.stacks import Frame, passes
 from ndprof.summaries.lines import Line, TimeAccount
 from ndprof.text.sources import user_frame
 
@@ -32,7 +32,7 @@ def what_remains(
         covered = [line for line in left if any(passes(stack, places) for stack in stacks[line])]
         covered_ns = sum(left[line] for line in covered)
         for line in covered:
-            left[line] *= max(1 - finding.lost_seconds * 1e9 / max(covered_ns, 1), 0)
+            left[line] *= max(1 - account.clock.of_finding(finding) / max(covered_ns, 1), 0)
     large = [
         Remainder(line, left[line.frame])
         for line in account.lines
@@ -46,13 +46,3 @@ def places_of(data: ProfileData, finding: Finding) -> set[Frame]:
     stacks = {data.rows[row].stack for row, _ in finding.row_losses}
     frames = [user_frame(finding.stack), *(user_frame(data.stack(stack)) for stack in stacks)]
     return {frame for frame in (*frames, *finding.also_at) if frame and not frame.library}
-
-
-def passes(stack: Sequence[Frame], places: Iterable[Frame]) -> bool:
-    """Whether a stack has a frame on the lines of any of the places."""
-    return any(
-        frame.filename == place.filename
-        and place.lineno <= frame.lineno <= max(place.end_lineno, place.lineno)
-        for place in places
-        for frame in stack
-    )

@@ -51,6 +51,16 @@ def test_the_sample_of_format_1_opens():
     assert not any(frame.filename.startswith("/") for frame in profile.data.frames)
 
 
+def test_the_sample_of_format_2_opens():
+    profile = ndprof.load(SAMPLE.with_name("format-2.ndprof"))
+    assert profile.op_counts["add"] == 3
+    assert profile.library_calls["scipy.ndimage.uniform_filter"].calls == 1
+    sleep = next(line for line in profile.account.lines if line.split.waiting > 0.04e9)
+    assert profile.sources.expression(sleep.frame) == "time.sleep(0.05)"
+    assert any(finding.rule and finding.patch for finding in profile.findings())
+    assert not any(frame.filename.startswith("/") for frame in profile.data.frames)
+
+
 def test_source_can_be_left_out(tmp_path):
     save(DATA, tmp_path / "p", sources=False)
     assert load(tmp_path / "p") == replace(DATA, sources=())

@@ -14,6 +14,7 @@ from ndprof.model.findings import Finding, Safety
 from ndprof.model.lines import LibraryCall, LineTime, Usage
 from ndprof.model.merge import merge
 from ndprof.model.record import NOWHERE
+from ndprof.model.rows import Scope, SectionTimes
 from ndprof.model.stacks import Frame
 from ndprof.model.storage import from_bytes, to_bytes
 from ndprof.profile import Profile
@@ -89,10 +90,26 @@ def test_a_line_that_a_finding_explains_does_not_remain():
 
 @pytest.mark.parametrize(("start_ms", "share"), [(0, 0.5), (5000, 1)])
 def test_processes_that_work_together_share_the_wall_time(start_ms, share):
-    profile = Profile(merge([made(), made(start_ms=start_ms)]))
+    parts = [made(findings=(FINDING,), start_ms=start) for start in (0, start_ms)]
+    profile = Profile(merge(parts))
+    assert profile.account.clock.of_finding(profile.findings()[0]) == pytest.approx(
+        300 * MS * share
+    )
     assert profile.line_seconds["a.py", 1] == 0.4
     assert profile.library_calls["lib.blur"].calls == 80
     assert profile.account.clock.of_row(0, 100) == 100 * share
+
+
+def test_a_section_keeps_its_share_of_a_finding_about_no_op():
+    data = made(findings=(replace(FINDING, stack=(BLUR,), row_losses=()),))
+    data = replace(
+        data,
+        scopes=(*data.scopes, Scope(("s",))),
+        sections=(SectionTimes("s", 1, 250 * MS, 250 * MS, 250 * MS),),
+        lines=(*data.lines, LineTime(1, 1, library_ns=250 * MS)),
+    )
+    (finding,) = Profile(data).only("s").findings()
+    assert finding.lost_seconds == 0.15 / 4
 
 
 def test_an_idle_worker_changes_no_share():

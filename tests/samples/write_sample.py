@@ -3,10 +3,13 @@
 Run it once for each new format. A released sample is never written again.
 """
 
+import contextlib
+import time
 from pathlib import Path
 
 import msgspec
 import numpy as np
+import scipy.ndimage
 
 from ndprof import OpProfiler, section
 from ndprof.model import storage
@@ -25,6 +28,8 @@ def work():
             with section("reduce"):
                 np.linalg.norm(c[::2] @ a[:, :4])
     np.concatenate([c[0], c[1]], axis=0).astype("float32")
+    scipy.ndimage.uniform_filter(c, 5)
+    time.sleep(0.05)
     return np.apply_along_axis(lambda row: row[0], 1, c[:5])
 
 
@@ -32,7 +37,7 @@ def without_folders(value):
     """Leave out where this checkout and NumPy are installed."""
     if isinstance(value, str):
         packages = Path(np.__file__).parent.parent
-        return value.replace(f"{HERE}/", "").replace(f"{packages}/", "site-packages/")
+        return value.replace(f"{packages}/", "site-packages/").replace(f"{HERE}/", "")
     if isinstance(value, list | tuple):
         return [without_folders(item) for item in value]
     if isinstance(value, dict):
@@ -41,7 +46,7 @@ def without_folders(value):
 
 
 if __name__ == "__main__":
-    with OpProfiler(events=True) as run:
+    with contextlib.chdir(HERE), OpProfiler(events=True) as run:
         work()
-    tables = without_folders(msgspec.to_builtins(run.profile.priced))
+    tables = without_folders(msgspec.to_builtins(run.profile.priced) | {"directory": ""})
     storage.save(msgspec.convert(tables, ProfileData), HERE / f"format-{storage.FORMAT}.ndprof")
