@@ -35,6 +35,7 @@ class Draft:
         self._file = module.file
         self._at = at
         self._taken: set[str] = set()
+        self._removed: list[ast.stmt] = []
         self._imported: dict[str, str] = {}
 
     def fresh(self, *wishes: str) -> str:
@@ -160,13 +161,29 @@ class Draft:
 
     def delete(self, statement: ast.stmt) -> None:
         """Remove a statement's lines, but not the comments on them."""
+        self._remove(statement, self._comments_on(statement))
+
+    def move(self, statement: ast.stmt, before: ast.stmt, text: str) -> None:
+        """Write a statement anew in another place, and take its comments along."""
+        comments = [each for each in self._comments_on(statement) if each not in text]
+        self.insert_before(before, "  ".join([text, *comments]))
+        self._remove(statement, [])
+
+    def _comments_on(self, statement: ast.stmt) -> list[str]:
+        return [comment for _, comment in self._file.comments(*self._lines_of(statement))]
+
+    def _lines_of(self, statement: ast.stmt) -> tuple[int, int]:
+        after = (statement.end_lineno or statement.lineno) + 1
+        return self._file.line_start(statement.lineno), self._file.line_start(after)
+
+    def _remove(self, statement: ast.stmt, kept: list[str]) -> None:
         self._require_own_lines(statement)
-        start = self._file.line_start(statement.lineno)
-        end = self._file.line_start((statement.end_lineno or statement.lineno) + 1)
-        kept = [comment for _, comment in self._file.comments(start, end)]
-        kept += ["pass"] if len(self._file.block(statement)) == 1 else []
+        self._removed.append(statement)
+        if set(self._file.block(statement)) <= set(self._removed):
+            kept = [*kept, "pass"]
         indent = self._file.indent_of(statement)
-        self.edits.append(Edit(start, end, "".join(f"{indent}{line}\n" for line in kept)))
+        text = "".join(f"{indent}{line}\n" for line in kept)
+        self.edits.append(Edit(*self._lines_of(statement), text))
 
     def _piece(
         self, source: SourceFile, node: ast.AST, fillings: Mapping[str, Filling]

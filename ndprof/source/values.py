@@ -119,6 +119,8 @@ def _is_quiet_step(module: Module, node: ast.AST) -> bool:
         return getattr(node.value, "attr", "") == "shape" or all(map(_selects_a_range, items))
     if isinstance(node, ast.Call) and not names:
         return _op_name(module, node) == "builtins.len"
+    if isinstance(node, ast.BinOp) and isinstance(node.right, ast.Constant) and node.right.value:
+        names -= {"divide"}
     return names <= _QUIET and not _divides_python_numbers(module, node)
 
 

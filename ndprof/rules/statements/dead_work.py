@@ -140,8 +140,7 @@ def _keeps_its_inputs(store: Store) -> bool:
 def _sink(store: Store) -> Iterator[Rewrite]:
     draft = Draft(store.module, store.statement)
     line = draft.fill("name = value", {"name": store.target, "value": store.statement.value})
-    draft.delete(store.statement)
-    draft.insert_before((_branch(store) or [])[0], line)
+    draft.move(store.statement, (_branch(store) or [])[0], line)
     advice = f"Only one branch reads `{ast.unparse(store.target)}`. Compute it there."
     yield Rewrite(
         draft,

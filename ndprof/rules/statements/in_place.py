@@ -56,6 +56,8 @@ def _find(site: Site) -> Iterator[Chain]:
     for start, base in enumerate(path[:-1]):
         chain = Chain(module, base, path[start + 1 :])
         is_name = isinstance(base, ast.Name)
+        if is_name and chain.ops[1:] and ast.unparse(base) != _own_target(chain):
+            continue  # a name that went through several steps would no longer say what it holds
         if not _allocated(module, chain.ops[0]) and any(_allocated(module, op) for op in chain.ops):
             continue  # NumPy already writes this op over its operand
         is_proven = not chain.unproven()
@@ -109,15 +111,16 @@ def _pays(chain: Chain) -> bool:
     return any(array.nbytes >= _LEAST_BYTES for op in ops for array in chain.module.seen.arrays(op))
 
 
-def _step(formula: Formula, op: ast.expr, before: ast.expr) -> str:
+def _step(formula: Formula, op: ast.expr, before: ast.expr, *, as_call: bool = False) -> str:
     """Return the line that applies an op to `buffer` in place."""
     operands = elementwise_operands(formula.module, op)
     texts = ["buffer" if operand is before else formula.text(operand) for operand in operands]
     sign = _SIGNS.get(type(op.op)) if isinstance(op, ast.BinOp) else None
-    if sign and (operands[0] is before or sign in "+*"):
+    if sign and not as_call and (operands[0] is before or sign in "+*"):
         return f"buffer {sign}= {texts[operands[0] is before]}"
     operator = op.ops[0] if isinstance(op, ast.Compare) else getattr(op, "op", None)
-    name = OPERATORS[type(operator)] if operator else formula.module.seen.calls(op)[0].op.name
+    called = (isinstance(op, ast.Call) and formula.module.scopes.qualified(op.func)) or ""
+    name = OPERATORS[type(operator)] if operator else called.rpartition(".")[2]
     return f"np.{name}({', '.join(texts)}, out=buffer)"
 
 
@@ -135,6 +138,9 @@ def _rewrite(chain: Chain) -> Iterator[Rewrite]:
     text = draft.fill("\n".join(lines), {**formula.operands, "buffer": buffer})
     if buffer == target:
         draft.replace(statement, text)
+    elif isinstance(chain.base, ast.Name):
+        call = _step(formula, root, chain.base, as_call=True)
+        draft.replace(root, draft.fill(call, {**formula.operands, "buffer": buffer}))
     else:
         draft.insert_before(statement, text)
         draft.replace(root, buffer)
@@ -207,6 +213,7 @@ IN_PLACE = SourceRule(
     replacement=_rewrite,
     more_examples=[
         example("y = 1 - np.exp(-np.sin(a[:, None] - a) / 2)\nreturn y", a="array(n)"),
+        example("a = start * 2\nb = 1 / a\nreturn b", start="array(n)"),
         example("start += np.tanh(start * rate + rate) * 2\nreturn start", **_RATE),
     ],
     traps=[

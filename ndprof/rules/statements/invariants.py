@@ -17,7 +17,7 @@ from ndprof.source.temporaries import runs_first
 from ndprof.source.values import can_be_shared, computes, is_quiet, runs
 
 #: Beside the costliest of a loop's invariants, one that takes less than this share stays.
-_LEAST_SHARE = 0.02
+_LEAST_SHARE = 0.005
 
 
 @dataclass(frozen=True)
@@ -189,10 +189,10 @@ def _move(draft: Draft, found: Invariant, guard: str) -> None:
     name = found.variable.name if found.variable else draft.fresh(*names_for(module, found.node))
     template = "name = value if guard else None" if guard else "name = value"
     line = draft.fill(template, {"name": name, "value": found.node, "guard": guard})
-    draft.insert_before(found.loop.statement, line)
     if found.variable:
-        draft.delete(module.file.statement(found.node))
+        draft.move(module.file.statement(found.node), found.loop.statement, line)
     else:
+        draft.insert_before(found.loop.statement, line)
         draft.replace(found.node, name)
 
 

@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from ndprof.model.findings import PenaltyCause
-from ndprof.rules.conditions import dtypes, where
-from ndprof.rules.patterns import code, operation
+from ndprof.rules.conditions import where
+from ndprof.rules.patterns import operation
 from ndprof.rules.rule import Rewrite, Site, SourceRule, example
-from ndprof.rules.templates import written_as
 from ndprof.source.draft import Draft
 from ndprof.source.effects import effects, effects_between, is_path, is_pure
 from ndprof.source.module import Module
@@ -317,19 +316,4 @@ REAL_FFT = SourceRule(
         example("s = np.fft.fft(v)\nreturn np.fft.ifft(s * gain).real, abs(s)", **_FIELD),
         example("return np.fft.ifft(np.fft.fft(v, axis=0) * gain).real", **_FIELD),
     ],
-)
-
-FFT_ROUND_TRIP = SourceRule(
-    name="fft-round-trip",
-    cause=PenaltyCause.SLOW_IDIOM,
-    explanation="A transform is undone right away, which only gives the operand back.",
-    example=example("spectrum = np.fft.fft2(x)\nreturn np.fft.ifft2(spectrum)", x="array(n, m)"),
-    pattern=code(
-        *(f"np.fft.i{kind}(np.fft.{kind}(x))" for kind in _KINDS),
-        *(f"np.fft.{kind}(np.fft.i{kind}(x))" for kind in _KINDS),
-    ),
-    conditions=[dtypes(("f8", "c16"), "x")],
-    replacement=written_as(
-        "x.astype(complex)", saving=0.9, assumption="`{x}` holds no NaN and no infinity"
-    ),
 )
