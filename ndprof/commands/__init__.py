@@ -15,6 +15,7 @@ from ndprof.errors import NdprofError
 COMMANDS = {
     "run": "run a Python program and report on its array ops",
     "fix": "make a Python program faster, with a patch that is checked and timed",
+    "rules": "list the rules that findings come from, or explain one",
     "report": "print the dashboard of a saved profile",
     "diff": "compare two saved profiles",
     "merge": "add up saved profiles into one",

@@ -32,6 +32,7 @@ def source_rules(ignored: Collection[str] = ()) -> list[SourceRule[Any]]:
 def rule_named(name: str) -> Rule:
     if name not in all_rules():
         near = difflib.get_close_matches(name, all_rules(), n=1)
+        near += (other for other in all_rules() if name in other)
         hint = f"did you mean {near[0]}?" if near else "`ndprof rules` lists them"
         raise UnknownRuleError(f"there is no rule {name!r}; {hint}")
     return all_rules()[name]

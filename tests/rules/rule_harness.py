@@ -1,67 +1,31 @@
 """Profiles an example, lets a rule patch it, and runs the old and the new code side by side."""
 
-import dataclasses
 import itertools
-import textwrap
 import warnings
 
 import numpy as np
-from rule_inputs import DTYPES, Inputs
 
-from ndprof import OpProfiler
-from ndprof.graph.context import Context
-from ndprof.rules.search import candidates
+from ndprof.manual.examples import function_of, patches, source_of
+from ndprof.manual.inputs import Inputs
 from ndprof.source.edits import edited
-from ndprof.source.module import Project
 
-PROFILED_SIZES = (5, 4, 3)
+DTYPES = ["?", "i1", "u1", "i4", "i8", "u8", "f2", "f4", "f8", "c8", "c16"]
 SIZES = [(5, 4, 3), (3, 3, 3), (2, 7, 2), (40, 9, 17), (1, 1, 1), (1, 4, 3), (5, 1, 3), (5, 4, 1)]
 EMPTY_SIZES = [(0, 4, 3), (5, 0, 3), (5, 4, 0), (0, 0, 0)]
 VALUES = ["plain", "signed", "ties", "nan", "extreme"]
-_numbers = itertools.count()
 
 
 class DisagreementError(AssertionError):
     pass
 
 
-def source_of(example):
-    body = textwrap.indent(textwrap.dedent(example.code).strip("\n"), "    ")
-    preamble = textwrap.dedent(example.preamble)
-    return f"import numpy as np\n{preamble}\n\ndef f({', '.join(example.inputs)}):\n{body}\n"
-
-
-def function_of(source, filename="<patched>"):
-    names = {}
-    exec(compile(source, filename, "exec"), names)
-    return names["f"]
-
-
-def proposals(rule, example, folder, **settings):
-    """Return the rule's patches for an example that was profiled once, on plain values."""
-    path = folder / f"example_{next(_numbers)}.py"
-    path.write_text(source_of(example), encoding="utf-8")
-    function = function_of(source_of(example), str(path))
-    with warnings.catch_warnings(action="ignore"):
-        try:
-            arguments = Inputs(0, PROFILED_SIZES, **settings).make(example.inputs)
-            with OpProfiler() as run:
-                function(*arguments)
-        except Exception:  # the example does not take such inputs
-            return []
-    eager = dataclasses.replace(rule, pays=lambda found: True)
-    project = Project(Context(run.profile.data))
-    found = candidates(project, [eager])
-    return [each for each in found if each.module.file.filename == str(path) and each.edits]
-
-
-def check(rule, example, folder, **settings):
+def check(rule, example, aliased=False, **settings):
     """Hold each patch to the contract, and return how many there were."""
-    found = proposals(rule, example, folder, **settings)
+    found = patches(rule, example, Inputs(**settings))
     for candidate in found:
         patched = edited(candidate.module.file, candidate.edits)
         old, new = function_of(source_of(example)), function_of(patched)
-        for seed, (sizes, values) in enumerate(_cases(rule, candidate, settings)):
+        for seed, (sizes, values) in enumerate(_cases(rule, candidate, aliased)):
             made = [Inputs(seed, sizes, values, **settings) for _ in range(2)]
             try:
                 _compare(old, new, example, made, rule)
@@ -71,15 +35,15 @@ def check(rule, example, folder, **settings):
     return len(found)
 
 
-def check_widely(rule, example, folder):
+def check_widely(rule, example):
     """The same, in every dtype and layout, and with one array passed for two parameters."""
     for dtype in DTYPES:
-        check(rule, example, folder, dtype=dtype)
+        check(rule, example, dtype=dtype)
     for layout in ("F", "strided"):
-        check(rule, example, folder, layout=layout)
+        check(rule, example, layout=layout)
     for first, second in itertools.combinations(example.inputs, 2):
         if example.inputs[first] == example.inputs[second]:
-            check(rule, example.given(**{second: first}), folder, aliased=True)
+            check(rule, example.given(**{second: first}), aliased=True)
     for name, expression in example.inputs.items():
         if expression.startswith("array("):
             for other in (
@@ -90,13 +54,13 @@ def check_widely(rule, example, folder):
                 f"as_dtype('f4', lambda: {expression})",
                 f"as_dtype('i1', lambda: {expression})",
             ):
-                check(rule, example.given(**{name: other}), folder)
+                check(rule, example.given(**{name: other}))
 
 
-def _cases(rule, candidate, settings):
+def _cases(rule, candidate, aliased):
     if candidate.rewrite.assumption:
         return [(sizes, "plain") for sizes in SIZES[:4]]
-    if candidate.rewrite.disjoint and settings.get("aliased"):
+    if candidate.rewrite.disjoint and aliased:
         return []
     return [*itertools.product(SIZES, VALUES), *((sizes, "signed") for sizes in EMPTY_SIZES)]
 

@@ -12,21 +12,21 @@ each_rule = pytest.mark.parametrize("rule", RULES, ids=lambda rule: rule.name)
 
 
 @each_rule
-def test_it_patches_its_examples_rightly(rule, tmp_path):
+def test_it_patches_its_examples_rightly(rule):
     for example in (rule.example, *rule.more_examples):
-        assert check(rule, example, tmp_path), f"no patch for {example.code}"
+        assert check(rule, example), f"no patch for {example.code}"
 
 
 @each_rule
-def test_it_is_right_on_other_types(rule, tmp_path):
-    check_widely(rule, rule.example, tmp_path)
+def test_it_is_right_on_other_types(rule):
+    check_widely(rule, rule.example)
 
 
 @each_rule
-def test_it_falls_into_no_trap(rule, tmp_path):
+def test_it_falls_into_no_trap(rule):
     unmet = [e for condition in rule.conditions for e in condition.counterexamples(rule.example)]
     for example in (*rule.traps, *unmet):
-        check(rule, example, tmp_path)
+        check(rule, example)
 
 
 @pytest.mark.parametrize(
@@ -37,13 +37,13 @@ def test_it_falls_into_no_trap(rule, tmp_path):
         for condition in rule.conditions
     ],
 )
-def test_the_harness_fails_without_the_condition(rule, condition, tmp_path):
+def test_the_harness_fails_without_the_condition(rule, condition):
     others = [each for each in rule.conditions if each is not condition]
     weakened = dataclasses.replace(rule, conditions=others)
 
     def check_counterexamples():
         for example in condition.counterexamples(rule.example):
-            check(weakened, example, tmp_path)
+            check(weakened, example)
 
     with pytest.raises(DisagreementError):
         check_counterexamples()
