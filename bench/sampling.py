@@ -8,7 +8,7 @@ import time
 
 import ndprof
 
-ROUNDS = 15
+ROUNDS = 9
 
 
 def loop(passes):
@@ -60,6 +60,15 @@ def line_error(slice_seconds, lead_in_seconds):
     return abs(seconds[__file__, line_error.__code__.co_firstlineno + 8] / true - 1)
 
 
+def sampler_share():
+    """Return the processor time of the sampler's thread, as a share of a run of 3 s."""
+    with ndprof.OpProfiler():
+        wall, others = time.perf_counter(), time.process_time() - time.thread_time()
+        while time.perf_counter() < wall + 3:
+            loop(10_000)
+        return (time.process_time() - time.thread_time() - others) / 3
+
+
 def switch_microseconds():
     start = time.perf_counter()
     for _ in range(2000):
@@ -71,11 +80,12 @@ def switch_microseconds():
 if __name__ == "__main__":
     for name, run in {
         "Python loop, short": lambda: loop(4_000_000),
-        "Python loop, long": lambda: loop(60_000_000),
+        "Python loop, long": lambda: loop(40_000_000),
         "recursion": lambda: recursion(32),
         "pandas loop, op hooks included": lambda: pandas_loop(50_000),
     }.items():
         print("{}: {:.3f}x wall time, {:.3f}x processor time".format(name, *cost(run)))
+    print(f"the sampler's thread: {sampler_share():.1%} of a core")
     for slice_seconds in (0.05, 0.002, 0.00002):
         for lead_in in (0, 1):
             errors = sorted(line_error(slice_seconds, lead_in) for _ in range(9))

@@ -4,6 +4,10 @@ from ndprof.capture.core.native cimport Flag, Frame, Obj, Pointer, Size, i64
 from ndprof.capture.lines.ledger cimport Callee, Ledger, Tally
 from ndprof.capture.lines.probe cimport Samples, Ticks
 
+cdef enum:
+    ENOUGH_LOOKS = 400  # for an error of 5%
+    LOOKS_FOR_A_TURN = 32  # enough to last until the log is next read
+
 
 @cython.final
 cdef class Whereabouts:

@@ -36,6 +36,7 @@ from cython.cimports.ndprof.capture.lines.authors import (
     known_author,
 )
 from cython.cimports.ndprof.capture.lines.calls import identity_of, is_inherited, notice_call
+from cython.cimports.ndprof.capture.lines.charging import ENOUGH_LOOKS, LOOKS_FOR_A_TURN
 from cython.cimports.ndprof.capture.lines.ledger import (
     IN_HOOKS,
     IN_INTERPRETER,
@@ -54,6 +55,7 @@ from cython.cimports.ndprof.capture.lines.sampler import LOG_WORDS, shared
 NO_GLOBALS: dict[str, object] = {}
 
 ticks = cython.declare(i64[LOG_WORDS])
+latest_tally = cython.declare(u64, 0)
 draining = cython.declare(Flag, False)
 #: The code of the module that was running when recording began. Its own import is no import.
 home = cython.declare(Obj, cython.NULL)
@@ -189,12 +191,16 @@ def rank_as_waiter(place: Whereabouts) -> Size:
 
 
 def charge(ledger: Ledger, place: Whereabouts, tick: Ticks, sharers: Size) -> None:
+    global latest_tally
     share_ns: i64 = (tick.end_ns - tick.start_ns) // sharers
     if place.importing:
         ledger.import_ns += share_ns
-        shared.eager_looks += tick.looks if shared.eager_looks > 0 else 0
         return
     tally: Tally = place.tally
+    # One long stretch is off by a pause at most, but quick turns leave an error of chance.
+    if tally.id != latest_tally and tally.looks < ENOUGH_LOOKS and place.in_users_code:
+        shared.eager_looks = max(shared.eager_looks, LOOKS_FOR_A_TURN)
+    latest_tally = tally.id
     tally.ns[place.part] += share_ns
     tally.thread_ns += tick.end_ns - tick.start_ns
     tally.page_faults += tick.used.page_faults // sharers

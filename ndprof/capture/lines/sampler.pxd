@@ -7,10 +7,12 @@ cdef enum:
     BACKLOG_BYTES = 262144  # with this much unread, the sampler stops waiting for the main thread
 
     # The pause between two looks, as a multiple of the processor time that one takes.
-    STEADY_PAUSE = 70
-    # A short run gets this many looks at a quicker pace, so that its lines have enough samples.
-    EAGER_LOOKS = 1500
-    EAGER_PAUSE = 12
+    STEADY_PAUSE = 80
+    EAGER_PAUSE = 8  # at the start, and while lines with few samples take turns
+    FIRST_EAGER_LOOKS = 200
+    # Eager looks are paid from a stock of credit, to which each steady look adds 1.
+    EAGER_PRICE = 2
+    MOST_CREDIT = 4000
 
     COST_MEMORY = 16  # how many looks their cost is averaged over
     SHORTEST_PAUSE_US = 100
@@ -29,7 +31,7 @@ ctypedef struct Shared:
     Flag recording, alive, visit_requested, failed
     unsigned long native_id
     u64 changes  # counts the events that spoil a look in progress
-    Size eager_looks
+    Size eager_looks, credit  # how many are wanted, and what there is to pay for them
     i64 since_ns  # when the time began that no tick stands for yet
     Counters counters  # as they were then
     char* log
@@ -46,6 +48,7 @@ cdef void spoil_look() noexcept
 cdef Size take_log(char* to) noexcept
 cdef void run(Pointer unused) noexcept nogil
 cdef Flag goes_on(Flag stopped) noexcept nogil
+cdef Size next_pause() noexcept nogil
 cdef void take_tick(Ticks tick) noexcept nogil
 cdef void log_tick(Ticks tick) noexcept nogil
 cdef void add_counters(Counters* total, Counters more, i64 sign) noexcept nogil

@@ -15,11 +15,13 @@ from cython.cimports.ndprof.capture.lines.probe import TICK_WORDS, Tick, Ticks
 from cython.cimports.ndprof.capture.lines.sampler import (
     BACKLOG_BYTES,
     COST_MEMORY,
-    EAGER_LOOKS,
     EAGER_PAUSE,
+    EAGER_PRICE,
     EXIT_POLL_US,
+    FIRST_EAGER_LOOKS,
     LINGER_NS,
     LOG_WORDS,
+    MOST_CREDIT,
     SHORTEST_PAUSE_US,
     STEADY_PAUSE,
     VISIT_PAUSE_NS,
@@ -57,7 +59,7 @@ def restart_clock(recording: Flag) -> None:
     """Let the next tick stand for the time from now on, or take no more ticks."""
     lock()
     if recording and not shared.recording:
-        shared.eager_looks = EAGER_LOOKS
+        shared.eager_looks, shared.credit = FIRST_EAGER_LOOKS, MOST_CREDIT
     shared.recording = recording
     shared.changes += 1
     shared.since_ns = system.clock_ns()
@@ -121,7 +123,7 @@ def run(unused: Pointer) -> None:
     cost_ns: i64 = 0
     random: u64 = shared.native_id
     while True:
-        pause_ns: i64 = cost_ns * (EAGER_PAUSE if shared.eager_looks > 0 else STEADY_PAUSE)
+        pause_ns: i64 = cost_ns * next_pause()
         # From half to one and a half times that, so as not to fall into step with a loop.
         random = random * 1103515245 + 12345
         pause_us: i64 = (
@@ -135,6 +137,15 @@ def run(unused: Pointer) -> None:
         spent_ns: i64 = system.thread_cpu_ns(shared.native_id) - cpu_ns
         cpu_ns += spent_ns
         cost_ns += (spent_ns - cost_ns) // COST_MEMORY if cost_ns else spent_ns
+
+
+def next_pause() -> Size:
+    if shared.recording and shared.eager_looks > 0 and shared.credit >= EAGER_PRICE:
+        shared.eager_looks -= 1
+        shared.credit -= EAGER_PRICE
+        return EAGER_PAUSE
+    shared.credit = min(shared.credit + 1, MOST_CREDIT)
+    return STEADY_PAUSE
 
 
 def goes_on(stopped: Flag) -> Flag:
@@ -160,7 +171,6 @@ def take_tick(tick: Ticks) -> None:
         tick.used = counters
         add_counters(cython.address(tick.used), shared.counters, -1)
         shared.since_ns, shared.counters = tick.end_ns, counters
-        shared.eager_looks -= 1
         log_tick(tick)
     unlock()
 
