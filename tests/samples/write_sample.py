@@ -28,6 +28,7 @@ def work():
             with section("reduce"):
                 np.linalg.norm(c[::2] @ a[:, :4])
     np.concatenate([c[0], c[1]], axis=0).astype("float32")
+    np.trace(a @ c)
     scipy.ndimage.uniform_filter(c, 5)
     time.sleep(0.05)
     return np.apply_along_axis(lambda row: row[0], 1, c[:5])
