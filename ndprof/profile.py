@@ -7,6 +7,8 @@ import os
 from collections.abc import Callable
 from typing import Any
 
+from msgspec.structs import replace
+
 from ndprof.model.data import ProfileData
 from ndprof.pricing.budget import ReplayBudget
 from ndprof.summaries.analysis import Analysis
@@ -46,6 +48,15 @@ class Profile(Analysis):
         """
         budget = ReplayBudget(seconds, megabytes) if seconds and megabytes else None
         return Profile(self.data, budget, self._guard, from_file=self._from_file)
+
+    def ignoring(self, *rules: str) -> "Profile":
+        """Return this profile without the findings of the rules that have these names."""
+        from ndprof.rules.registry import rule_named
+
+        data, names = self.data, [rule_named(rule).name for rule in rules]
+        kept = data.findings and tuple(each for each in data.findings if each.rule not in names)
+        data = replace(data, findings=kept, ignored_rules=(*data.ignored_rules, *names))
+        return Profile(data, self.replay, self._guard, from_file=self._from_file)
 
     def only(self, section: str | None = None, *, skip_warmup: bool = False) -> "Profile":
         """Return the part that ran inside `section`, or without the sections' warm-up calls."""

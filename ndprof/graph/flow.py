@@ -18,8 +18,6 @@ from ndprof.text.sources import user_frame
 
 #: How far a chain of views is followed, and one of writes into the same array.
 _MOST_VIEWS, _MOST_WRITES = 8, 24
-#: With this many calls on one array, one pass for them all is worth a look.
-_FEWEST_PASSES = 3
 _COUNT = attrgetter("count")
 
 
@@ -197,7 +195,7 @@ class Node:
         array, maker = self.call.arrays[array_position], self.maker(array_position)
         is_view = (producer := self.array_producer(array_position)) is not maker
         if is_view and producer and producer.count > 1 and array.owner_nbytes > 4 * array.nbytes:
-            return 1  # most likely another slice each time
+            return self.count / producer.count  # most likely another slice each time
         return self.count / (maker.count if maker else 1)
 
     @cached_property
@@ -245,20 +243,6 @@ class Node:
             if reader.call.effect is Effect.VIEW and not (views and reader.is_only_read(views - 1)):
                 return False
         return True
-
-    def is_untouched(self, *names: str) -> bool:
-        """Whether this is one of the ops named, and no element of its result is changed later."""
-        return self.name in names and self.is_only_read()
-
-    def scans_one_array(self, position: int = 0) -> bool:
-        """Whether many calls go through the same large array, each with something else to do."""
-        array, producer = self.array(position), self.producer(position)
-        if array is None or self.count < _FEWEST_PASSES or array.size < 2000:
-            return False
-        repeats = self.flow.context.links_into(self.index, Relation.REPEATS)
-        if 2 * sum(link.count for link in repeats) >= self.count:
-            return False
-        return array.owner_nbytes < 2 * array.nbytes if producer is None else producer.count == 1
 
     def is_freed_after(self, reader: Node) -> bool:
         """Whether `reader` overwrote the results, or they were freed right after it."""

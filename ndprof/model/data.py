@@ -57,6 +57,8 @@ class ProfileData(msgspec.Struct, frozen=True, kw_only=True):
     environments: tuple[Environment, ...] = ()
     #: The folder in which the run started. Patches name their files from there.
     directory: str = ""
+    #: The names of the rules that the user has turned off for this profile.
+    ignored_rules: tuple[str, ...] = ()
     lines: tuple[LineTime, ...] = ()
     library_calls: tuple[LibraryCall, ...] = ()
     #: The time of imports, which is in no line, added up over processes.

@@ -10,7 +10,7 @@ from ndprof.rules.saving import Saving, Stage
 
 #: An earlier fix that takes less of an op than this is not worth a mention.
 _NOTABLE_SHARE = 0.1
-#: A rewrite that gains this share of what hoisting would comes first, as it needs nothing kept.
+#: A fix that gains this share of an op, or of what hoisting would, leaves the others nothing.
 _RIVAL_SHARE = 0.9
 
 
@@ -75,12 +75,22 @@ def _family(saving: Saving) -> PenaltyCause:
 
 
 def _staged(savings: Sequence[Saving]) -> Iterator[Saving]:
+    """Yield the savings, with those put off that another would make needless."""
     rewritten: defaultdict[int, float] = defaultdict(float)
+    removed: set[int] = set()
     for saving in savings:
-        if saving.stage is Stage.REWRITE and saving.measured:
-            for row, (spent, share) in saving.rows.items():
+        for row, (spent, share) in saving.rows.items():
+            if saving.stage is Stage.REWRITE and saving.measured:
                 rewritten[row] = max(rewritten[row], spent * share)
+            if saving.stage in (Stage.HOIST, Stage.REWRITE) and share >= _RIVAL_SHARE:
+                removed.add(row)
     for saving in savings:
         rival_ns = sum(rewritten[row] for row in saving.rows) if saving.stage is Stage.HOIST else 0
-        is_outdone = rival_ns > _RIVAL_SHARE * saving.lost_ns > 0
-        yield saving._replace(stage=Stage.DROP) if is_outdone else saving
+        if rival_ns > _RIVAL_SHARE * saving.lost_ns > 0:
+            yield saving._replace(stage=Stage.DROP)
+        elif saving.stage is Stage.ALLOCATOR:  # an op that no longer runs takes its faults with it
+            yield saving._replace(
+                rows={r: use for r, use in saving.rows.items() if r not in removed}
+            )
+        else:
+            yield saving

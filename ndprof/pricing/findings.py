@@ -34,19 +34,12 @@ _INTERRUPTED = "Replay was interrupted, so some findings are estimates."
 
 
 def price(
-    data: ProfileData,
-    replay: ReplayBudget | None,
-    clock: Clock | None = None,
-    *,
-    ignored: Collection[str] = (),
+    data: ProfileData, replay: ReplayBudget | None, clock: Clock | None = None
 ) -> ProfileData:
-    """Return `data` with `findings` and `fixed_costs` filled in. Replay runs in this process.
-
-    The rules named in `ignored` are left out, and so are those that the project ignores.
-    """
-    notes = list(data.notes)
+    """Return `data` with `findings` and `fixed_costs` filled in. Replay runs in this process."""
+    notes, ignored = list(data.notes), set(data.ignored_rules)
     try:
-        ignored = {*ignored, *ignoring.ignored_by_project(data.directory)}
+        ignored.update(ignoring.ignored_by_project(data.directory))
     except ignoring.SettingsError as error:
         notes.append(f"The project's list of ignored rules was not used: {error}")
     context = Context(data)

@@ -9,7 +9,7 @@ from ndprof.model.findings import PenaltyCause
 from ndprof.ops.access import Access
 from ndprof.ops.forms import axis_order
 from ndprof.ops.layout import is_packed
-from ndprof.ops.table import OpClass
+from ndprof.ops.table import OpClass, facts_of
 from ndprof.penalties import blas, copies, layouts
 from ndprof.rules.hints import relayout
 from ndprof.rules.hints.costs import Costs
@@ -147,6 +147,8 @@ def _savings(rule: Rule, costs: Costs, seed: Node, plan: Plan, why: str) -> Iter
     makers = [maker for buffer in roots for maker in buffer.makers]
     is_usual = all(axis_order(form) == tuple(sorted(axis_order(form))) for form in roots.values())
     appeal = 1 if is_usual else _UNUSUAL_ORDER
+    # A program that asks for a conversion most likely cannot get its data in that order.
+    appeal *= 0.5 if facts_of(seed.name).converts else 1
     computed = [m for m in makers if m.access.op_class not in _FREE_MAKERS]
     saving = timed(
         rule,
@@ -222,7 +224,7 @@ def _name(costs: Costs, seed: Node, buffer: Buffer) -> str:
             return f"`{label}`"
     if buffer.makers:
         maker = buffer.makers[0]
-        return f"the result of {costs.names.op(maker)} at {costs.names.line(sites[maker.index])}"
+        return f"the result of {costs.names.op(maker)} at {costs.names.place(maker)}"
     return costs.names.array(*(uses or buffer.uses)[0])
 
 

@@ -40,8 +40,8 @@ class Names:
         return _quotable(*found) if found else ""
 
     def array(self, node: Node, array_position: int = 0) -> str:
-        """Return "`a`", or "the float64[8,8] F operand"."""
-        return _or_form(self.label(node, array_position), node.call.arrays[array_position])
+        """Return "`a`", or "the float64[8,8] F operand of `add`"."""
+        return self._named(node, self.label(node, array_position), node.call.arrays[array_position])
 
     def arrays(self, node: Node, array_positions: Iterable[int]) -> str:
         return listed(self.array(node, position) for position in array_positions)
@@ -52,12 +52,20 @@ class Names:
         for position in path[1:]:
             form = form.items[position] if isinstance(form, Items) else form
         found = self.argument_syntax(node, path)
-        return _or_form(_quotable(*found) if found else "", form)
+        return self._named(node, _quotable(*found) if found else "", form)
+
+    def _named(self, node: Node, label: str, form: Argument) -> str:
+        return (
+            f"`{label}`" if label else f"the {describe_argument(form)} operand of {self.op(node)}"
+        )
 
     def op(self, node: Node) -> str:
         """Return an op's expression in backticks, or else its name."""
         found = self.syntax(node.flow.context.site(node.index))
         return f"`{(found and _quotable(*found)) or node.name}`"
+
+    def place(self, node: Node) -> str:
+        return self.line(node.flow.context.site(node.index))
 
     def line(self, frame: Frame | None) -> str:
         """Return `solver.py:41`."""
@@ -72,10 +80,6 @@ def listed(words: Iterable[str]) -> str:
 
 def capitalised(words: str) -> str:
     return words[:1].upper() + words[1:]
-
-
-def _or_form(label: str, form: Argument) -> str:
-    return f"`{label}`" if label else f"the {describe_argument(form)} operand"
 
 
 def _array_paths(arguments: Iterable[Argument], outer: Path = ()) -> Iterator[Path]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from ndprof.graph.flow import Node
 from ndprof.model.findings import PenaltyCause
 from ndprof.model.record import NOWHERE
+from ndprof.model.rows import Detail
 from ndprof.ops.allocator import LARGEST_KEPT_BYTES, SMALLEST_RETURNED_BYTES, allocator_settings
 from ndprof.rules.hints.costs import Costs
 from ndprof.rules.hints.hint import hint
@@ -108,7 +109,8 @@ def _bytes_at_risk(costs: Costs, nodes: Sequence[Node]) -> float:
 
     glibc gives memory back once twice its largest block so far lies free at the top of the heap.
     """
-    kept = [node for node in nodes if node.allocated <= LARGEST_KEPT_BYTES]
+    steady = (n for n in nodes if n.row.detail is Detail.EXACT and n.count >= _FEWEST_CALLS)
+    kept = [node for node in steady if node.allocated <= LARGEST_KEPT_BYTES]
     if not kept:
         return 0
     largest = max(node.allocated for node in kept)

@@ -119,11 +119,16 @@ class _LoopFinder:
         )
         for stack in sorted(stacks):
             loops = self._loops_around(stack)
-            chain = [*dict.fromkeys(loops or [self._function(stack)]), Loop(stack, "")]
-            for loop in chain:
+            chain = [*dict.fromkeys(loops or [self._function(stack)])]
+            own = (
+                [Loop(stack, "This call")]
+                if stack in frequent and self._loops_inside(stack)
+                else []
+            )
+            for loop in (*chain, *own):
                 members[loop].append(stack)
             if stack in frequent:  # a loop with no small calls of its own is only around them
-                for depth, loop in list(enumerate(chain))[-2:]:
+                for depth, loop in enumerate((chain[-1], *own), len(chain)):
                     depths[loop] = min(depth, depths.get(loop, depth))
         taken: set[int] = set()
         for loop in sorted(depths, key=depths.__getitem__):
@@ -131,6 +136,14 @@ class _LoopFinder:
             if saving := self._saving(loop, free):
                 taken.update(free)
                 yield saving
+
+    def _loops_inside(self, stack: int) -> bool:
+        """Whether the small calls are made by a library or a built-in, whatever is around that."""
+        expression = self._expressions[stack]
+        return bool(expression.wrapped) or any(
+            node.row.stack != stack or node.call.op.target.endswith("__iter__")
+            for node in expression.small
+        )
 
     def _loops_around(self, stack: int) -> tuple[Loop, ...]:
         """Return the loops of all the frames of a stack, outermost first."""
@@ -181,7 +194,7 @@ class _LoopFinder:
             by_line[self._line(each)] += each.lost_ns + _lost_ns(lines, each.stack)
         lead = max(working, key=lambda each: (by_line[self._line(each)], lost[each]))
         rows = {row: share for each in found for row, share in each.rows.items()}
-        saving = _worded(self._costs, loop.subject or "This call", lead, lost)
+        saving = _worded(self._costs, loop.subject, lead, lost)
         return saving._replace(rows=rows, lines=lines, root=loop.key, heading=loop.heading)
 
     def _line(self, expression: Expression) -> tuple[str, int]:
@@ -305,10 +318,15 @@ def _inside_op(costs: Costs, op: Node, nodes: Sequence[Node]) -> Saving:
         for row, (spent, share) in body.items()
     )
     rows[op.index] = _less_its_work(op, overhead_ns)
+    # The time between a callback's ops is hard to tell from the op's own, but lines have it all.
+    stacks = costs.project.places.below([op.row.stack]) if costs.data.lines else ()
+    outside_ns = sum(costs.lines.outside_ops.get(stack, 0) for stack in stacks)
     inner = max(nodes, key=lambda node: node.count)
+    share = min(inner.count * GLUE_NS / outside_ns, 1) if outside_ns > 0 else 0
+    lines = costs.lines.shares(stacks, share)
     is_read = not inner.row.internal and inner.call.effect is Effect.ELEMENT
     if is_read and (advice := _on_iteration(costs, inner, counted(inner.count, "element"))):
-        return Saving(loop_over_elements, op, rows, advice)
+        return Saving(loop_over_elements, op, rows, advice, lines=lines)
     advice = (
         f"Inside, `{op.name}` loops over the slices in Python. Use an op that takes the whole array"
         " at once, as the plain form of a `nan` function does on data without NaNs."
@@ -318,7 +336,7 @@ def _inside_op(costs: Costs, op: Node, nodes: Sequence[Node]) -> Saving:
             f"`{op.name}` is a Python loop that calls the function once for each slice. Write the"
             " function for the whole array, with an axis for each of its reductions."
         )
-    return Saving(loop_of_tiny_ops, op, rows, advice)
+    return Saving(loop_of_tiny_ops, op, rows, advice, lines=lines)
 
 
 def _vectorized(op: Node) -> Saving:
