@@ -62,5 +62,5 @@ def main() -> None:
     budget = ReplayBudget(*map(float, sys.argv[1:3]))
     faulthandler.dump_traceback_later(budget.seconds + _GRACE_SECONDS, exit=True)
     priced = price(storage.from_bytes(sys.stdin.buffer.read()), budget)
-    sys.stdout.buffer.write(storage.to_bytes(priced, sources=False))
+    sys.stdout.buffer.write(storage.to_bytes(priced))
     sys.stdout.buffer.flush()
