@@ -1,6 +1,6 @@
-"""What `pytest --opprof` adds to trivial tests, and to NumPy's `lib` suite.
+"""What `pytest --opprof` adds to trivial tests, to NumPy's `lib` suite and to call-heavy suites.
 
-Usage: python bench/pytest_overhead.py [trivial | numpy [MODULE...]]
+Usage: python bench/pytest_overhead.py [trivial | numpy [MODULE...] | heavy [MODULE...]]
 """
 
 import os
@@ -8,10 +8,12 @@ import resource
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 TESTS = 5000
 ROUNDS = 2
+HEAVY = ("scipy.optimize.tests.test_optimize", "scipy.stats.tests.test_morestats")
 SUITE = """
 import numpy as np
 import pytest
@@ -64,6 +66,16 @@ def numpy_suite(folder: str, modules: list[str]) -> None:
     )
 
 
+def heavy_suite(folder: str, modules: Sequence[str]) -> None:
+    chosen = ("-m", "not slow and not xslow", "--pyargs", *modules)
+    plain = cpu_seconds(folder, *chosen)
+    saved = cpu_seconds(folder, *chosen, "--opprof-save=suite.ndprof")
+    print(
+        f"{' '.join(modules)}: {plain:.1f} s, {saved:.1f} s with --opprof-save; "
+        f"{saved / plain:.2f}x (target: 1.5x)"
+    )
+
+
 def main() -> None:
     which, *modules = sys.argv[1:] or ["all"]
     with tempfile.TemporaryDirectory() as folder:
@@ -71,6 +83,8 @@ def main() -> None:
             trivial_tests(folder)
         if which in ("all", "numpy"):
             numpy_suite(folder, modules or ["numpy.lib"])
+        if which in ("all", "heavy"):
+            heavy_suite(folder, modules or HEAVY)
 
 
 if __name__ == "__main__":

@@ -97,7 +97,7 @@ def with_sources(data: ProfileData, evidence: Iterable[Evidence]) -> ProfileData
         if filename not in frames:
             continue
         text, *others = map(_lines_that_ran, items)
-        if not text or any(other != text for other in others):
+        if not text or any(other is not text and other != text for other in others):
             continue
         whole = items[0].text is not None and not frames[filename][0].library
         wanted = range(1, len(text) + 1) if whole else _lines_around(frames[filename])

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 #: How long SIGTERM waits for compiled code that keeps the GIL. A child must seem to end at once.
 _LEADER_GRACE_SECONDS, _CHILD_GRACE_SECONDS = 30, 0.4
 #: Resource trackers outlive the program, and loky's imports NumPy. Replay's ops are ndprof's own.
-_NOT_THE_PROGRAM = (".resource_tracker import main", "ndprof.pricing.child import main")
+_NOT_THE_PROGRAM = (".resource_tracker", "ndprof.pricing.child", "ndprof.processes.reporter")
 
 
 def start() -> None:
@@ -34,10 +34,11 @@ def start() -> None:
 
 
 def _is_helper() -> bool:
-    if sys.argv[0] == "-c":
-        return any(helper in word for word in sys.orig_argv for helper in _NOT_THE_PROGRAM)
+    program = "".join(sys.orig_argv[-len(sys.argv) :][:1])
+    if sys.argv[:1] == ["-c"]:
+        return any(f"{helper} import main" in program for helper in _NOT_THE_PROGRAM)
     # A run inside this one forks a reporter of its own.
-    return os.path.basename(sys.orig_argv[-len(sys.argv)]) == "ndprof"  # noqa: PTH119
+    return os.path.basename(program) == "ndprof"  # noqa: PTH119
 
 
 class Agent:
@@ -142,7 +143,7 @@ class Agent:
         self._leader = self._part = None
         self._recorder.is_child = True
         if not self._folder:
-            self._recorder.stop()
+            self._recorder.recording.stop()
         # `subprocess` runs this for a `preexec_fn`, and then calls `exec` from C.
         elif "numpy" in sys.modules and _caller() != Inheritance.__module__:
             self._take_part()
@@ -160,7 +161,9 @@ class Agent:
         recorder, part, leader = self._recorder, self._part, self._leader
         if not (recorder and part and part.pid == system.getpid()):
             return 0
-        recorder.stop()
+        recorder.release_reserve()
+        if at_exit:  # otherwise a thread that has been stopped for good may hold its lock
+            recorder.recording.stop()
         if not leader:
             self._hand_over(ending)
             return 0
@@ -187,7 +190,7 @@ class Agent:
 
             self._leader.keep_channel(across_exec=False)
             self._part = self._part or Part(self._leader.job.folder)
-        elif self._recorder and self._recorder.recording.running:
+        elif self._recorder and self._recorder.is_child:
             self._take_part()
 
     def _hand_over(self, ending: "Ending | None") -> None:

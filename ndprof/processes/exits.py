@@ -34,6 +34,8 @@ _HEADROOM = 100
 class Exits:
     """Made before the program starts, so its `atexit` function is the last to run."""
 
+    _busy: bool
+
     def __init__(self, listener: "Listener") -> None:
         self._listener = listener
         self._builtin_signal, self._builtin_getsignal = _signal.signal, _signal.getsignal
@@ -103,8 +105,7 @@ class Exits:
 
     def _start_afresh(self) -> None:
         self._lock = RLock()
-        self._busy: bool = False
-        self._ended: bool = False
+        self._busy = self._ended = False
         self._received = 0
 
     def _signal(self, signal: "Callable[..., object]", number: int, handler: object) -> object:
@@ -146,7 +147,7 @@ class Exits:
             self._native.watchdog.die_of(number)
 
     def _exit(self, exit_now: "Callable[[int], None]", status: int) -> None:
-        if not (self._native and hasattr(status, "__index__") and abs(status) < 2**31):
+        if not (self._native and hasattr(status, "__index__") and abs(status.__index__()) < 2**31):
             exit_now(status)  # which may raise
         try:
             status = self._end(self._native.by_exit(status.__index__()), at_exit=False) or status

@@ -18,7 +18,7 @@ else:
 
 #: The top-level modules that ndprof may import. NumPy is not one: it must be the program's.
 _NEEDED = sys.stdlib_module_names.difference(sys.builtin_module_names).union(
-    ("jinja2", "markupsafe", "msgspec", "pygments", "sortedcontainers", "tabulate", "wcwidth")
+    ("msgspec", "sortedcontainers", "typing_extensions", "wcwidth")
 )
 #: This module is loaded before Python adds the program's folder.
 _STARTUP_PATH = list(sys.path)

@@ -17,27 +17,24 @@ class PoolTasks:
     def __init__(self, started: Callable[[], None], finished: Callable[[], None]) -> None:
         self._started, self._finished = started, finished
         # A spawned worker may import NumPy before the queues.
-        self.is_watching = not {"multiprocessing.spawn", "multiprocessing.queues"}.isdisjoint(
-            sys.modules
-        )
+        self.is_watching = any(f"multiprocessing.{it}" in sys.modules for it in ("spawn", "queues"))
         if self.is_watching:
             from multiprocessing import queues
 
             self._pickler = vars(queues)["_ForkingPickler"]
             vars(queues)["_ForkingPickler"] = self
 
-    def loads(self, *arguments: Any) -> Any:
-        if _called_by_worker():
-            self._started()
-        return self._pickler.loads(*arguments)
-
-    def dumps(self, *arguments: Any) -> Any:
-        content = self._pickler.dumps(*arguments)
-        if _called_by_worker():
+    def __getattr__(self, name: str) -> Any:
+        """Queues call the real methods themselves, so that their tracebacks gain no frame."""
+        caller = sys._getframe(1).f_back
+        if caller and (caller.f_globals.get("__name__"), caller.f_code.co_name) == _WORKER:
+            if name == "loads":
+                return self._load_task
             self._finished()
-        return content
+        return getattr(self._pickler, name)
 
-
-def _called_by_worker() -> bool:
-    caller = sys._getframe(2).f_back  # past the pickler's method and the queue's
-    return bool(caller and (caller.f_globals.get("__name__"), caller.f_code.co_name) == _WORKER)
+    def _load_task(self, content: bytes) -> object:
+        task = self._pickler.loads(content)
+        if task is not None:  # which tells the worker to end
+            self._started()
+        return task

@@ -56,9 +56,8 @@ class Recorder:
             self._write(part, None, IDLE)
             self._tasks_ns += SESSION.recorded_ns() - started_ns
 
-    def stop(self) -> None:
+    def release_reserve(self) -> None:
         self._reserve = b""
-        self.recording.stop()
 
     def deliver(self, part: Part, ending: Ending | None) -> None:
         """Write the last part, or take the promise back if there is nothing to tell."""

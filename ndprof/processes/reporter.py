@@ -87,7 +87,8 @@ def _keep_only(kept: set[int]) -> None:
     null = os.open(os.devnull, os.O_RDWR)
     for number in {0, 1} - kept:
         os.dup2(null, number)
-    for number in set(map(int, os.listdir("/dev/fd"))) - kept - {0, 1}:  # noqa: PTH208
+    listed = os.listdir("/dev/fd") if os.access("/dev/fd", os.R_OK) else ()  # noqa: PTH208
+    for number in set(map(int, listed)) - kept - {0, 1}:
         with contextlib.suppress(OSError):
             os.close(number)
 

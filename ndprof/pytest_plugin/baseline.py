@@ -118,5 +118,5 @@ def _held_amounts(tally: Tally, key: str) -> Amounts:
 
 
 def improved(before: Entry, now: Entry) -> bool:
-    totals = now.get("total", {})
-    return any(totals.get(key, 0) < was for key, was in before.get("total", {}).items())
+    was, totals = before.get("total", {}), now.get("total", {})
+    return any(totals.get(key, 0) < was.get(key, 0) for key in _SETTLED)

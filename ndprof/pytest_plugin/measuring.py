@@ -8,6 +8,7 @@ from typing import Any
 import pytest
 
 from ndprof.capture.recording import Recording, unrecorded
+from ndprof.capture.snapshot import Tables
 from ndprof.guards.long_ops import LongOpWarner
 from ndprof.model import storage
 from ndprof.model.data import ProfileData
@@ -22,7 +23,7 @@ from ndprof.testing.measures import BudgetError
 Wrapper = Generator[None, Any, Any]
 
 _UNITTEST_STEPS = ("_callSetUp", "_callTearDown", "_callCleanup")
-_NOTHING = ProfileData()
+_NOTHING = Tables(ProfileData())
 
 
 class Measuring:
@@ -154,29 +155,34 @@ class Measuring:
 
         return run
 
-    def _take(self, recording: Recording, counted: bool = False) -> ProfileData:
+    def _take(self, recording: Recording, counted: bool = False) -> Tables:
         """Empty a recording, and return what it held if there is a use for that."""
         self.whole_run.wall_ns += 0 if self._is_second_run else recording.wall_ns
         wanted = counted or self._settings.keeps_profile
-        data = recording.snapshot() if wanted and not recording.is_empty else _NOTHING
+        tables = _NOTHING
+        if wanted and not recording.is_empty:
+            with unrecorded():
+                tables = recording.tables()
         recording.reset()
-        return data
+        return tables
 
-    def _end_phase(self, body: ProfileData = _NOTHING) -> None:
+    def _end_phase(self, body: Tables = _NOTHING) -> None:
         parts = [part for part in (body, self._take(self._fixtures)) if part is not _NOTHING]
         if parts and self._settings.keeps_profile and not self._is_second_run:
             with unrecorded():
                 for part in parts:
                     self.whole_run.add(part)
-                self._outcome["weight"] = _weigh(parts, self._settings.section)
+                self._outcome["weight"] = _weigh(
+                    [part.data for part in parts], self._settings.section
+                )
             if self.whole_run.skips_small_parts:
                 self._capture = self._capture._replace(skip_small_parts=True)
         self._finished, self._outcome = self._outcome, Outcome()
 
-    def _judge(self, item: pytest.Item, body: ProfileData) -> None:
+    def _judge(self, item: pytest.Item, body: Tables) -> None:
         __tracebackhide__ = True
         with unrecorded():
-            verdict = self.gate.judge(item, body)
+            verdict = self.gate.judge(item, body.completed())
         if verdict.counts:
             self._finished["counts"] = verdict.counts
         if self._is_second_run or (verdict.blames_libraries and IS_SECOND in item.stash):

@@ -1,5 +1,7 @@
 """`ndprof run` counts the ops of every process of a job exactly once, or says that it could not."""
 
+import errno
+import os
 import shutil
 import signal
 import textwrap
@@ -121,7 +123,6 @@ def test_each_kind_of_loss_is_reported(box, tmp_path):
         subprocess.run([other, "-c", "import numpy"], cwd="elsewhere")
         subprocess.run([sys.executable, "-W", "ignore", "-uI", "-c", "pass"])
         if not os.fork():
-            work(10)
             os.kill(os.getpid(), 9)
         os.wait()
         read, write = os.pipe()
@@ -214,3 +215,88 @@ def test_each_mpi_rank_writes_its_own_file(box):
     assert [box.saved(file).op_counts["multiply"] for file in files] == [1, 11, 21]
     assert box.python("-m", "ndprof", "merge", *files, "-o", "out.ndprof")[0] == 0
     assert box.saved().op_counts["multiply"] == 33
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_a_pools_finished_tasks_need_no_signal_handler(box, method):
+    program = f"""
+        import multiprocessing.popen_fork as processes
+        processes.Popen.terminate = processes.Popen.kill  # as on Windows
+        with mp.get_context("{method}").Pool(1) as pool:
+            pool.map(work, [3] * 10, chunksize=1)
+    """
+    profile = box.profile(job(program))
+    assert (profile.op_counts["multiply"], profile.data.notes) == (31, ())
+
+
+def test_a_killed_child_counts_to_its_last_checkpoint(box):
+    program = """
+        if not os.fork():
+            work(10)
+            folder = pathlib.Path(os.environ["NDPROF_RUN_FOLDER"])
+            (part,) = folder.glob(f"{os.getpid()}-*.open")
+            while b"multiply" not in part.read_bytes():
+                time.sleep(0.05)
+            os.kill(os.getpid(), 9)
+        os.wait()
+    """
+    profile = box.profile("import pathlib" + job(program))
+    assert profile.op_counts["multiply"] == 11
+    assert "last checkpoint" in profile.data.notes[0]
+
+
+def test_terminate_does_not_wait_for_a_long_op(box):
+    program = """
+        read, write = os.pipe()
+        def stuck():
+            work(10)
+            a = np.broadcast_to(1, (10**7, 10**7))
+            os.write(write, b".")
+            a.sum()
+        child = mp.get_context("fork").Process(target=stuck)
+        child.start()
+        os.read(read, 1)
+        time.sleep(0.05)
+        child.terminate()
+        child.join()
+        assert child.exitcode == -15
+    """
+    profile = box.profile(job(program))
+    assert (profile.op_counts["multiply"], profile.data.notes) == (11, ())
+
+
+def test_gevent_with_fork(box):
+    program = """
+        gevent.sleep(0)
+        child = mp.get_context("fork").Process(target=work, args=[10])
+        child.start()
+        child.join()
+    """
+    profile = box.profile("import gevent.monkey; gevent.monkey.patch_all()" + job(program))
+    assert (profile.op_counts["multiply"], profile.data.notes) == (11, ())
+
+
+def test_a_part_that_cannot_be_written_gets_a_note_with_the_cause(box):
+    program = """
+        import resource
+        if not os.fork():
+            resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+            work(10)
+            os._exit(0)
+        os.wait()
+    """
+    (note,) = box.profile(job(program)).data.notes
+    assert os.strerror(errno.EFBIG) in note
+
+
+def test_a_childs_command_is_kept_out_and_the_programs_is_kept_whole(box):
+    box.env["TOKEN"] = "marked-4711"
+    child = "f'import numpy; token = {os.environ[\"TOKEN\"]!r}; numpy.ones(3)'"
+    code = f"import os, subprocess, sys, numpy\n\n\n\nnumpy.ones(2)\nc = {child}\n"
+    code += "subprocess.run([sys.executable, '-c', c])"
+    assert box.run("-qo", "out.ndprof", "--no-replay", "-c", code) == (0, "", "")
+    data = box.saved().data
+    assert box.saved().op_counts["ones"] == 2
+    assert "marked-4711" not in repr(data)
+    (source,) = (source for source in data.sources if source.filename == "<string>")
+    assert [text for _, text in source.lines] == code.split("\n")

@@ -331,9 +331,10 @@ def test_the_fixture_measures_blocks(opprof):
     assert opprof.profile is second.profile
 
 
-def test_a_large_suite_loses_detail_and_no_count(suite, monkeypatch):
+@pytest.mark.parametrize("limit", ["MOST_WHOLE_STACKS", "MOST_ROWS"])
+def test_a_large_suite_loses_detail_and_no_count(suite, monkeypatch, limit):
     monkeypatch.setattr(whole_run, "MOST_INTERNAL_ROWS", 10)
-    monkeypatch.setattr(whole_run, "MOST_ROWS", 10)
+    monkeypatch.setattr(whole_run, limit, 10)
     monkeypatch.setattr(whole_run, "CHEAP_NS", 10**10)
     suite.write(
         """
@@ -351,4 +352,8 @@ def test_a_large_suite_loses_detail_and_no_count(suite, monkeypatch):
     assert (cut.op_counts, cut.class_counts) == (full.op_counts, full.class_counts)
     assert cut.allocated_bytes == full.allocated_bytes
     assert len(cut.data.rows) < len(full.data.rows) / 2
+    if limit == "MOST_WHOLE_STACKS":
+        assert {site.key: site.count for site in cut.by_site} == {
+            site.key: site.count for site in full.by_site
+        }
     assert (len(cut.data.notes), full.data.notes) == (2, ())

@@ -68,6 +68,8 @@ cdef enum:
     MAIN_THREAD_US = 20000
     # How long a signal waits for a child that has only just been forked to set itself up.
     NEWBORN_SECONDS = 5
+    # Enough to hand over the largest tables on a busy machine.
+    HANDLER_SECONDS = 60
 
 cdef object on_time, on_signal
 cdef Pointer wake, gone

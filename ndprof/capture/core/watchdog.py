@@ -56,7 +56,8 @@ def catch(number: cython.int, grace_seconds: cython.double) -> None:
 
 
 def reprieve() -> None:
-    w.set_alarm(0)
+    """Give the handler time for its work. The signal still ends a process that gets stuck in it."""
+    w.set_alarm(cython.cast(i64, w.HANDLER_SECONDS * 1e9))
 
 
 def pending_signal() -> int:

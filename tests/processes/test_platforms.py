@@ -1,0 +1,34 @@
+"""What other systems give ndprof to read, as far as that can be tried on any of them."""
+
+import subprocess
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ndprof.capture.environment import cpu_in_cpuinfo
+from ndprof.capture.lines.authors import library_of
+from ndprof.processes.inheritance import split_command_line
+
+
+@given(st.lists(st.text("ab -.:é", min_size=1), max_size=5))
+def test_a_windows_command_line_splits_into_the_words_that_made_it(words):
+    assert split_command_line(subprocess.list2cmdline(words)) == words
+
+
+def test_a_windows_launcher_is_not_the_users_code():
+    assert library_of(r"C:\env\Scripts\pytest.exe\__main__.py") == "pytest"
+    assert library_of(r"C:\project\app\__main__.py") == ""
+
+
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [
+        ("processor\t: 0\nmodel name\t: Xeon 8488C\nflags\t: fpu\n", "Xeon 8488C"),
+        ("processor\t: 0\nCPU implementer\t: 0x41\nCPU part\t: 0xd40\n", "Neoverse V1"),
+        ("CPU implementer\t: 0x51\nCPU part\t: 0x001\n", "Arm core 0x51 0x001"),
+        ("", ""),
+    ],
+)
+def test_the_cpus_name(text, name):
+    assert cpu_in_cpuinfo(text) == name
