@@ -7,8 +7,6 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from msgspec.structs import replace
-
 from ndprof.model.data import ProfileData
 from ndprof.pricing.budget import ReplayBudget
 from ndprof.summaries.analysis import Analysis
@@ -53,9 +51,7 @@ class Profile(Analysis):
         """Return this profile without the findings of the rules that have these names."""
         from ndprof.rules.registry import rule_named
 
-        data, names = self.data, [rule_named(rule).name for rule in rules]
-        kept = data.findings and tuple(each for each in data.findings if each.rule not in names)
-        data = replace(data, findings=kept, ignored_rules=(*data.ignored_rules, *names))
+        data = self.data.ignoring([rule_named(rule).name for rule in rules])
         return Profile(data, self.replay, self._guard, from_file=self._from_file)
 
     def only(self, section: str | None = None, *, skip_warmup: bool = False) -> "Profile":

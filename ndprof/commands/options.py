@@ -87,6 +87,7 @@ def add_report_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="CAUSES",
         help="only the findings and trees of these causes, such as mixed_order,strided",
     )
+    add_ignore_argument(group)
     group.add_argument(
         "--long-op-us",
         type=float,
@@ -95,6 +96,26 @@ def add_report_arguments(parser: argparse.ArgumentParser) -> None:
         help="list calls longer than this as long ops (default: %(default)g)",
     )
     group.add_argument("--no-fold", action="store_true", help="show every library frame in trees")
+
+
+def add_ignore_argument(parser: argparse._ActionsContainer) -> None:
+    parser.add_argument(
+        "--ignore",
+        action="extend",
+        type=_rule_names,
+        default=[],
+        metavar="RULES",
+        help="leave out these rules, separated by commas; `ndprof rules` lists them",
+    )
+
+
+def _rule_names(text: str) -> list[str]:
+    from ndprof.rules.registry import UnknownRuleError, rule_named
+
+    try:
+        return [rule_named(name).name for name in text.replace(",", " ").split()]
+    except UnknownRuleError as error:
+        raise argparse.ArgumentTypeError(str(error)) from error
 
 
 def dashboard_options(args: argparse.Namespace, **more: object) -> DashboardOptions:
@@ -122,13 +143,14 @@ class ReportRequest:
 
     def narrow(self, analysis: Analysis) -> Analysis:
         """Return what the report is about. Findings are priced before the cut."""
-        if self._args.section is None and not (self._args.skip_warmup or self._causes):
+        args = self._args
+        if args.section is None and not (args.skip_warmup or args.ignore or self._causes):
             return analysis
         from msgspec.structs import replace
 
         from ndprof.summaries.analysis import Analysis
 
-        data = selected(analysis.priced, self._args)
+        data = selected(analysis.priced, args).ignoring(args.ignore)
         if self._causes:
             names = ", ".join(cause.value for cause in self._causes)
             data = replace(

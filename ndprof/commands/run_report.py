@@ -80,7 +80,7 @@ class Writer:
         """Whoever sent a signal will not wait for replay, and Ctrl-C cuts it short."""
         from ndprof.profile import Profile
 
-        args, estimated = self._args, Profile(data)
+        args, estimated = self._args, Profile(data.ignoring(self._args.ignore))
         hurry = data.ending is not None and data.ending.by in (EndedBy.SIGNAL, EndedBy.PARTIAL)
         if not (hurry or self._interrupts.came or args.no_replay):
             measured = estimated.with_replay(args.replay_seconds, args.replay_mb)

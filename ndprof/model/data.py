@@ -1,6 +1,6 @@
 """Everything that one profile holds."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import msgspec
 
@@ -82,6 +82,12 @@ class ProfileData(msgspec.Struct, frozen=True, kw_only=True):
     def span_ns(self) -> int:
         """How long any process worked."""
         return sum(end - start for start, end in self.busy_spans)
+
+    def ignoring(self, rules: Sequence[str]) -> "ProfileData":
+        """Return the profile without the findings of some rules, now and when it is priced."""
+        kept = self.findings and tuple(each for each in self.findings if each.rule not in rules)
+        ignored = (*self.ignored_rules, *rules)
+        return msgspec.structs.replace(self, findings=kept, ignored_rules=ignored)
 
     def without_sources(self) -> "ProfileData":
         """Return the profile without its source lines, or the patches that quote them."""

@@ -21,6 +21,10 @@ MAX_BYTES = 512 * 2**20
 
 #: The magic bytes, the format, and the size of the body as stored and once decompressed.
 _HEADER = struct.Struct("<8sIQQ")
+#: A patch has the bytes of a file that is not UTF-8 as lone surrogates, which UTF-8 cannot hold.
+#: They are stored in a plane for private use.
+_STORED_BYTES = {0xDC00 + byte: 0x10FE00 + byte for byte in range(128, 256)}
+_LOADED_BYTES = {stored: byte for byte, stored in _STORED_BYTES.items()}
 
 
 class ProfileFileError(NdprofError, ValueError):
@@ -45,7 +49,7 @@ def to_bytes(data: ProfileData, *, sources: bool = True) -> bytes:
     """Return what `save` would write."""
     if not sources:
         data = data.without_sources()
-    body = to_msgpack(data)
+    body = to_msgpack(_with_patches_translated(data, _STORED_BYTES))
     if len(body) > MAX_BYTES:
         raise OutputError(f"cannot save the profile: {_too_large(len(body))}")
     stored = zlib.compress(body, level=1)
@@ -71,7 +75,15 @@ def _read(file: BinaryIO, name: str) -> ProfileData:
         zlib.error,
     ) as error:
         raise ProfileFileError(f"cannot read {name}: it is damaged ({error})") from error
-    return data
+    return _with_patches_translated(data, _LOADED_BYTES)
+
+
+def _with_patches_translated(data: ProfileData, table: dict[int, int]) -> ProfileData:
+    replace = msgspec.structs.replace
+    if all(finding.patch.isascii() for finding in data.findings or ()):
+        return data
+    findings = (replace(each, patch=each.patch.translate(table)) for each in data.findings or ())
+    return replace(data, findings=tuple(findings))
 
 
 def _read_body(file: BinaryIO) -> bytes:

@@ -60,7 +60,7 @@ class Draft:
         shortest = 2 if parts[0] == "scipy" else 1
         known = {
             meaning: name
-            for name in sorted({parts[-1], "np", *scopes.imported_names}, reverse=True)
+            for name in sorted({*parts, "np", *scopes.imported_names}, reverse=True)
             if (meaning := scopes.meaning(name, self._at)) and self._is_imported_by_now(name)
         } | self._imported
         for length in range(len(parts), shortest - 1, -1):

@@ -1,0 +1,98 @@
+"""New code means what its template meant, wherever it is put."""
+
+import ast
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ndprof.graph.context import Context
+from ndprof.model.data import ProfileData
+from ndprof.source.draft import Draft, UnwritableError
+from ndprof.source.edits import edited
+from ndprof.source.file import SourceFile
+from ndprof.source.module import Module, Project
+
+FORMS = [
+    *(f"({{}} {sign} {{}})" for sign in ("+", "-", "*", "**", "@", "<", "&", "and")),
+    *("(-{})", "(not {})", "({}).T", "f({}, k={})", "({})[{}]", "({}, {})", "[{}, {}]"),
+    *("({} if {} else z)", "(lambda: {})", "[{} for i in {}]", "z[{}:{}]", "({})()"),
+]
+expressions = st.recursive(
+    st.sampled_from(["hole", "y", "2"]),
+    lambda inner: st.builds(str.format, st.sampled_from(FORMS), inner, inner),
+    max_leaves=4,
+).map(lambda text: ast.unparse(ast.parse(text)))
+
+
+def module_of(text):
+    return Module(Project(Context(ProfileData())), SourceFile("program.py", text))
+
+
+def at(module, name):
+    return [node for node in ast.walk(module.file.tree) if getattr(node, "id", "") == name]
+
+
+@given(expressions, expressions)
+def test_brackets_keep_the_meaning(outer, inner):
+    module = module_of(f"x = {outer}\n")
+    draft = Draft(module, module.file.tree)
+    for hole in at(module, "hole"):
+        draft.replace(hole, inner)
+    expected = ast.dump(ast.parse("x = " + outer.replace("hole", f"({inner})")))
+    assert ast.dump(ast.parse(edited(module.file, draft.edits))) == expected
+
+
+@pytest.mark.parametrize(
+    ("before", "code", "imported"),
+    [
+        ("import numpy", "numpy.linalg.solve(x)", ""),
+        ("import numpy as xp", "xp.linalg.solve(x)", ""),
+        ("import numpy as np\nimport numpy.linalg as la", "la.solve(x)", ""),
+        ("from numpy.linalg import solve", "solve(x)", ""),
+        ("from numpy import *", "linalg.solve(x)", ""),
+        ("import os", "np.linalg.solve(x)", "import numpy as np\n"),
+        ("import numpy as np\nnp = 1", "numpy.linalg.solve(x)", "import numpy\n"),
+    ],
+)
+def test_it_spells_numpy_as_the_file_does(before, code, imported):
+    module = module_of(f"{before}\ndef f():\n    return hole\n")
+    draft = Draft(module, *at(module, "hole"))
+    assert draft.fill("np.linalg.solve(x)") == code
+    assert "".join(edit.text for edit in draft.imports) == imported
+
+
+def test_new_names_hide_nothing():
+    module = module_of("total = 1\ndef f(work):\n    return hole + outside\n")
+    draft = Draft(module, *at(module, "hole"))
+    wishes = ["total", "work", "outside", "sum", "rows", "rows"]
+    expected = ["total_2", "work_2", "outside_2", "sum_2", "rows", "rows_2"]
+    assert list(map(draft.fresh, wishes)) == expected
+
+
+def test_a_hidden_builtin_is_not_used():
+    module = module_of("def f(len):\n    return hole\n")
+    with pytest.raises(UnwritableError, match="len"):
+        Draft(module, *at(module, "hole")).fill("len(x)")
+
+
+@pytest.mark.parametrize(
+    ("body", "is_live"),
+    [
+        ("x = hole\nreturn 1", False),
+        ("x = hole\nx = 2\nreturn x", False),
+        ("x = hole\nif c:\n    x = 2\nreturn x", True),
+        ("x = hole\nfor x in c:\n    pass\nreturn x", True),
+        ("while c:\n    g(x)\n    x = hole", True),
+        ("x = hole\ntry:\n    x = g()\nexcept E:\n    return x", True),
+        ("try:\n    x = hole\n    return 1\nfinally:\n    g(x)", True),
+        ("x = hole\nreturn [x for x in c]", False),
+        ("later = lambda: x\nx = hole\nreturn later", True),
+        ("x = hole\nreturn locals()", True),
+        ("global x\nx = hole", True),
+    ],
+)
+def test_liveness(body, is_live):
+    module = module_of("def f(c):\n    " + body.replace("\n", "\n    "))
+    statement = module.file.statement(*at(module, "hole"))
+    assert module.flow.is_live_after(statement, "x") is is_live
