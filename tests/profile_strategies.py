@@ -104,7 +104,7 @@ def profiles(draw):
         import_ns=draw(small),
         usage=draw(st.builds(Usage, small, small, small, small)),
         busy_spans=((start_ns, start_ns + busy_ns),),
-        busy_ns=busy_ns,
+        import_spans=((0, start_ns),),
         frames=frames,
         stacks=stacks,
         calls=draw(_ordering(CALLS)),

@@ -15,5 +15,5 @@ def with_times(data, gap_ns=0, **call_ns):
         gaps = gap_ns * row.count * (not row.internal)
         rows.append(replace(row, timing=timing, first_ns=each * row.first_calls, gap_ns=gaps))
     wall_ns = sum(row.timing.total_ns + row.gap_ns for row in rows)
-    sampled = {"lines": (), "library_calls": (), "usage": Usage(), "busy_ns": 0}
+    sampled = {"lines": (), "library_calls": (), "usage": Usage(), "busy_spans": ()}
     return replace(data, rows=tuple(rows), wall_ns=wall_ns, process_ns=wall_ns, **sampled)

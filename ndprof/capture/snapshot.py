@@ -20,7 +20,6 @@ from ndprof.capture.sources import Evidence, evidence_for, with_sources
 from ndprof.model.data import ProfileData
 from ndprof.model.rows import Scope, SectionTimes
 from ndprof.model.stacks import Frame
-from ndprof.model.wall import union_of
 from ndprof.unmocked import system
 
 CAP_NOTES = {
@@ -55,7 +54,6 @@ def take_tables(epochs: list[Epoch], gauge: Gauge, wall_ns: int, directory: str)
     tables = Exporter(epochs, gauge)
     times = TimeExporter(epochs, tables)
     caps = {cap for epoch in epochs for cap in tuple(epoch.caps_reached)} | times.caps_reached
-    busy_spans = union_of(times.busy_spans)
     data = ProfileData(
         frames=tuple(map(_frame, tables.places)),
         stacks=tuple(tables.stacks),
@@ -77,8 +75,8 @@ def take_tables(epochs: list[Epoch], gauge: Gauge, wall_ns: int, directory: str)
         ),
         import_ns=times.import_ns,
         usage=times.usage,
-        busy_spans=busy_spans,
-        busy_ns=sum(end - start for start, end in busy_spans),
+        busy_spans=tuple(times.busy_spans),
+        import_spans=tuple(times.import_spans),
     )
     evidence = evidence_for({place.code for place in tables.places}, working_directory())
     return Tables(*as_cells(refined(data), evidence))

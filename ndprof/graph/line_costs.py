@@ -36,7 +36,7 @@ class LineCosts:
         times: defaultdict[int, float] = defaultdict(float)
         for line in data.lines:
             if line.stack != NOWHERE:
-                times[line.stack] += wall.of_lines(line.working_ns)
+                times[line.stack] += wall.of_lines(line.working_ns, line.stack)
         for index in self._context.ops:
             row = data.rows[index]
             if data.lines and self._user_stacks[row.stack] != NOWHERE:

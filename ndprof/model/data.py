@@ -11,6 +11,7 @@ from ndprof.model.findings import Finding
 from ndprof.model.lines import LibraryCall, LineTime, Usage
 from ndprof.model.record import NOWHERE, Natural, Position, Record
 from ndprof.model.rows import Event, Link, Row, Scope, SectionTimes
+from ndprof.model.spans import Span
 from ndprof.model.stacks import Frame, StackNode
 
 
@@ -64,11 +65,10 @@ class ProfileData(msgspec.Struct, frozen=True, kw_only=True):
     #: The time of imports, which is in no line, added up over processes.
     import_ns: Natural = 0
     usage: Usage = Usage()
-    #: `(start, end)` on `time.perf_counter_ns`, disjoint and ascending: when any process worked.
-    busy_spans: tuple[tuple[int, int], ...] = ()
-    #: How long each process worked, added up. It exceeds the spans where processes overlapped.
-    busy_ns: Natural = 0
-    #: Where the findings of several profiles were added up: the lengths of their spans, added up.
+    #: When each process worked, and when it imported. Those of two processes may overlap.
+    busy_spans: tuple[Span, ...] = ()
+    import_spans: tuple[Span, ...] = ()
+    #: Where the findings of several profiles were added up: how long each was busy, added up.
     priced_span_ns: Natural = 0
     #: How the processes of `ndprof run` ended. Other recordings have none.
     endings: tuple[Ending, ...] = ()
@@ -77,11 +77,6 @@ class ProfileData(msgspec.Struct, frozen=True, kw_only=True):
     def ending(self) -> Ending | None:
         """How the program ended, if the profile is of a whole program."""
         return worst_ending(self.endings)
-
-    @property
-    def span_ns(self) -> int:
-        """How long any process worked."""
-        return sum(end - start for start, end in self.busy_spans)
 
     def ignoring(self, rules: Sequence[str]) -> "ProfileData":
         """Return the profile without the findings of some rules, now and when it is priced."""

@@ -2,6 +2,7 @@
 
 from ndprof.model.calls import Argument
 from ndprof.model.record import IndexOrNowhere, Natural, Record
+from ndprof.model.spans import Span
 
 
 class LineTime(Record, frozen=True):
@@ -30,6 +31,8 @@ class LineTime(Record, frozen=True):
     samples: Natural = 0
     #: How long threads stood here, added up over them, whether they worked or not.
     thread_ns: Natural = 0
+    #: From its first sample at work to its last.
+    window: Span | None = None
 
     @property
     def working_ns(self) -> int:

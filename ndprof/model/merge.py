@@ -19,8 +19,8 @@ from ndprof.model.lines import LibraryCall, LineTime, Usage
 from ndprof.model.merge_findings import FindingTotals
 from ndprof.model.record import NOWHERE, Record, tree_depths
 from ndprof.model.rows import Event, Link, Row, Scope, SectionTimes
+from ndprof.model.spans import Overlap, Span, hull
 from ndprof.model.stacks import Frame, StackNode
-from ndprof.model.wall import union_of
 
 Key = TypeVar("Key", bound=Hashable)
 Counted = TypeVar("Counted", bound=Record)
@@ -45,7 +45,10 @@ SECTION_RULES: Rules = dict.fromkeys(
     ("calls", "total_ns", "self_ns", "first_ns", "first_calls", "recursive_calls", "overlap_ns"),
     sum,
 )
-LINE_RULES: Rules = dict.fromkeys(set(LineTime.__struct_fields__) - {"stack", "scope"}, sum)
+LINE_RULES: Rules = {
+    **dict.fromkeys(set(LineTime.__struct_fields__) - {"stack", "scope"}, sum),
+    "window": hull,
+}
 LIBRARY_RULES: Rules = {
     **dict.fromkeys(("calls", "total_ns", "overhead_ns", "waiting_ns"), sum),
     "exact": all,
@@ -82,7 +85,8 @@ class Merger:
         self._library_calls: _Totals[tuple[Any, ...], LibraryCall] = _Totals(LIBRARY_RULES)
         self._usage: _Totals[None, Usage] = _Totals(USAGE_RULES)
         self._usage.add(None, Usage())
-        self._busy_spans: list[tuple[int, int]] = []
+        self._busy_spans: list[Span] = []
+        self._import_spans: list[Span] = []
         self._priced_span_ns = 0
         self._events: list[Event] = []
         self._findings = FindingTotals()
@@ -94,7 +98,7 @@ class Merger:
         self._environments: set[Environment] = set()
         self._endings: list[Ending] = []
         self._directories: set[str] = set()
-        self._wall_ns = self._process_ns = self._processes = self._import_ns = self._busy_ns = 0
+        self._wall_ns = self._process_ns = self._processes = self._import_ns = 0
 
     def add(self, part: ProfileData) -> None:
         stacks = self._add_stacks(part)
@@ -126,8 +130,8 @@ class Merger:
         self._import_ns += part.import_ns
         self._usage.add(None, part.usage)
         self._busy_spans += part.busy_spans
-        self._busy_ns += part.busy_ns
-        self._priced_span_ns += part.priced_span_ns or part.span_ns
+        self._import_spans += part.import_spans
+        self._priced_span_ns += part.priced_span_ns or Overlap(part.busy_spans).covered_ns
 
     def _add_stacks(self, part: ProfileData) -> list[int]:
         """Return the number of each stack. A last item maps `NOWHERE`, which is -1, to itself."""
@@ -223,8 +227,8 @@ class Merger:
             library_calls=tuple(sorted(renumbered(self._library_calls), key=repr)),
             import_ns=self._import_ns,
             usage=self._usage.total(None),
-            busy_spans=union_of(self._busy_spans),
-            busy_ns=self._busy_ns,
+            busy_spans=tuple(sorted(self._busy_spans)),
+            import_spans=tuple(sorted(self._import_spans)),
             priced_span_ns=0 if findings is None else self._priced_span_ns,
         )
 

@@ -37,8 +37,9 @@ def validate(data: ProfileData) -> None:
         _check_indices(f"a {what}'s scope", [record.scope for record in records], data.scopes)
     for called in data.library_calls:
         _check_arguments((*called.arguments, called.result), [], MAX_DIMENSIONS)
-    if any(start > end for start, end in data.busy_spans):
-        raise InvalidProfileError("a span of work ends before it starts")
+    windows = (line.window for line in data.lines if line.window)
+    if any(start > end for start, end in (*data.busy_spans, *data.import_spans, *windows)):
+        raise InvalidProfileError("a span of time ends before it starts")
     _check_tree("stack", [node.parent for node in data.stacks])
     _check_tree("row", [row.parent for row in rows])
     _check_rows(rows)

@@ -1,12 +1,13 @@
 """Converts times that were added up over threads and processes into wall time."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from functools import cached_property
 
 from ndprof.model.data import ProfileData
 from ndprof.model.findings import Finding
 from ndprof.model.record import NOWHERE
+from ndprof.model.spans import Overlap, hull
 
 
 class WallClock:
@@ -22,33 +23,52 @@ class WallClock:
         if not (data.lines or data.import_ns):  # format 1 has only the processes' totals
             ops_ns = sum(row.timing.total_ns for row in data.rows if not row.internal)
             return max(data.process_ns, data.wall_ns, ops_ns)
-        apart_ns = data.import_ns + sum(line.overhead_ns for line in data.lines)
-        working_ns = sum(line.working_ns for line in data.lines)
-        run_ns = max(data.wall_ns - self.of_lines(apart_ns), self.of_lines(working_ns))
+        run_ns = max(data.wall_ns - self.import_ns - self.overhead_ns, self.working_ns)
         # A module of the user's may do the real work as it is imported, and its ops have findings.
         imported, owners = self._in_imports, self._user_stacks
         at_import = [index for index, row in enumerate(data.rows) if imported[owners[row.stack]]]
         return round(run_ns + self.of_rows(at_import))
 
-    def of_lines(self, nanoseconds: float) -> float:
+    @cached_property
+    def import_ns(self) -> int:
+        """The wall time in which some process imported, and none did other work."""
+        data = self._data
+        if data.processes <= 1:
+            return data.import_ns
+        either = Overlap((*data.busy_spans, *data.import_spans))
+        return min(either.covered_ns - self._busy.covered_ns, data.import_ns)
+
+    @cached_property
+    def working_ns(self) -> float:
+        """The wall time in which the program computed."""
+        return sum(self.of_lines(line.working_ns, line.stack) for line in self._data.lines)
+
+    @cached_property
+    def overhead_ns(self) -> float:
+        """The wall time of the profiler's hooks."""
+        return sum(self.of_lines(line.overhead_ns, line.stack) for line in self._data.lines)
+
+    def of_lines(self, nanoseconds: float, stack: int = NOWHERE) -> float:
         """Return the wall time that work in `LineTime`s or `LibraryCall`s takes.
 
-        That is less than their sum where processes worked at the same time.
+        That is less than their sum where processes worked at the same time: in the stretch when
+        the user's expression in `stack` ran, or else over the whole run.
         """
-        return nanoseconds * self._process_share
+        return nanoseconds * self._process_shares.get(self._user_frames[stack], self._mean_share)
 
     def of_row(self, row: int, nanoseconds: float) -> float:
         """Return the wall time that a part of a row's time takes.
 
         A row's time is added up over threads, and includes their waits for a core or the GIL.
         """
-        frame = self._user_frames[self._data.rows[row].stack]
-        return self.of_lines(nanoseconds * self._thread_shares.get(frame, 1.0))
+        stack = self._data.rows[row].stack
+        thread_share = self._thread_shares.get(self._user_frames[stack], 1.0)
+        return self.of_lines(nanoseconds * thread_share, stack)
 
     def of_finding(self, finding: Finding) -> float:
         """Return the wall time of a loss, which is less where it adds up concurrent ranks."""
-        data = self._data
-        share = min(data.span_ns / data.priced_span_ns, 1) if data.priced_span_ns else 1
+        priced_ns = self._data.priced_span_ns
+        share = min(self._busy.covered_ns / priced_ns, 1) if priced_ns else 1
         return finding.lost_seconds * 1e9 * share
 
     def of_rows(self, rows: Iterable[int]) -> float:
@@ -70,9 +90,20 @@ class WallClock:
         return user_stacks(self._data)
 
     @cached_property
-    def _process_share(self) -> float:
-        data = self._data
-        return min(data.span_ns / data.busy_ns, 1.0) if data.busy_ns else 1.0
+    def _busy(self) -> Overlap:
+        return Overlap(self._data.busy_spans)
+
+    @cached_property
+    def _mean_share(self) -> float:
+        return self._busy.share()
+
+    @cached_property
+    def _process_shares(self) -> dict[int, float]:
+        windows = defaultdict(list)
+        for line in self._data.lines:
+            if line.window and line.stack != NOWHERE:
+                windows[self._user_frames[line.stack]].append(line.window)
+        return {frame: self._busy.share(hull(spans)) for frame, spans in windows.items()}
 
     @cached_property
     def _user_frames(self) -> list[int]:
@@ -105,14 +136,3 @@ def stacks_in_imports(data: ProfileData) -> list[bool]:
         is_importer = data.frames[node.frame].filename.startswith("<frozen importlib")
         inside[index] = is_importer or inside[node.parent]
     return inside
-
-
-def union_of(spans: Iterable[tuple[int, int]]) -> tuple[tuple[int, int], ...]:
-    """Return the disjoint spans that cover the same moments, in order."""
-    joined: list[tuple[int, int]] = []
-    for start, end in sorted(spans):
-        if joined and start <= joined[-1][1]:
-            joined[-1] = joined[-1][0], max(end, joined[-1][1])
-        else:
-            joined.append((start, end))
-    return tuple(joined)

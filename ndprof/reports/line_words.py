@@ -32,7 +32,7 @@ def whole_run(analysis: Analysis) -> str:
     account, run_ns = analysis.account, analysis.run_ns
     # The parts are sampled, and the run is timed.
     parts = _shares(account.total, max(account.total.total, run_ns))
-    apart = {"imports": account.import_ns, "the profiler": account.overhead_ns}
+    apart = {"imports": account.clock.import_ns, "the profiler": account.clock.overhead_ns}
     left_out = " and ".join(
         f"{name} ({duration(ns, True)})"
         for name, ns in apart.items()

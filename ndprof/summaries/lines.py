@@ -95,19 +95,9 @@ class TimeAccount:
     def total(self) -> Split:
         return add_splits([self.outside, *(line.split for line in self.lines)])
 
-    @property
-    def import_ns(self) -> float:
-        """The wall time of imports."""
-        return self.clock.of_lines(self._data.import_ns)
-
-    @property
-    def overhead_ns(self) -> float:
-        """The wall time of the profiler's hooks."""
-        return self.clock.of_lines(sum(record.overhead_ns for record in self._data.lines))
-
     def wall_ns(self, calls: LibraryCalls) -> float:
         """Return the part of the run's wall time that the calls account for."""
-        working_ns = self.clock.of_lines(sum(form.working_ns for form in calls.forms))
+        working_ns = sum(self.clock.of_lines(form.working_ns, form.stack) for form in calls.forms)
         return working_ns + self._waits_that_count[1] * sum(form.waiting_ns for form in calls.forms)
 
     def frame_of(self, stack: int) -> Frame | None:
@@ -129,9 +119,9 @@ class TimeAccount:
     def _split(self, records: Sequence[LineTime], in_library_ns: int, counted: float) -> Split:
         own_ns = max(sum(record.waiting_ns for record in records) - in_library_ns, 0)
         return Split(
-            self.clock.of_lines(sum(record.ops_ns for record in records)),
-            self.clock.of_lines(sum(record.library_ns for record in records)),
-            self.clock.of_lines(sum(record.interpreter_ns for record in records)),
+            sum(self.clock.of_lines(record.ops_ns, record.stack) for record in records),
+            sum(self.clock.of_lines(record.library_ns, record.stack) for record in records),
+            sum(self.clock.of_lines(record.interpreter_ns, record.stack) for record in records),
             own_ns * counted + in_library_ns * self._waits_that_count[1],
         )
 
@@ -147,7 +137,7 @@ class TimeAccount:
         for record in data.lines:
             by_place[record.stack != NOWHERE] += record.waiting_ns
         in_calls_ns = min(sum(call.waiting_ns for call in data.library_calls), by_place[True])
-        left_ns = self.clock.run_ns - self.clock.of_lines(sum(it.working_ns for it in data.lines))
+        left_ns = self.clock.run_ns - self.clock.working_ns
         shares = []
         for waited_ns in (by_place[True] - in_calls_ns, in_calls_ns, by_place[False]):
             shares.append(min(max(left_ns, 0) / max(waited_ns, 1), 1) if data.processes > 1 else 1)

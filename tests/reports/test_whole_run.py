@@ -41,7 +41,7 @@ def made(blur_ms=700, start_ms=0, **fields):
     builder.op("exp", [EXP], total_ns=200 * MS)
     builder.op("asarray", [BLUR, Frame("lib.py", 1, "blur", library="lib")], total_ns=10 * MS)
     builder.op("ones", [SLEEP], total_ns=1)
-    busy_ns = (700 + blur_ms) * MS
+    busy_ns = (250 + blur_ms) * MS
     tables = {
         "lines": (
             LineTime(0, 0, ops_ns=200 * MS, page_faults=7, thread_ns=200 * MS),
@@ -55,7 +55,7 @@ def made(blur_ms=700, start_ms=0, **fields):
         "wall_ns": (850 + blur_ms) * MS,
         "usage": Usage(page_faults=7),
         "busy_spans": ((start_ms * MS, start_ms * MS + busy_ns),),
-        "busy_ns": busy_ns,
+        "import_spans": (((start_ms - 500) * MS, start_ms * MS),),
         "sources": (Source("a.py", TEXT),),
         "findings": (),
     }
@@ -98,6 +98,17 @@ def test_processes_that_work_together_share_the_wall_time(start_ms, share):
     assert profile.line_seconds["a.py", 1] == 0.4
     assert profile.library_calls["lib.blur"].calls == 80
     assert profile.account.clock.of_row(0, 100) == 100 * share
+
+
+def test_a_serial_phase_keeps_its_time_beside_a_parallel_one():
+    def process(stack, start_ms):
+        span = start_ms * MS, (start_ms + 1000) * MS
+        line = LineTime(stack, 0, interpreter_ns=1000 * MS, window=span)
+        nothing = {"library_calls": (), "import_ns": 0, "import_spans": ()}
+        return made(lines=(line,), busy_spans=(span,), wall_ns=2000 * MS, **nothing)
+
+    profile = Profile(merge([process(0, 0), *[process(1, 1000)] * 4]))
+    assert [line.split.total for line in profile.account.lines] == [1000 * MS] * 2
 
 
 def test_a_section_keeps_its_share_of_a_finding_about_no_op():

@@ -46,6 +46,7 @@ from cython.cimports.ndprof.capture.lines.ledger import (
     Callee,
     Ledger,
     Tally,
+    add_span,
     current_ledger,
     stack_key,
 )
@@ -164,8 +165,6 @@ def charge_tick(ledger: Ledger, tick: Ticks) -> None:
     if not workers and (reporting or not threads):
         return
 
-    if workers:
-        ledger.add_work(tick.start_ns, tick.end_ns)
     for place in workers or [chosen_waiter(threads)]:
         if not place.working:
             place.part = IN_WAIT
@@ -195,12 +194,20 @@ def charge(ledger: Ledger, place: Whereabouts, tick: Ticks, sharers: Size) -> No
     share_ns: i64 = (tick.end_ns - tick.start_ns) // sharers
     if place.importing:
         ledger.import_ns += share_ns
+        add_span(ledger.import_spans, tick.start_ns, tick.end_ns)
         return
     tally: Tally = place.tally
     # One long stretch is off by a pause at most, but quick turns leave an error of chance.
-    if tally.id != latest_tally and tally.looks < ENOUGH_LOOKS and place.in_users_code:
+    # Calls that only samples can count need them as much.
+    takes_turns: Flag = tally.id != latest_tally or (
+        place.callee is not None and place.callee.chance_calls > 1
+    )
+    if takes_turns and tally.looks < ENOUGH_LOOKS and place.in_users_code:
         shared.eager_looks = max(shared.eager_looks, LOOKS_FOR_A_TURN)
     latest_tally = tally.id
+    if place.working:
+        add_span(ledger.busy_spans, tick.start_ns, tick.end_ns)
+        tally.first_ns, tally.last_ns = tally.first_ns or tick.start_ns, tick.end_ns
     tally.ns[place.part] += share_ns
     tally.thread_ns += tick.end_ns - tick.start_ns
     tally.page_faults += tick.used.page_faults // sharers

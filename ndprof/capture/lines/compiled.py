@@ -70,7 +70,7 @@ def hook_extension(module: ModuleType) -> None:
         hook_type(members[FUNCTION_TYPES[name]])
     for key, member in list(members.items()):
         if issubclass(type(member), type):
-            if type.__getattribute__(member, "__module__") == name:
+            if getattr(member, "__module__", None) == name:
                 for method, function in list(vars(member).items()):
                     hook_function(function, name, f"{key}.{method}")
         # It may have imported a builtin from anywhere.

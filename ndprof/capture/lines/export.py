@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import cython
+from cython.cimports.cpython.time import time  # which no mock of a clock reaches
 from cython.cimports.ndprof.capture.core.export import Exporter
 from cython.cimports.ndprof.capture.core.rows import Epoch
 from cython.cimports.ndprof.capture.lines import system
@@ -21,6 +24,7 @@ from cython.cimports.ndprof.capture.lines.system import Counters
 
 from ndprof.capture.core.export import unpack_arguments, unpack_result
 from ndprof.model.lines import LibraryCall, LineTime, Usage
+from ndprof.model.spans import Span
 
 #: How many samples vouch for a function of which no call was noticed.
 LEAST_LOOKS = 3
@@ -34,7 +38,9 @@ class TimeExporter:
         self.tables = tables
         self.lines: list[LineTime] = []
         self.library_calls: list[LibraryCall] = []
-        self.busy_spans: list[tuple[int, int]] = []
+        self.busy_spans: list[Span] = []
+        self.import_spans: list[Span] = []
+        self.origin_ns = int(time() * 1e9) - system.clock_ns()
         self.import_ns = 0
         self.caps_reached = {"sampler"} if shared.failed else set()
         used = Counters(user_ns=0, system_ns=0, page_faults=0)
@@ -46,9 +52,12 @@ class TimeExporter:
                 if tally.looks:
                     figures = [tally.ns[part] for part in range(PARTS)]
                     figures += (tally.page_faults, tally.looks, tally.thread_ns)
+                    window = self.spans_of([tally.first_ns, tally.last_ns])[0]
+                    figures.append(window if tally.last_ns else None)
                     self.lines.append(LineTime(*self.key_of(tally), *figures))
             self.add_calls(ledger)
-            self.busy_spans += zip(ledger.busy_spans[::2], ledger.busy_spans[1::2], strict=True)
+            self.busy_spans += self.spans_of(ledger.busy_spans)
+            self.import_spans += self.spans_of(ledger.import_spans)
             self.import_ns += ledger.import_ns
             if ledger.overflowed:
                 self.caps_reached.add("lines")
@@ -84,6 +93,10 @@ class TimeExporter:
                         form.ns[IN_WAIT],
                     )
                 )
+
+    def spans_of(self, edges: list[Any]) -> Any:
+        moments = [edge + self.origin_ns for edge in edges]
+        return list(zip(moments[::2], moments[1::2], strict=True))
 
     def key_of(self, tally: Tally) -> tuple[int, int]:
         scopes = self.tables.scope_numbers

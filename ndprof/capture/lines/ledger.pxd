@@ -23,6 +23,7 @@ cdef class Tally:
     cdef object scope
     cdef i64 ns[PARTS]
     cdef i64 page_faults, looks, thread_ns
+    cdef i64 first_ns, last_ns  # the stretch in which it worked, or 0
 
 
 @cython.final
@@ -55,13 +56,13 @@ cdef class Ledger:
     cdef Size node_count
     cdef i64 import_ns, placed_ns
     cdef Counters used
-    cdef list busy_spans
+    cdef list busy_spans, import_spans
     cdef readonly Flag overflowed
 
     cdef Tally cached_tally(self, u64 key)
     cdef Tally add_tally(self, u64 key, Frame frame, u64 scope_key)
     cdef Callee callee(self, Tally tally, u64 identity)
-    cdef void add_work(self, i64 start_ns, i64 end_ns) except *
 
+cdef void add_span(list edges, i64 start_ns, i64 end_ns) except *
 cdef u64 stack_key(Frame frame, u64 scope_key) noexcept
 cdef Ledger current_ledger()

@@ -70,6 +70,7 @@ class Ledger:
         self.callees: dict[int, Callee] = {}
         #: Starts and ends, in turn.
         self.busy_spans: list[int] = []
+        self.import_spans: list[int] = []
         clear(cython.address(self.cache))
 
     def __dealloc__(self) -> None:
@@ -108,14 +109,18 @@ class Ledger:
             callee = self.callees[key] = Callee(key, identity, tally)
         return callee
 
-    def add_work(self, start_ns: i64, end_ns: i64) -> None:
-        spans: list[Any] = self.busy_spans
-        if spans and start_ns <= spans[-1]:
-            spans[-1] = end_ns
-            return
-        if len(spans) == 2 * MAX_SPANS:
-            self.busy_spans = [edge for at, edge in enumerate(spans) if at % 4 in (0, 3)]
-        self.busy_spans += (start_ns, end_ns)
+
+def add_span(edges: list[Any], start_ns: i64, end_ns: i64) -> None:
+    """Add to a list of starts and ends. A full one joins its spans in pairs, at their length."""
+    if edges and start_ns <= edges[-1]:
+        edges[-1] = end_ns
+        return
+    if len(edges) == 2 * MAX_SPANS:
+        for at in range(0, 2 * MAX_SPANS, 4):
+            edges[at // 2] = edges[at]
+            edges[at // 2 + 1] = edges[at + 1] + edges[at + 3] - edges[at + 2]
+        del edges[MAX_SPANS:]
+    edges += (start_ns, end_ns)
 
 
 def stack_key(frame: Frame, scope_key: u64) -> u64:

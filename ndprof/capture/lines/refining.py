@@ -59,6 +59,8 @@ def _op_times(data: ProfileData) -> tuple[Counter[Key], Counter[Key]]:
     owners = user_stacks(data)
     # The time of an op that calls back includes that of other lines.
     unfit = {NOWHERE} | {data.stacks[line.stack].parent for line in data.lines if line.stack >= 0}
+    # And that of a compiled library function includes its ops, which have the line's own stack.
+    unfit |= {call.stack for call in data.library_calls}
     importing = stacks_in_imports(data)
     unfit |= {owners[stack] for stack in unfit}
     own_ns, inside_ns = Counter[Key](), Counter[Key]()

@@ -151,9 +151,10 @@ def next_pause() -> Size:
 def goes_on(stopped: Flag) -> Flag:
     lock()
     idle: Flag = not shared.recording and system.clock_ns() - shared.since_ns > LINGER_NS
-    shared.alive = not (stopped or idle)
+    needed: Flag = not (stopped or idle or system.is_finalizing())
+    shared.alive = needed
     unlock()
-    return not (stopped or idle)
+    return needed
 
 
 def take_tick(tick: Ticks) -> None:

@@ -124,6 +124,12 @@ static inline int start_thread(void (*run)(void *)) {
 #define frame_is_root(frame) ((frame)->is_entry == 1 && !frame_is_generator(frame))
 #endif
 
+#if PY_VERSION_HEX >= 0x030D0000
+#define is_finalizing() Py_IsFinalizing()
+#else
+#define is_finalizing() _Py_IsFinalizing()
+#endif
+
 #define base_of(type) ((type)->tp_base)
 
 /* Whether there is a live object of this type at an address that may hold anything. A freed block

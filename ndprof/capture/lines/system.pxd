@@ -44,6 +44,7 @@ cdef extern from "system.h" nogil:
     bint copy_top_frame(Address thread, Frame* frame)
     bint holds_the_gil(PythonThread* copy, Address address)
     bint frame_is_marker(Frame)
+    bint is_finalizing()
     bint frame_is_root(Frame)
     Obj frame_executable(Frame)
     bint is_alive(Obj, PyTypeObject*)

@@ -15,7 +15,7 @@ def write_lines(page: Page) -> None:
     analysis, account = page.analysis, page.analysis.account
     least_ns = _least_ns(page)
     lines = [line for line in account.lines if line.split.total >= least_ns]
-    if not (lines or account.import_ns > least_ns):
+    if not (lines or account.clock.import_ns > least_ns):
         _write_absence(page, "Your lines")
         return
     shown = lines[: page.limit()]
@@ -36,8 +36,8 @@ def write_lines(page: Page) -> None:
     if (outside_ns := account.outside.total) > least_ns:
         share = share_of_run(analysis, outside_ns)
         rows.append((duration(outside_ns, True), share, *blank, "(outside your files)"))
-    if account.import_ns > least_ns:
-        rows.append((duration(account.import_ns, True), "", *blank, "(imports, in no share)"))
+    if account.clock.import_ns > least_ns:
+        rows.append((duration(account.clock.import_ns, True), "", *blank, "(imports, in no share)"))
     # The text of the lines needs the room of the columns that have nothing in them.
     columns = zip((*words.LINE_HEADERS, "line"), *rows, strict=True)
     header, *rows = zip(*(it for it in columns if set(it[1:]) - {"", ABSENT.text}), strict=True)
