@@ -44,6 +44,7 @@ class Inputs:
 
     def array(self, *shape: int, dtype: str = "f8") -> NDArray[Any]:
         chosen = np.dtype(self._forced or self.dtype or dtype)
+        shape = self._varied(shape)
         values = self._values(shape, chosen)
         if chosen.kind == "c":
             values.imag = self._values(shape, values.real.dtype)
@@ -58,7 +59,7 @@ class Inputs:
 
     def mask(self, *shape: int) -> NDArray[Any]:
         share = {"ties": 0.0, "extreme": 1.0}.get(self.values, 0.5)
-        return np.asarray(self._random.random(shape) < share)
+        return np.asarray(self._random.random(self._varied(shape)) < share)
 
     def indices(self, *shape: int, below: int) -> NDArray[Any]:
         lowest = -below if self.values in ("signed", "extreme") else 0
@@ -70,6 +71,12 @@ class Inputs:
         size = shape[-1]
         matrix = self._random.uniform(-1, 1, (*shape, size)) + (size + 2) * np.eye(size)
         return np.asarray(matrix * (self.values != "ties"), self._forced or self.dtype)
+
+    def _varied(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+        if self.values not in UNLIKE_SHAPES:
+            return shape
+        others = (1 if self.values == "broadcast" else n + 1 for n in shape)
+        return tuple(self.random.choice(pair, p=[0.7, 0.3]) for pair in zip(shape, others, strict=True))
 
     def _values(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
         random = self._random

@@ -63,6 +63,11 @@ def same_dtype(*names: str) -> Condition[Match]:
     return Condition(f"{_listed(names)} are arrays of one dtype", holds, counterexamples)
 
 
+def keeps_dtype(name: str, unless: Example) -> Condition[Match]:
+    words = f"the result has the dtype of `{name}`"
+    return where(words, lambda match: match.result.dtype == match.dtype(name) != "", unless)
+
+
 def rank(ndim: int, *names: str) -> Condition[Match]:
     """Each name is an array with so many axes."""
 

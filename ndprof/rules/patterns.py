@@ -6,6 +6,8 @@ A temporary that is assigned to a name and read once counts as written where it 
 """
 
 import ast
+import functools
+import weakref
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -20,6 +22,8 @@ from ndprof.source.operands import OPERATORS
 from ndprof.source.temporaries import sole_assignment
 from ndprof.source.types import Type, type_of
 
+#: What patterns call each module.
+MODULES = {**TEMPLATE_MODULES, "copy": "copy"}
 _EITHER_WAY = frozenset({"add", "multiply", "equal", "not_equal", "bitwise_and", "bitwise_or"})
 _ATTRIBUTES = {"T": "transpose", "real": "real", "imag": "imag"}
 #: As a method each of these does something else, or has other parameters or defaults.
@@ -32,8 +36,8 @@ class Match:
 
     module: Module
     node: ast.expr | ast.stmt
-    #: The pattern's own text.
-    pattern: str
+    #: The pattern's own text, if it has one.
+    pattern: str = ""
     bindings: Mapping[str, ast.expr] = field(default_factory=dict)
     #: The nodes that the pattern's ops stand for, outermost first.
     ops: tuple[ast.AST, ...] = ()
@@ -56,10 +60,49 @@ class Match:
 
     def literal(self, name: str) -> object:
         """Return the value of a literal such as `-1` or `(0, 1)`, or else `NotImplemented`."""
-        return _literal(self[name])
+        return literal(self[name])
 
     def text(self, name: str) -> str:
         return ast.unparse(self[name])
+
+    def is_array(self, name: str, ndim: int | None = None) -> bool:
+        """Whether it was always a plain array of one dtype and rank, which is not 0."""
+        found = self.type(name)
+        return found is not None and found.is_array and 0 < found.ndim == (ndim or found.ndim)
+
+    def ndim(self, name: str) -> int:
+        """Return its rank, or 0 if that varied."""
+        found = self.type(name)
+        return found.ndim if found else 0
+
+    def dtype(self, name: str) -> str:
+        """Return its dtype, as `<f8`, or "" if that varied."""
+        found = self.type(name)
+        return found.dtype if found else ""
+
+    def shape(self, name: str) -> tuple[int, ...]:
+        """Return the shape of its largest form. That may decide what pays, but not what is safe."""
+        largest = max(self.arrays(name), key=lambda array: array.size, default=None)
+        return largest.shape if largest else ()
+
+    def behind(self, name: str, reader: ast.AST | None = None) -> tuple[ast.expr, ast.Assign | None]:
+        """Return a name's expression, or that of the temporary which it is, and its assignment."""
+        node = self[name]
+        if not isinstance(node, ast.Name):
+            return node, None
+        assignment = sole_assignment(self.module, node, reader or self.node)
+        return assignment.value if assignment else node, assignment
+
+    @property
+    def result(self) -> Type:
+        """The type of the whole expression. It has no name if it varied."""
+        found = self.module.seen.type(self.node) if isinstance(self.node, ast.expr) else None
+        return found or Type("")
+
+    @property
+    def names(self) -> list[str]:
+        """What each of the ops is called, with "" for an index or an update."""
+        return [found.name if (found := operation(self.module, op)) else "" for op in self.ops]
 
 
 class Operation(NamedTuple):
@@ -73,39 +116,62 @@ class Operation(NamedTuple):
     parameters: tuple[str, ...] = ()
 
 
+#: Every rule asks about every node.
+_operations: weakref.WeakKeyDictionary[ast.AST, Operation | None] = weakref.WeakKeyDictionary()
+
+
 def operation(module: Module, node: ast.AST) -> Operation | None:
     """Return what a node of the user's code does, if it is an operator or a known call."""
-    if not isinstance(node, ast.Call):
-        return _operator(node)
-    calls = module.seen.calls(node)
-    parameters = calls[0].names if calls else ()
-    if name := module.scopes.qualified(node.func):
-        is_abs = name == "builtins.abs" and calls
-        return _call("absolute" if is_abs else name, node, parameters=parameters)
-    if isinstance(node.func, ast.Attribute) and calls and calls[0].op.family is Family.METHOD:
-        return _method(node, node.func, parameters)
-    return None
+    if node not in _operations:
+        found = _user_call(module, node) if isinstance(node, ast.Call) else _operator(node)
+        _operations[node] = found
+    return _operations[node]
 
 
-def code(*patterns: str, **defaults: str) -> Callable[[Site], Iterator[Match]]:
+@dataclass(frozen=True)
+class Pattern:
+    """Finds the first of some expressions or statements that fits a site."""
+
+    texts: tuple[str, ...]
+    defaults: Mapping[str, str]
+    tests: tuple[Callable[[Match], object], ...] = ()
+
+    def where(self, test: Callable[[Match], object]) -> "Pattern":
+        """Return the pattern for the code that also passes a test, as of which name is an array."""
+        return replace(self, tests=(*self.tests, test))
+
+    def __call__(self, site: Site) -> Iterator[Match]:
+        module, node = site
+        if isinstance(node, ast.Name) or not isinstance(node, ast.expr | ast.stmt):
+            return
+        found = operation(module, node)
+        for text in self._by_outermost.get(found.name if found else type(node), ()):
+            for bare in _Matcher(self._absent).match(_parse(text), node, Match(module, node, text)):
+                match = replace(bare, bindings={**self._absent, **bare.bindings})
+                is_plain = all(_is_plain_step(match, op) for op in match.ops)
+                if is_plain and all(test(match) for test in self.tests):
+                    yield match
+                    return
+
+    @functools.cached_property
+    def _absent(self) -> dict[str, ast.expr]:
+        return {name: ast.parse(text, mode="eval").body for name, text in self.defaults.items()}
+
+    @functools.cached_property
+    def _by_outermost(self) -> dict[object, list[str]]:
+        texts: dict[object, list[str]] = {}
+        for text in self.texts:
+            wanted = _pattern_operation(_parse(text))
+            texts.setdefault(wanted.name if wanted else type(_parse(text)), []).append(text)
+        return texts
+
+
+def code(*patterns: str, **defaults: str) -> Pattern:
     """Return what finds any of some expressions or statements.
 
     `defaults` has the value of each name that stands for a keyword which may be left out.
     """
-    trees = {text: _parse(text) for text in patterns}
-    absent = {name: ast.parse(text, mode="eval").body for name, text in defaults.items()}
-
-    def find(site: Site) -> Iterator[Match]:
-        module, node = site
-        if isinstance(node, ast.Name) or not isinstance(node, ast.expr | ast.stmt):
-            return
-        for text, tree in trees.items():
-            for match in _Matcher(absent).match(tree, node, Match(module, node, text)):
-                if all(_ran_plainly(module, op) for op in match.ops):
-                    yield replace(match, bindings={**absent, **match.bindings})
-                    return
-
-    return find
+    return Pattern(patterns, defaults)
 
 
 def is_same_value(module: Module, first: ast.expr, second: ast.expr) -> bool:
@@ -113,16 +179,29 @@ def is_same_value(module: Module, first: ast.expr, second: ast.expr) -> bool:
     return ast.dump(first) == ast.dump(second) and is_pure(module, first)
 
 
+@functools.cache
 def _parse(text: str) -> ast.AST:
     statement = ast.parse(text).body[0]
     return statement.value if isinstance(statement, ast.Expr) else statement
 
 
-def _literal(node: ast.expr) -> object:
+def literal(node: ast.expr) -> object:
+    """Return the value of a literal, or else `NotImplemented`."""
     try:
         return ast.literal_eval(node)
     except (TypeError, ValueError):
         return NotImplemented
+
+
+def _user_call(module: Module, node: ast.Call) -> Operation | None:
+    calls = module.seen.calls(node)
+    parameters = next((call.names for call in calls or module.seen.library_calls(node)), ())
+    if name := module.scopes.qualified(node.func):
+        is_abs = name == "builtins.abs" and calls
+        return _call("absolute" if is_abs else name, node, parameters=parameters)
+    if isinstance(node.func, ast.Attribute) and calls and calls[0].op.family is Family.METHOD:
+        return _method(node, node.func, parameters)
+    return None
 
 
 def _operator(node: ast.AST) -> Operation | None:
@@ -156,18 +235,26 @@ def _method(call: ast.Call, method: ast.Attribute, parameters: tuple[str, ...]) 
     return _call(name, call, method.value, parameters=parameters)
 
 
+@functools.cache
 def _pattern_operation(node: ast.AST) -> Operation | None:
     if not isinstance(node, ast.Call):
         return _operator(node)
     root, *rest = ast.unparse(node.func).split(".")
-    if root in TEMPLATE_MODULES and all(part.isidentifier() for part in rest):
-        return _call(".".join([TEMPLATE_MODULES[root], *rest]), node)
+    if root in MODULES and all(part.isidentifier() for part in rest):
+        return _call(".".join([MODULES[root], *rest]), node)
     if isinstance(node.func, ast.Attribute):
         return _method(node, node.func, ())
     return _call("absolute" if root == "abs" else f"builtins.{root}", node)
 
 
-def _ran_plainly(module: Module, node: ast.AST) -> bool:
+def _is_plain_step(match: Match, node: ast.AST) -> bool:
+    """To take an item of a tuple that an op returned is no op."""
+    if isinstance(node, ast.Subscript) and not match.module.seen.calls(node):
+        return node.value in match.ops and not match.module.seen.library_calls(node)
+    return ran_plainly(match.module, node)
+
+
+def ran_plainly(module: Module, node: ast.AST) -> bool:
     """Whether an op ran, and never on a subclass, a device or an object that defines its own."""
     seen = module.seen
     calls, library_calls = seen.calls(node), seen.library_calls(node)

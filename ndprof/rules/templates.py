@@ -1,66 +1,161 @@
-"""Replacements that are written as Python, over the names of a pattern."""
+"""Replacements that are written as Python, over the names of a pattern.
+
+`AS_WRITTEN` stands for the code that was matched, on which a guard can fall back.
+"""
 
 import ast
+import copy
+import itertools
 import textwrap
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from ndprof.model.calls import Effect
-from ndprof.rules.patterns import Match
+from ndprof.rules.patterns import MODULES, Match
 from ndprof.rules.rule import Benchmark, Rewrite
 from ndprof.source.draft import Draft, Filling, UnwritableError
 from ndprof.source.effects import is_path, is_pure
 from ndprof.source.temporaries import runs_first
 
+_ALIASES = {module: alias for alias, module in MODULES.items()}
+
 
 def written_as(*templates: str, **details: Any) -> Callable[[Match], Iterator[Rewrite]]:
     """Return the replacement that offers each template. `details` are as for `rewritten`."""
-    return lambda match: (rewritten(match, template, **details) for template in templates)
+    return lambda match: variants(match, templates, **details)
 
 
-def rewritten(
-    match: Match, template: str, *, saving: float, assumption: str = "", **details: Any
-) -> Rewrite:
+def variants(match: Match, templates: Sequence[str], **details: Any) -> Iterator[Rewrite]:
+    """Yield the rewrite for each of the templates that can be written at the match."""
+    for number, template in enumerate(templates, 1):
+        try:
+            yield rewritten(match, template, variant=f"form {number}" if templates[1:] else "", **details)
+        except UnwritableError:
+            continue
+
+
+def guarded(template: str, *tests: str) -> str:
+    """Return an expression that holds where the tests do, and is the old code elsewhere."""
+    test = " and ".join(filter(None, tests))
+    return f"{template} if {test} else AS_WRITTEN" if test else template
+
+
+def rewritten(match: Match, template: str, *, helper: str = "", **details: Any) -> Rewrite:
     """Return the rewrite that puts a template in the place of a match.
 
     For an expression, the template's last line is its value and earlier lines go above the
-    statement. The template's own variables get fresh names. In `assumption`, `{x}` is the user's
-    text for the pattern's `x`. `details` are further fields of the `Rewrite`.
+    statement. The template's own variables get fresh names. `helper` is a function that it
+    calls, which goes below the imports; patches share it, so one name must always have one body.
+    `details` are as for `hinted`.
     """
-    module, node = match.module, match.node
-    template = textwrap.dedent(template).strip()
+    rewrite = hinted(match, template, helper=helper, **details)
+    draft, module = rewrite.draft, match.module
+    template = _expanded(match, template)
     tree = ast.parse(template)
-    draft = Draft(module, node)
-    names = [each for each in ast.walk(tree) if isinstance(each, ast.Name)]
+    node = match.node
+    if isinstance(node, ast.expr) and not isinstance(tree.body[-1], ast.Expr):
+        node = module.file.statement(node)
+        if not isinstance(node, ast.Expr) or node.value is not match.node:
+            raise UnwritableError("a statement cannot stand for a value")
     fillings: dict[str, Filling] = {name: _filling(match, name) for name in match.bindings}
-    for target in names:
+    if helper:
+        draft.define(helper.partition("(")[0].split()[-1], helper)
+    for target in _names_in(tree):
         if isinstance(target.ctx, ast.Store) and target.id not in fillings:
             fillings[target.id] = draft.fresh(target.id)
 
     lines = []
-    for name in _needing_a_variable(match, tree):
-        fillings[name] = variable = draft.fresh(name if len(name) > 1 else "values", "operand")
-        lines.append(draft.fill("new = old", {"new": variable, "old": match[name]}))
-    split = tree.body[-1].lineno - 1 if isinstance(node, ast.expr) else 0
+    needed = _needing_a_variable(match, tree)
+    can_precede = runs_first(module, node) and module.file.has_own_lines(module.file.statement(node))
+    for name in needed:
+        if any(isinstance(part, ast.Slice) for part in getattr(match[name], "elts", [match[name]])):
+            raise UnwritableError("a slice cannot be given a name")
+        variable = draft.fresh(name if len(name) > 1 else "values", "operand")
+        if can_precede:
+            lines.append(draft.fill("new = old", {"new": variable, "old": match[name]}))
+        else:
+            template = _assigning_inline(match, template, name)
+            fillings[f"{name}_value"] = match[name]
+        fillings[name] = variable
+    split = ast.parse(template).body[-1].lineno - 1 if isinstance(node, ast.expr) else 0
     steps, value = template.split("\n")[:split], "\n".join(template.split("\n")[split:])
     lines += [draft.fill("\n".join(steps), fillings)] if steps else []
-    if lines and not runs_first(module, node):
+    if lines and not can_precede:
         raise UnwritableError("no statement can stand before the expression")
     if lines:
         draft.insert_before(module.file.statement(node), "\n".join(lines))
     draft.replace(node, draft.fill(value, fillings))
     for assignment in match.absorbed:
         draft.delete(assignment)
+    return rewrite
 
-    seen = module.seen
-    site = max(match.ops, key=lambda op: seen.own_nanoseconds(op), default=node)
-    texts = {name: match.text(name) for name in match.bindings}
-    defaults: dict[str, Any] = {"affected": match.ops, "benchmark": _benchmark(match, template)}
+
+def hinted(
+    match: Match, template: str, *, saving: float, helper: str = "", **details: Any
+) -> Rewrite:
+    """Return a rewrite that changes nothing, and is priced as if the template were written.
+
+    `details` are further fields of the `Rewrite`. In `advice` and `assumption`, `{x}` is the
+    user's text for the pattern's `x`.
+    """
+    module = match.module
+    site = max(match.ops, key=module.seen.own_nanoseconds, default=match.node)
     assert isinstance(site, ast.expr | ast.stmt)
-    return Rewrite(
-        draft, site, saving, assumption=assumption.format_map(texts), **(defaults | details)
-    )
+    texts = {name: match.text(name) for name in match.bindings}
+    fields: dict[str, Any] = {"affected": match.ops, **details}
+    fields |= {key: fields[key].format_map(texts) for key in {"advice", "assumption"} & {*fields}}
+    if template and "benchmark" not in fields:
+        new = "\n".join([textwrap.dedent(helper), _expanded(match, template)]).strip()
+        fields["benchmark"] = _benchmark(match, new)
+    return Rewrite(Draft(module, match.node), site, saving, **fields)
+
+
+def as_written(match: Match) -> str:
+    """Return the matched code as a template, in the user's own spelling of each op."""
+    bound = {node: name for name, node in match.bindings.items()}
+    repeated = {ast.dump(node): name for node, name in bound.items() if not _constant(match, name)}
+    flow = match.module.flow
+
+    def translated(node: Any) -> Any:
+        if isinstance(node, list):
+            return list(map(translated, node))
+        if not isinstance(node, ast.AST):
+            return node
+        if isinstance(node, ast.Name):
+            for assignment in match.absorbed:
+                if node not in bound and flow.definitions(node) == {assignment.targets[0]}:
+                    return translated(assignment.value)
+        if isinstance(node, ast.expr) and (name := bound.get(node) or repeated.get(ast.dump(node))):
+            constant = _constant(match, name)
+            return ast.parse(constant, mode="eval").body if constant else ast.Name(name)
+        if isinstance(node, ast.expr) and (spelling := _spelling(match, node)):
+            return ast.Name(spelling)
+        twin = copy.copy(node)
+        for field, value in ast.iter_fields(node):
+            setattr(twin, field, translated(value))
+        return twin
+
+    return ast.unparse(translated(match.node))
+
+
+def _expanded(match: Match, template: str) -> str:
+    template = textwrap.dedent(template).strip()
+    return template.replace("AS_WRITTEN", as_written(match)) if "AS_WRITTEN" in template else template
+
+
+def _spelling(match: Match, node: ast.expr) -> str:
+    """Return what a template calls a built-in, or something of a module that templates know."""
+    module, _, rest = (match.module.scopes.qualified(node) or "").partition(".")
+    if module == "builtins":
+        return rest
+    return f"{_ALIASES[module]}.{rest}" if rest and module in _ALIASES else ""
+
+
+def _constant(match: Match, name: str) -> str:
+    """Return a template's text for a name that is a literal, or such as `np.float32`."""
+    is_literal = match.literal(name) is not NotImplemented
+    return match.text(name) if is_literal else _spelling(match, match[name])
 
 
 def _filling(match: Match, name: str) -> Filling:
@@ -69,33 +164,45 @@ def _filling(match: Match, name: str) -> Filling:
     return node if match.module.file.parent(node) else ast.unparse(node)
 
 
+def _names_in(tree: ast.AST) -> list[ast.Name]:
+    names = (node for node in ast.walk(tree) if isinstance(node, ast.Name))
+    return sorted(names, key=lambda node: (node.lineno, node.col_offset))
+
+
+def _assigning_inline(match: Match, template: str, name: str) -> str:
+    """Return the template with `(name := name_value)` where it first evaluates that name."""
+    file = match.module.file
+    around = [match.node, *file.ancestors(match.node)]
+    is_forbidden = isinstance(match.module.scopes.frame(match.node), ast.ClassDef) or any(
+        isinstance(outer, ast.comprehension) and inner is outer.iter
+        for inner, outer in itertools.pairwise(around)
+    )
+    first = ast.parse(template).body[-1]
+    always: ast.AST = getattr(first, "value", first)
+    always = always.test if isinstance(always, ast.IfExp) else always
+    always = always.values[0] if isinstance(always, ast.BoolOp) else always
+    use = next((each for each in _names_in(always) if each.id == name), None)
+    is_plain = "\n" not in template and " for " not in template and isinstance(first, ast.Expr)
+    if use is None or is_forbidden or not is_plain or not is_pure(match.module, match[name]):
+        raise UnwritableError("the value cannot be given a name here")
+    return f"{template[: use.col_offset]}({name} := {name}_value){template[use.end_col_offset :]}"
+
+
 def _needing_a_variable(match: Match, template: ast.Module) -> list[str]:
     """Return the pattern's names whose code the template would run too often, or out of turn."""
     loops = [n for n in ast.walk(template) if isinstance(n, ast.For | ast.ListComp | ast.While)]
-    uses = Counter(
-        each.id for root in (template, *loops) for each in ast.walk(root) if type(each) is ast.Name
+    uses = Counter(each.id for root in (template, *loops) for each in _names_in(root))
+    varying = sorted(
+        (name for name in match.bindings if not _constant(match, name)),
+        key=lambda name: (match[name].lineno, match[name].col_offset),
     )
-    places = {name: (node.lineno, node.col_offset) for name, node in match.bindings.items()}
-    ordered = sorted(places, key=places.__getitem__)
-    impure = [
-        name
-        for name in ordered
-        if not _is_cheap(match, match[name]) and not is_pure(match.module, match[name])
-    ]
-    if impure and match.absorbed:
-        raise UnwritableError("a temporary would be computed after code that has effects")
-    varying = [name for name in ordered if not isinstance(match[name], ast.Constant)]
-    if impure and (len(varying) > 1 or uses[impure[0]] != 1):
-        written = [
-            n.id
-            for n in sorted(
-                (n for n in ast.walk(template) if type(n) is ast.Name and n.id in varying),
-                key=lambda n: (n.lineno, n.col_offset),
-            )
-        ]
-        if written != varying or loops:
+    costly = [name for name in varying if not _is_cheap(match, match[name])]
+    if any(not is_pure(match.module, match[name]) for name in costly):
+        if match.absorbed:
+            raise UnwritableError("a temporary would be computed after code that has effects")
+        if loops or [each.id for each in _names_in(template) if each.id in varying] != varying:
             return [name for name in varying if not isinstance(match[name], ast.Name)]
-    return [name for name in ordered if uses[name] > 1 and not _is_cheap(match, match[name])]
+    return [name for name in costly if uses[name] > 1]
 
 
 def _is_cheap(match: Match, node: ast.expr) -> bool:
@@ -106,7 +213,7 @@ def _is_cheap(match: Match, node: ast.expr) -> bool:
         )
     seen = match.module.seen
     if any(
-        isinstance(each, ast.Call | ast.NamedExpr) or seen.library_calls(each)
+        isinstance(each, ast.Call | ast.NamedExpr | ast.ListComp) or seen.library_calls(each)
         for each in ast.walk(node)
     ):
         return False
@@ -114,10 +221,10 @@ def _is_cheap(match: Match, node: ast.expr) -> bool:
     return all(call.effect is not Effect.COMPUTE for call in calls)
 
 
-def _benchmark(match: Match, template: str) -> Benchmark:
-    literals = {n: match.text(n) for n in match.bindings if match.literal(n) is not NotImplemented}
-    operands: Mapping[str, ast.expr] = {
-        name: node for name, node in match.bindings.items() if name not in literals
-    }
-    settings = "".join(f"{name} = {text}\n" for name, text in literals.items())
-    return Benchmark(settings + match.pattern, settings + template, operands)
+def _benchmark(match: Match, new: str) -> Benchmark:
+    old = as_written(match)
+    used = {each.id for each in _names_in(ast.parse(f"{old}\n{new}"))} & match.bindings.keys()
+    constants = {name: _constant(match, name) for name in sorted(used)}
+    settings = "".join(f"{name} = {text}\n" for name, text in constants.items() if text)
+    operands = {name: match[name] for name, text in constants.items() if not text}
+    return Benchmark(settings + old, settings + new, operands)

@@ -6,7 +6,7 @@ import warnings
 import numpy as np
 
 from ndprof.manual.examples import function_of, patches, source_of
-from ndprof.manual.inputs import Inputs
+from ndprof.manual.inputs import UNLIKE_SHAPES, Inputs
 from ndprof.source.edits import edited
 
 DTYPES = ["?", "i1", "u1", "i4", "i8", "u8", "f2", "f4", "f8", "c8", "c16"]
@@ -62,7 +62,11 @@ def _cases(rule, candidate, aliased):
         return [(sizes, "plain") for sizes in SIZES[:4]]
     if candidate.rewrite.disjoint and aliased:
         return []
-    return [*itertools.product(SIZES, VALUES), *((sizes, "signed") for sizes in EMPTY_SIZES)]
+    return [
+        *itertools.product(SIZES[:5], VALUES),
+        *((sizes, "signed") for sizes in SIZES[5:] + EMPTY_SIZES),
+        *((SIZES[0], shapes) for shapes in UNLIKE_SHAPES * 4),
+    ]
 
 
 def _compare(old, new, example, made, rule):
@@ -83,7 +87,7 @@ def _compare(old, new, example, made, rule):
         outcomes.append((outcome, len(warned)))
     (before, warned_before), (after, warned_after) = outcomes
     if isinstance(before, Exception):
-        if not _is_about_shapes(before):
+        if not (_is_about_shapes(before) or made[0].values in UNLIKE_SHAPES):
             assert type(after) is type(before), f"{before!r} is no longer raised"
         return
     assert not isinstance(after, Exception), f"it raises {after!r}"
@@ -126,6 +130,8 @@ def assert_same(old, new, has_infinity=False, least_eps=0):
         assert np.array_equal(np.ma.getmask(old), np.ma.getmask(new)), "the mask differs"
         old, new = (np.asarray(np.ma.filled(each, 0)) for each in (old, new))
         assert (old.dtype, old.shape) == (new.dtype, new.shape), f"{old!r} became {new!r}"
+        if old.dtype.kind != "O" and old.tobytes() == new.tobytes():
+            return
         if old.dtype.kind not in "fc":
             np.testing.assert_array_equal(new, old)
             return

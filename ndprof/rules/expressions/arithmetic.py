@@ -1,0 +1,308 @@
+"""Elementwise ops that take a general, slow routine for a simple case."""
+
+from collections.abc import Iterator
+
+from ndprof.model.calls import Value
+from ndprof.model.findings import PenaltyCause
+from ndprof.rules.conditions import dtypes, keeps_dtype, kinds
+from ndprof.rules.expressions.sizes import large
+from ndprof.rules.patterns import Match, code
+from ndprof.rules.rule import Rewrite, SourceRule, example
+from ndprof.rules.templates import guarded, rewritten, variants, written_as
+
+#: The fractions of an exponent that have a cheaper function than `pow`.
+_ROOTS = {0.5: "np.sqrt(x)", 0.25: "np.sqrt(np.sqrt(x))"}
+#: Beyond this, the multiplications cost as much as `pow`, and round more.
+_LARGEST_EXPONENT = 16
+#: NumPy has shortcuts of its own for these.
+_QUICK_EXPONENTS = (-1, 0, 0.5, 1, 2)
+#: An array of so many bytes does not stay in the cache.
+_UNCACHED = 1 << 18
+
+
+def _has_array(match: Match) -> bool:
+    return match.is_array("x")
+
+
+def _multiplied_out(exponent: float) -> str:
+    if exponent < 0:
+        product = _multiplied_out(-exponent)
+        return f"1 / ({product})" if " * " in product else f"1 / {product}"
+    whole, fraction = divmod(exponent, 1)
+    if whole <= 3:
+        return " * ".join([*filter(None, [_ROOTS.get(fraction)]), *"x" * int(whole)])
+    rest = exponent - whole // 2 * 2
+    half = "x * x" if whole // 2 == 2 else _multiplied_out(whole // 2)
+    return f"np.square({half})" + (f" * {_multiplied_out(rest)}" if rest else "")
+
+
+def _exponent(match: Match) -> float | None:
+    """Return the exponent, if it is a literal or always had one value, and has a cheaper form."""
+    value = match.literal("p")
+    if value is NotImplemented:
+        forms = match.module.seen.forms(match["p"])
+        value = forms[0].value if len(forms) == 1 and isinstance(forms[0], Value) else None
+    if not isinstance(value, int | float) or abs(value) > _LARGEST_EXPONENT:
+        return None
+    return value if value not in _QUICK_EXPONENTS and abs(value) % 1 in (0, *_ROOTS) else None
+
+
+def _without_pow(match: Match) -> Iterator[Rewrite]:
+    exponent = _exponent(match) or 0
+    is_literal = match.literal("p") is not NotImplemented
+    # `pow` and `sqrt` disagree on -0.0 and on minus infinity.
+    tests = ["" if is_literal else f"p == {exponent}", "not np.signbit(x).any()" if exponent % 1 else ""]
+    yield rewritten(match, guarded(_multiplied_out(exponent), *tests), saving=0.6)
+
+
+POWER_BY_MULTIPLYING = SourceRule(
+    name="power-by-multiplying",
+    cause=PenaltyCause.SLOW_IDIOM,
+    explanation="A small constant power calls the general `pow` for each element. "
+    "A few multiplications and square roots are quicker.",
+    example=example("return x ** 3", x="array(n, m)"),
+    pattern=code("x ** p").where(
+        lambda match: _has_array(match) and _exponent(match) and match.dtype("x") != "<f2"
+        and (match.result.kind != "c" or _exponent(match) in (3, 4))
+    ),
+    conditions=[keeps_dtype("x", example("return x ** 3.0", x="array(n, dtype='i1')"))],
+    pays=large("x", 200),
+    replacement=_without_pow,
+    reorders=True,
+    more_examples=[
+        example("return x ** -1.5, np.power(x, 7), x ** -2, x ** 0.25, x ** -0.5", x="array(n)"),
+        example("return [(x + i) ** 4 for i in range(2)]", x="array(n)"),
+        example("return x ** p", x="array(n)", p="3 if n == 5 else n"),
+    ],
+)
+
+POWER_OF_CONSTANT = SourceRule(
+    name="power-of-constant",
+    cause=PenaltyCause.SLOW_IDIOM,
+    explanation="A constant is raised to an array of powers with the general `pow`. "
+    "`exp` does that sooner.",
+    example=example("return 10 ** x", x="array(n)"),
+    pattern=code("base ** x").where(
+        lambda match: _has_array(match)
+        and (
+            match.module.scopes.qualified(match["base"]) in ("numpy.e", "math.e")
+            or (isinstance(base := match.literal("base"), int | float) and 0 < base != 1)
+        )
+    ),
+    conditions=[dtypes(("f4", "f8"), "x")],
+    pays=large("x"),
+    replacement=lambda match: variants(
+        match,
+        [
+            {NotImplemented: "np.exp(x)", 2: "np.exp2(x)"}.get(
+                match.literal("base"), "np.exp(x * float(np.log(base)))"
+            )
+        ],
+        saving=0.5,
+    ),
+    more_examples=[example("return np.e ** x, np.power(2.0, x)", x="array(n)")],
+)
+
+
+def _without_abs(match: Match) -> Iterator[Rewrite]:
+    template = "x.real**2 + x.imag**2" if match.dtype("x")[1] == "c" else "x**2"
+    yield rewritten(match, template, saving=0.4)
+
+
+SQUARE_OF_ABS = SourceRule(
+    name="square-of-abs",
+    cause=PenaltyCause.SLOW_IDIOM,
+    explanation="`abs` is computed only to be squared. "
+    "A real square needs no `abs`, and for complex numbers it undoes a careful square root.",
+    example=example("return np.abs(x) ** 2", x="array(n, dtype='c16')"),
+    pattern=code("abs(x) ** 2", "abs(x) ** 2.0", "np.square(abs(x))", "abs(x) * abs(x)").where(
+        lambda match: _has_array(match) and match.dtype("x")[1:2] in ("f", "c")
+    ),
+    pays=large("x"),
+    replacement=_without_abs,
+    reorders=True,
+)
+
+SUM_OF_SQUARED_ABS = SourceRule(
+    name="sum-of-squared-abs",
+    cause=PenaltyCause.SLOW_IDIOM,
+    explanation="Magnitudes and their squares are written out only to be summed. "
+    "`vdot` of the array with itself gives that sum in one pass.",
+    example=example("return np.sum(np.abs(x) ** 2)", x="array(n, m, dtype='c16')"),
+    pattern=code("np.sum(abs(x) ** 2)", "np.mean(abs(x) ** 2)").where(_has_array),
+    conditions=[dtypes(("f8", "c16"), "x")],
+    pays=large("x"),
+    replacement=lambda match: variants(
+        match, ["np.vdot(x, x).real" + (" / x.size" if "mean" in match.names else "")], saving=0.8
+    ),
+    reorders=True,
+)
+
+_UNIT_PHASOR = """
+def _exp_of_imaginary(angle):
+    result = np.empty(angle.shape, np.result_type(angle, np.complex64))
+    np.cos(angle, out=result.real)
+    np.sin(angle, out=result.imag)
+    return result
+"""
+
+EXP_OF_IMAGINARY = SourceRule(
+    name="exp-of-imaginary",
+    cause=PenaltyCause.SLOW_IDIOM,
+    explanation="`exp` of an imaginary array takes the general complex routine. "
+    "The cosine and the sine of the real angle give the same.",
+    example=example("return np.exp(1j * x)", x="array(n, m)"),
+    pattern=code("np.exp(1j * x)", "np.exp(-1j * x)").where(_has_array),
+    conditions=[dtypes(("f4", "f8"), "x")],
+    pays=large("x"),
+    replacement=lambda match: variants(
+        match,
+        [f"_exp_of_imaginary({'-x' if '-' in match.pattern else 'x'})"],
+        helper=_UNIT_PHASOR,
+        saving=0.3,
+    ),
+    reorders=True,
+    more_examples=[example("return np.exp(x * -1j)", x="array(n)")],
+)
+
+HYPOT_AS_SQRT = SourceRule(
+    name="hypot-as-sqrt",
+    cause=PenaltyCause.SLOW_IDIOM,
+    explanation="`hypot` guards each element against overflow. "
+    "The root of the sum of the squares is quicker.",
+    example=example("return np.hypot(x, y)", x="array(n)", y="array(n)"),
+    pattern=code("np.hypot(x, y)").where(
+        lambda match: match.dtype("x") == match.dtype("y") in ("<f4", "<f8") and _has_array(match)
+    ),
+    pays=large("x"),
+    replacement=written_as(
+        "np.sqrt(x * x + y * y)",
+        saving=0.5,
+        assumption="the squares of `{x}` and `{y}` are finite, and do not underflow",
+    ),
+)
+
+
+def _without_remainder(match: Match) -> Iterator[Rewrite]:
+    divisor = match.literal("k")
+    if match.result.kind == "f":
+        assumption = "no quotient of `{x}` and `{k}` is huge, or within rounding of a whole number"
+        template = "np.floor(x / k)" if match.names[0] == "floor_divide" else "x - np.floor(x / k) * k"
+        if divisor == 1 and match.names[0] == "remainder":
+            template, assumption = "x - np.floor(x)", ""
+        yield rewritten(match, template, saving=0.6, assumption=assumption)
+    elif match.names[0] == "remainder":
+        is_positive = isinstance(divisor, int) and divisor > 0
+        template = guarded("x - x // k * k", "" if is_positive else "k > 0")
+        if isinstance(divisor, int) and is_positive and divisor.bit_count() == 1:
+            template = f"x & {divisor - 1}"
+        yield rewritten(match, template, saving=0.5)
+
+
+REMAINDER_BY_CONSTANT = SourceRule(
+    name="remainder-by-constant",
+    cause=PenaltyCause.SLOW_IDIOM,
+    explanation="`%` divides each element exactly, one at a time, and so does `//` on floats. "
+    "A plain division has a SIMD loop, and the remainder follows from it.",
+    example=example("return x % 7", x="array(n, dtype='i8')"),
+    pattern=code("x % k", "x // k").where(
+        lambda match: _has_array(match)
+        and match.module.seen.is_number(match["k"])
+        and match.dtype("x") == match.result.dtype != "<f2"
+    ),
+    pays=large("x"),
+    replacement=_without_remainder,
+    more_examples=[
+        example("return x % 8, x % k", x="array(n, dtype='i4')", k="number(int)"),
+        example("return np.mod(x, 1.0), x // 0.3", x="array(n)"),
+    ],
+)
+
+#: For each way to choose with `where`: the extreme that it takes, and which operand a NaN gives.
+_CHOICES = {
+    f"np.where({left} {sign}{equal} {right}, {chosen}, {other})": (
+        "max" if (sign == ">") == (chosen == left) else "min",
+        other,
+    )
+    for left, right in ("xy", "yx")
+    for sign in "<>"
+    for equal in ("", "=")
+    for chosen, other in ("xy", "yx")
+}
+
+
+def _as_extreme(match: Match) -> Iterator[Rewrite]:
+    extreme, on_nan = _CHOICES[match.pattern]
+    is_exact = match.result.kind != "f" or match.literal("y") is not NotImplemented
+    function = f"f{extreme}" if match.result.kind == "f" and on_nan == "y" else f"{extreme}imum"
+    if is_exact or match.module.seen.is_number(match["y"]):
+        template = guarded(f"np.{function}(x, y)", "" if is_exact else "not np.isnan(y)")
+        yield rewritten(match, template, saving=0.6)
+    else:
+        yield rewritten(match, f"np.{function}(x, y)", saving=0.6, assumption="`{y}` holds no NaN")
+
+
+WHERE_AS_EXTREME = SourceRule(
+    name="where-as-extreme",
+    cause=PenaltyCause.SLOW_IDIOM,
+    explanation="`where` picks the larger or the smaller of two values through a mask, with a "
+    "branch for each element. `maximum`, `minimum`, `fmax` and `fmin` need neither.",
+    example=example("return np.where(x > 0, x, 0)", x="array(n)"),
+    pattern=code(*_CHOICES).where(
+        lambda match: _has_array(match)
+        and match.result.kind in "iuf"
+        and match.result.dtype == match.dtype("x")
+        and (match.result.kind == "f" or match.dtype("y") == match.dtype("x") or match.literal("y") == 0)
+    ),
+    pays=large("x"),
+    replacement=_as_extreme,
+    more_examples=[
+        example("return np.where(x < y, x, y), np.where(y <= x, y, x)", x="array(n)", y="number()"),
+        example("return np.where(x < 1, 1, x), np.where(2 < x, 2, x)", x="array(n)"),
+        example("return np.where(x >= y, x, y)", x="array(n, dtype='i4')", y="x[::-1]"),
+    ],
+)
+
+_HORNER = """
+def _polyval_in_place(coefficients, x):
+    result = np.zeros_like(x)
+    for coefficient in coefficients:
+        result *= x
+        result += coefficient
+    return result
+"""
+
+POLYVAL_IN_PLACE = SourceRule(
+    name="polyval-in-place",
+    cause=PenaltyCause.TEMPORARIES,
+    explanation="`polyval` makes new arrays for each coefficient. One array can take every step.",
+    example=example("return np.polyval(p, x)", p="array(k)", x="array(n)"),
+    pattern=code("np.polyval(p, x)").where(
+        lambda match: _has_array(match)
+        and (match.is_array("p", 1) or isinstance(match.literal("p"), list | tuple))
+    ),
+    conditions=[keeps_dtype("x", example("return np.polyval([.5, 1], x)", x="array(n, dtype='i8')"))],
+    pays=large("x", _UNCACHED // 8),
+    replacement=written_as("_polyval_in_place(p, x)", helper=_HORNER, saving=0.4),
+    reorders=True,
+)
+
+NAN_TO_NUM_WITHOUT_INFINITIES = SourceRule(
+    name="nan-to-num-without-infinities",
+    cause=PenaltyCause.SLOW_IDIOM,
+    explanation="`nan_to_num` makes several passes to find and replace each kind of infinity. "
+    "One pass tells that there is none.",
+    example=example("return np.nan_to_num(x)", x="array(n)"),
+    pattern=code("np.nan_to_num(x, nan=value)", value="0.0").where(
+        lambda match: _has_array(match) and isinstance(match.literal("value"), int | float)
+    ),
+    conditions=[kinds("fc", "x")],
+    pays=large("x"),
+    replacement=lambda match: variants(
+        match,
+        [guarded("np.where(np.isnan(x), value, x)", "not np.isinf(x).any()")]
+        if match.result.kind != "c"
+        else [],
+        saving=0.5,
+    ),
+)
