@@ -76,7 +76,9 @@ class Inputs:
         if self.values not in UNLIKE_SHAPES:
             return shape
         others = (1 if self.values == "broadcast" else n + 1 for n in shape)
-        return tuple(self.random.choice(pair, p=[0.7, 0.3]) for pair in zip(shape, others, strict=True))
+        return tuple(
+            self.random.choice(pair, p=[0.7, 0.3]) for pair in zip(shape, others, strict=True)
+        )
 
     def _values(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
         random = self._random

@@ -85,7 +85,9 @@ class Match:
         largest = max(self.arrays(name), key=lambda array: array.size, default=None)
         return largest.shape if largest else ()
 
-    def behind(self, name: str, reader: ast.AST | None = None) -> tuple[ast.expr, ast.Assign | None]:
+    def behind(
+        self, name: str, reader: ast.AST | None = None
+    ) -> tuple[ast.expr, ast.Assign | None]:
         """Return a name's expression, or that of the temporary which it is, and its assignment."""
         node = self[name]
         if not isinstance(node, ast.Name):

@@ -30,7 +30,9 @@ def variants(match: Match, templates: Sequence[str], **details: Any) -> Iterator
     """Yield the rewrite for each of the templates that can be written at the match."""
     for number, template in enumerate(templates, 1):
         try:
-            yield rewritten(match, template, variant=f"form {number}" if templates[1:] else "", **details)
+            yield rewritten(
+                match, template, variant=f"form {number}" if templates[1:] else "", **details
+            )
         except UnwritableError:
             continue
 
@@ -67,7 +69,9 @@ def rewritten(match: Match, template: str, *, helper: str = "", **details: Any) 
 
     lines = []
     needed = _needing_a_variable(match, tree)
-    can_precede = runs_first(module, node) and module.file.has_own_lines(module.file.statement(node))
+    can_precede = runs_first(module, node) and module.file.has_own_lines(
+        module.file.statement(node)
+    )
     for name in needed:
         if any(isinstance(part, ast.Slice) for part in getattr(match[name], "elts", [match[name]])):
             raise UnwritableError("a slice cannot be given a name")
@@ -141,7 +145,9 @@ def as_written(match: Match) -> str:
 
 def _expanded(match: Match, template: str) -> str:
     template = textwrap.dedent(template).strip()
-    return template.replace("AS_WRITTEN", as_written(match)) if "AS_WRITTEN" in template else template
+    return (
+        template.replace("AS_WRITTEN", as_written(match)) if "AS_WRITTEN" in template else template
+    )
 
 
 def _spelling(match: Match, node: ast.expr) -> str:

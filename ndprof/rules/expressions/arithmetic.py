@@ -51,7 +51,10 @@ def _without_pow(match: Match) -> Iterator[Rewrite]:
     exponent = _exponent(match) or 0
     is_literal = match.literal("p") is not NotImplemented
     # `pow` and `sqrt` disagree on -0.0 and on minus infinity.
-    tests = ["" if is_literal else f"p == {exponent}", "not np.signbit(x).any()" if exponent % 1 else ""]
+    tests = [
+        "" if is_literal else f"p == {exponent}",
+        "not np.signbit(x).any()" if exponent % 1 else "",
+    ]
     yield rewritten(match, guarded(_multiplied_out(exponent), *tests), saving=0.6)
 
 
@@ -62,8 +65,12 @@ POWER_BY_MULTIPLYING = SourceRule(
     "A few multiplications and square roots are quicker.",
     example=example("return x ** 3", x="array(n, m)"),
     pattern=code("x ** p").where(
-        lambda match: _has_array(match) and _exponent(match) and match.dtype("x") != "<f2"
-        and (match.result.kind != "c" or _exponent(match) in (3, 4))
+        lambda match: (
+            _has_array(match)
+            and _exponent(match)
+            and match.dtype("x") != "<f2"
+            and (match.result.kind != "c" or _exponent(match) in (3, 4))
+        )
     ),
     conditions=[keeps_dtype("x", example("return x ** 3.0", x="array(n, dtype='i1')"))],
     pays=large("x", 200),
@@ -83,10 +90,12 @@ POWER_OF_CONSTANT = SourceRule(
     "`exp` does that sooner.",
     example=example("return 10 ** x", x="array(n)"),
     pattern=code("base ** x").where(
-        lambda match: _has_array(match)
-        and (
-            match.module.scopes.qualified(match["base"]) in ("numpy.e", "math.e")
-            or (isinstance(base := match.literal("base"), int | float) and 0 < base != 1)
+        lambda match: (
+            _has_array(match)
+            and (
+                match.module.scopes.qualified(match["base"]) in ("numpy.e", "math.e")
+                or (isinstance(base := match.literal("base"), int | float) and 0 < base != 1)
+            )
         )
     ),
     conditions=[dtypes(("f4", "f8"), "x")],
@@ -187,7 +196,9 @@ def _without_remainder(match: Match) -> Iterator[Rewrite]:
     divisor = match.literal("k")
     if match.result.kind == "f":
         assumption = "no quotient of `{x}` and `{k}` is huge, or within rounding of a whole number"
-        template = "np.floor(x / k)" if match.names[0] == "floor_divide" else "x - np.floor(x / k) * k"
+        template = (
+            "np.floor(x / k)" if match.names[0] == "floor_divide" else "x - np.floor(x / k) * k"
+        )
         if divisor == 1 and match.names[0] == "remainder":
             template, assumption = "x - np.floor(x)", ""
         yield rewritten(match, template, saving=0.6, assumption=assumption)
@@ -206,9 +217,11 @@ REMAINDER_BY_CONSTANT = SourceRule(
     "A plain division has a SIMD loop, and the remainder follows from it.",
     example=example("return x % 7", x="array(n, dtype='i8')"),
     pattern=code("x % k", "x // k").where(
-        lambda match: _has_array(match)
-        and match.module.seen.is_number(match["k"])
-        and match.dtype("x") == match.result.dtype != "<f2"
+        lambda match: (
+            _has_array(match)
+            and match.module.seen.is_number(match["k"])
+            and match.dtype("x") == match.result.dtype != "<f2"
+        )
     ),
     pays=large("x"),
     replacement=_without_remainder,
@@ -249,10 +262,16 @@ WHERE_AS_EXTREME = SourceRule(
     "branch for each element. `maximum`, `minimum`, `fmax` and `fmin` need neither.",
     example=example("return np.where(x > 0, x, 0)", x="array(n)"),
     pattern=code(*_CHOICES).where(
-        lambda match: _has_array(match)
-        and match.result.kind in "iuf"
-        and match.result.dtype == match.dtype("x")
-        and (match.result.kind == "f" or match.dtype("y") == match.dtype("x") or match.literal("y") == 0)
+        lambda match: (
+            _has_array(match)
+            and match.result.kind in "iuf"
+            and match.result.dtype == match.dtype("x")
+            and (
+                match.result.kind == "f"
+                or match.dtype("y") == match.dtype("x")
+                or match.literal("y") == 0
+            )
+        )
     ),
     pays=large("x"),
     replacement=_as_extreme,
@@ -278,10 +297,14 @@ POLYVAL_IN_PLACE = SourceRule(
     explanation="`polyval` makes new arrays for each coefficient. One array can take every step.",
     example=example("return np.polyval(p, x)", p="array(k)", x="array(n)"),
     pattern=code("np.polyval(p, x)").where(
-        lambda match: _has_array(match)
-        and (match.is_array("p", 1) or isinstance(match.literal("p"), list | tuple))
+        lambda match: (
+            _has_array(match)
+            and (match.is_array("p", 1) or isinstance(match.literal("p"), list | tuple))
+        )
     ),
-    conditions=[keeps_dtype("x", example("return np.polyval([.5, 1], x)", x="array(n, dtype='i8')"))],
+    conditions=[
+        keeps_dtype("x", example("return np.polyval([.5, 1], x)", x="array(n, dtype='i8')"))
+    ],
     pays=large("x", _UNCACHED // 8),
     replacement=written_as("_polyval_in_place(p, x)", helper=_HORNER, saving=0.4),
     reorders=True,

@@ -46,9 +46,7 @@ DOT_OF_STACK = SourceRule(
     "`@` and `tensordot` hand whole matrices to BLAS.",
     example=example("return np.dot(a, b)", a="array(2, n, k)", b="array(k, m)"),
     pattern=code("np.dot(a, b)", "np.inner(a, b)").where(
-        lambda match: (
-            match.is_array("a") and match.is_array("b") and max(map(match.ndim, "ab")) > 2
-        )
+        lambda match: match.is_array("a") and match.is_array("b") and max(map(match.ndim, "ab")) > 2
     ),
     pays=_is_blas_work,
     replacement=_as_one_product,
@@ -131,8 +129,10 @@ REAL_TIMES_COMPLEX = SourceRule(
     "Two real products, one for each part of the other factor, need no cast.",
     example=example("return a @ b", a="array(n, k)", b="array(k, dtype='c16')"),
     pattern=_PRODUCT.where(
-        lambda match: sorted(map(match.dtype, "ab")) in (["<c16", "<f8"], ["<c8", "<f4"])
-        and match.result.is_array
+        lambda match: (
+            sorted(map(match.dtype, "ab")) in (["<c16", "<f8"], ["<c8", "<f4"])
+            and match.result.is_array
+        )
     ),
     pays=lambda match: size(match, "a" if match.dtype("a")[1] == "f" else "b") >= 8 * LARGE,
     replacement=lambda match: variants(
@@ -164,9 +164,9 @@ FLIPPED_FACTOR = SourceRule(
     explanation="BLAS cannot step backwards through a matrix, so a flipped one is copied for every "
     "product. Flipping the result, or the smaller factor, gives the same.",
     example=example("return np.dot(a[::-1], b)", a="array(n, k)", b="array(k)"),
-    pattern=code(*(f"np.{name}({pair})" for pair in _UNFLIPPED for name in ("dot", "matmul"))).where(
-        lambda match: match.is_array("a", 2) and match.is_array("b") and match.ndim("b") <= 2
-    ),
+    pattern=code(
+        *(f"np.{name}({pair})" for pair in _UNFLIPPED for name in ("dot", "matmul"))
+    ).where(lambda match: match.is_array("a", 2) and match.is_array("b") and match.ndim("b") <= 2),
     pays=lambda match: _is_blas_work(match) and size(match, "a") > 4 * size(match, "b"),
     replacement=lambda match: variants(
         match, [_UNFLIPPED[match.pattern.partition("(")[2][:-1]]], saving=0.7
@@ -185,10 +185,13 @@ DOT_OF_SLICE = SourceRule(
     "`@` hands it to BLAS as it is.",
     example=example("return np.dot(a[:, :2], b)", a="array(n, 4)", b="array(2)"),
     pattern=_PRODUCT.where(lambda match: match.names[0] == "dot"),
-    pays=lambda match: _is_blas_work(match) and any(
-        len(array.shape) == 2 and not is_packed(array) and blas_can_read(array)
-        for name in "ab"
-        for array in match.arrays(name)
+    pays=lambda match: (
+        _is_blas_work(match)
+        and any(
+            len(array.shape) == 2 and not is_packed(array) and blas_can_read(array)
+            for name in "ab"
+            for array in match.arrays(name)
+        )
     ),
     replacement=written_as("a @ b", saving=0.4),
     reorders=True,
@@ -239,8 +242,9 @@ TENSORDOT_AXES = SourceRule(
 def _einsums(setting: str, **defaults: str) -> Pattern:
     calls = (f"np.einsum(s, {', '.join('abcdef'[:count])}{setting})" for count in range(2, 7))
     return code(*calls, **defaults).where(
-        lambda match: isinstance(match.literal("s"), str)
-        and all(map(match.is_array, _operands(match)))
+        lambda match: (
+            isinstance(match.literal("s"), str) and all(map(match.is_array, _operands(match)))
+        )
     )
 
 
@@ -300,10 +304,12 @@ EINSUM_PLAN_ON_SMALL_INPUT = SourceRule(
         "return np.einsum('ij,j->i', a, b, optimize=True)", a="array(n, k)", b="array(k)"
     ),
     pattern=_einsums(", optimize=plan").where(
-        lambda match: match.literal("plan") in (True, "greedy", "optimal")
-        and match.result.ndim  # whether a total is a scalar depends on the plan
-        and match.result.dtype != "<f2"
-        and len(set(map(match.dtype, _operands(match)))) == 1
+        lambda match: (
+            match.literal("plan") in (True, "greedy", "optimal")
+            and match.result.ndim  # whether a total is a scalar depends on the plan
+            and match.result.dtype != "<f2"
+            and len(set(map(match.dtype, _operands(match)))) == 1
+        )
     ),
     pays=lambda match: small_and_often(match) and not _has_costly_loop(match),
     replacement=lambda match: variants(

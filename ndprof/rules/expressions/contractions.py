@@ -119,7 +119,9 @@ def _read(site: Site, depth: int) -> Contraction | None:
 def _einsum(terms: Sequence[Term], kept: Sequence[int], setting: str = "") -> str:
     labels = dict.fromkeys(label for term in terms for label in term.labels)
     letters = dict(zip(labels, LETTERS, strict=False))
-    *inputs, output = ("".join(letters[n] for n in each) for each in [*(t.labels for t in terms), kept])
+    *inputs, output = (
+        "".join(letters[n] for n in each) for each in [*(t.labels for t in terms), kept]
+    )
     operands = ", ".join(term.text for term in terms)
     return f'np.einsum("{",".join(inputs)}->{output}", {operands}{setting})'
 

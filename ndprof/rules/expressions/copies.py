@@ -100,7 +100,9 @@ NEEDLESS_COPY = SourceRule(
             example("return a.astype(float)", a="array(n)"),
             example("x = a * 2\ny = x.astype(float)\ny += 1\nreturn x, y", a="array(n)"),
             example("x = a * 2\nreturn [x.copy() for _ in range(2)]", a="array(n)"),
-            example("x = np.broadcast_to(a * 2, (2, len(a)))\ny = np.array(x)\ny[0] = 0", a="array(n)"),
+            example(
+                "x = np.broadcast_to(a * 2, (2, len(a)))\ny = np.array(x)\ny[0] = 0", a="array(n)"
+            ),
             example("t = 0\nfor x in a.copy():\n    a[-1] = x\n    t += x\nreturn t", a="array(n)"),
         )
     ],
@@ -132,8 +134,10 @@ FLATTENED_IN_ANY_ORDER = SourceRule(
             for flat in ("a.ravel()", "a.flatten()", "a.reshape(-1)")
         )
     ).where(lambda match: match.is_array("a") and match.dtype("a")[1] in "biuf"),
-    pays=lambda match: large("a")(match)
-    and any(is_dense(array) and not is_packed(array, "C") for array in match.arrays("a")),
+    pays=lambda match: (
+        large("a")(match)
+        and any(is_dense(array) and not is_packed(array, "C") for array in match.arrays("a"))
+    ),
     replacement=lambda match: variants(
         match, [f'np.{match.names[0]}(a.ravel(order="K"))'], saving=0.6
     ),
@@ -170,7 +174,7 @@ def _is_plain_record(match: Match) -> bool:
 
 def _as_raw_bytes(match: Match) -> Iterator[Rewrite]:
     step = "[i]" if "i" in match.bindings else ".copy()"
-    yield rewritten(match, f'a.view((np.void, a.itemsize)){step}.view(a.dtype)', saving=0.6)
+    yield rewritten(match, f"a.view((np.void, a.itemsize)){step}.view(a.dtype)", saving=0.6)
 
 
 RECORDS_AS_BYTES = SourceRule(

@@ -59,7 +59,9 @@ TAKE_FOR_ROWS = SourceRule(
     replacement=lambda match: variants(
         match, [f"a.take(i, axis={_AXES[match.pattern]})"], saving=0.4
     ),
-    more_examples=[example("return a[:, i], a[..., i]", a="array(n, m, m)", i="indices(2, k, below=m)")],
+    more_examples=[
+        example("return a[:, i], a[..., i]", a="array(n, m, m)", i="indices(2, k, below=m)")
+    ],
 )
 
 
@@ -101,8 +103,10 @@ TAKE_FROM_GAPPED_ARRAY = SourceRule(
     pattern=code("np.take(a, i, axis=axis)", axis="None").where(
         lambda match: match.is_array("a") and is_index(match, "i")
     ),
-    pays=lambda match: large("a")(match)
-    and not all(is_packed(array, "C") and array.aligned for array in match.arrays("a")),
+    pays=lambda match: (
+        large("a")(match)
+        and not all(is_packed(array, "C") and array.aligned for array in match.arrays("a"))
+    ),
     replacement=_by_indexing,
 )
 
@@ -122,7 +126,9 @@ CHAINED_INDEXING = SourceRule(
     explanation="The first index copies whole rows, and the second drops most of each. "
     "One index for both axes copies only what is kept.",
     example=example("return a[i][:, j]", a="array(n, m)", i="mask(n)", j="indices(k, below=m)"),
-    pattern=code(*_ROWS_THEN_COLUMNS).where(lambda match: _is_gather(match) and match.ndim("i") == 1),
+    pattern=code(*_ROWS_THEN_COLUMNS).where(
+        lambda match: _is_gather(match) and match.ndim("i") == 1
+    ),
     pays=lambda match: large("a")(match) and match.result.is_array,
     replacement=_at_once,
     more_examples=[
@@ -139,10 +145,12 @@ MASK_LISTED_AS_INDICES = SourceRule(
     pattern=code(
         *(f"a[np.{name}(i)]{store}" for name in ("where", "nonzero") for store in ("", " = v"))
     ).where(
-        lambda match: match.is_array("a")
-        and is_mask(match, "i")
-        and (isinstance(match.node, ast.Assign) or _is_gather(match))
-        and ("v" not in match.bindings or match.module.seen.is_number(match["v"]))
+        lambda match: (
+            match.is_array("a")
+            and is_mask(match, "i")
+            and (isinstance(match.node, ast.Assign) or _is_gather(match))
+            and ("v" not in match.bindings or match.module.seen.is_number(match["v"]))
+        )
     ),
     pays=lambda match: large("i")(match) and match.ndim("i") > 1,
     replacement=lambda match: variants(
@@ -175,9 +183,9 @@ NONZERO_OF_FLAT_MASK = SourceRule(
     explanation="`nonzero` has a fast loop for a flat array of booleans only. "
     "The indices along each axis follow from the flat ones.",
     example=example("return np.nonzero(a)", a="array(n, m)"),
-    pattern=code(*(f"np.{name}(a)" for name in ("nonzero", "where", "argwhere", "flatnonzero"))).where(
-        lambda match: match.is_array("a") and match.dtype("a")[1] in "biuf"
-    ),
+    pattern=code(
+        *(f"np.{name}(a)" for name in ("nonzero", "where", "argwhere", "flatnonzero"))
+    ).where(lambda match: match.is_array("a") and match.dtype("a")[1] in "biuf"),
     pays=large("a", 8 * LARGE),
     replacement=_listed_flat,
     more_examples=[example("return np.argwhere(a > 2), np.where(a[0, 0])", a="array(n, m, k)")],
@@ -195,8 +203,10 @@ COUNT_BY_SELECTING = SourceRule(
     "`count_nonzero` counts without gathering.",
     example=example("return len(np.where(i)[0])", i="mask(n, m)"),
     pattern=code(*_COUNTS).where(
-        lambda match: match.is_array("i")
-        and ("a" not in match.bindings or is_mask(match, "i", match.ndim("a") or -1))
+        lambda match: (
+            match.is_array("i")
+            and ("a" not in match.bindings or is_mask(match, "i", match.ndim("a") or -1))
+        )
     ),
     pays=large("i", LARGE // 4),
     replacement=written_as("int(np.count_nonzero(i))", saving=0.85),
@@ -217,7 +227,11 @@ FIRST_OF_ALL_HITS = SourceRule(
     "`argmax` of the mask stops at the first.",
     example=example("return np.where(i)[0][0]", i="mask(n)"),
     pattern=code(
-        *(f"{listed}{pick}" for listed in _LISTINGS for pick in ("[0]", "[-1]", ".min()", ".max()")),
+        *(
+            f"{listed}{pick}"
+            for listed in _LISTINGS
+            for pick in ("[0]", "[-1]", ".min()", ".max()")
+        ),
         "np.argwhere(i)[0][0]",
         "np.argwhere(i)[0, 0]",
     ).where(lambda match: match.is_array("i", 1)),
@@ -284,8 +298,13 @@ ADDED_IDENTITY = SourceRule(
             for eye in ("eye", "identity")
         )
     ).where(
-        lambda match: match.is_array("a", 2)
-        and ("s" not in match.bindings or (match.dtype("s") in ("<f8", "<i8") and not match.ndim("s")))
+        lambda match: (
+            match.is_array("a", 2)
+            and (
+                "s" not in match.bindings
+                or (match.dtype("s") in ("<f8", "<i8") and not match.ndim("s"))
+            )
+        )
     ),
     conditions=[dtypes(("f8", "c16"), "a")],
     pays=large("a", 4 * LARGE),

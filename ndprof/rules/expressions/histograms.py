@@ -14,7 +14,15 @@ def _may_be_even(match: Match) -> bool:
     """Whether `linspace` or `arange` made the edges, as far as the source shows their maker."""
     makers = [(o.module, o.node) for o in origins(match.module, match["edges"]) if o.is_new]
     names = {getattr(m and node and operation(m, node), "name", "") for m, node in makers}
-    return not names & {"logspace", "geomspace", "sort", "cumsum", "quantile", "percentile", "unique"}
+    return not names & {
+        "logspace",
+        "geomspace",
+        "sort",
+        "cumsum",
+        "quantile",
+        "percentile",
+        "unique",
+    }
 
 
 def _searches_many(match: Match) -> bool:
@@ -34,7 +42,9 @@ def _even_histogram(x, edges, **options):
 def _by_count(match: Match) -> Iterator[Rewrite]:
     given = [name for name in ("weights", "density") if match.literal(name) is not None]
     options = "".join(f", {name}={name}" for name in given)
-    yield rewritten(match, f"_even_histogram(x, edges{options})", helper=_EVEN_HISTOGRAM, saving=0.5)
+    yield rewritten(
+        match, f"_even_histogram(x, edges{options})", helper=_EVEN_HISTOGRAM, saving=0.5
+    )
 
 
 HISTOGRAM_WITH_EVEN_EDGES = SourceRule(
@@ -42,15 +52,21 @@ HISTOGRAM_WITH_EVEN_EDGES = SourceRule(
     cause=PenaltyCause.SLOW_IDIOM,
     explanation="Given edges, `histogram` sorts the values, even if the edges are evenly spaced. "
     "Given their number and range, it computes the bin of each.",
-    example=example("return np.histogram(x, bins=edges)", x="array(n, m)", edges="np.linspace(0, 2, k + 2)"),
+    example=example(
+        "return np.histogram(x, bins=edges)", x="array(n, m)", edges="np.linspace(0, 2, k + 2)"
+    ),
     pattern=code(
-        "np.histogram(x, bins=edges, weights=weights, density=density)", weights="None", density="None"
+        "np.histogram(x, bins=edges, weights=weights, density=density)",
+        weights="None",
+        density="None",
     ).where(
-        lambda match: match.is_array("x")
-        and match.is_array("edges", 1)
-        and match.dtype("edges") == "<f8"
-        and match.dtype("x") in ("<f8", "<i8", "<i4")
-        and (match.literal("weights") is None or match.dtype("weights") == "<f8")
+        lambda match: (
+            match.is_array("x")
+            and match.is_array("edges", 1)
+            and match.dtype("edges") == "<f8"
+            and match.dtype("x") in ("<f8", "<i8", "<i4")
+            and (match.literal("weights") is None or match.dtype("weights") == "<f8")
+        )
     ),
     pays=_searches_many,
     replacement=_by_count,
@@ -87,23 +103,31 @@ SEARCH_AMONG_EVEN_EDGES = SourceRule(
     cause=PenaltyCause.SLOW_IDIOM,
     explanation="Each value is searched for among edges that are evenly spaced. "
     "A division finds its bin at once.",
-    example=example("return np.digitize(x, edges)", x="array(n, m)", edges="np.linspace(0, 2, k + 2)"),
+    example=example(
+        "return np.digitize(x, edges)", x="array(n, m)", edges="np.linspace(0, 2, k + 2)"
+    ),
     pattern=code(
         "np.digitize(x, edges, right=right)",
         "np.searchsorted(edges, x, side=side)",
         right="False",
         side="'left'",
     ).where(
-        lambda match: match.is_array("x")
-        and match.is_array("edges", 1)
-        and {match.dtype("x"), match.dtype("edges")} <= {"<f4", "<f8"}
-        and isinstance(match.literal("right"), bool)
-        and match.literal("side") in ("left", "right")
+        lambda match: (
+            match.is_array("x")
+            and match.is_array("edges", 1)
+            and {match.dtype("x"), match.dtype("edges")} <= {"<f4", "<f8"}
+            and isinstance(match.literal("right"), bool)
+            and match.literal("side") in ("left", "right")
+        )
     ),
     pays=_searches_many,
     replacement=_by_division,
     more_examples=[
-        example("return np.sort(e).searchsorted(x), np.digitize(x, [2, 1] * e[:1])", x="array(n)", e="array(k)"),
+        example(
+            "return np.sort(e).searchsorted(x), np.digitize(x, [2, 1] * e[:1])",
+            x="array(n)",
+            e="array(k)",
+        ),
     ],
 )
 

@@ -183,14 +183,19 @@ PART_OF_PRODUCT = SourceRule(
     pattern=code(
         *(f"np.{name}(a, b)[{key}]" for key in ("i, j", "i") for name in ("matmul", "dot"))
     ).where(
-        lambda match: match.is_array("a", 2) and match.is_array("b")
-        and all(_selects(match, name) for name in "ij" if name in match.bindings)
+        lambda match: (
+            match.is_array("a", 2)
+            and match.is_array("b")
+            and all(_selects(match, name) for name in "ij" if name in match.bindings)
+        )
     ),
-    conditions=[where(
-        "`b` is a matrix or a vector",
-        lambda match: match.ndim("b") <= 2,
-        example("return (a @ b)[:2]", a="array(n, k)", b="array(n, k, m)"),
-    )],
+    conditions=[
+        where(
+            "`b` is a matrix or a vector",
+            lambda match: match.ndim("b") <= 2,
+            example("return (a @ b)[:2]", a="array(n, k)", b="array(n, k, m)"),
+        )
+    ],
     pays=lambda match: (
         size(match, "a") >= LARGE
         and 2 * result_size(match) <= match.shape("a")[0] * (*match.shape("b"), 1)[1]

@@ -60,7 +60,12 @@ SCATTER_WITH_CAST = SourceRule(
         match, [_quietly(match, f"np.{match.names[0]}(a, i, {_values(match)})")], saving=0.85
     ),
     more_examples=[
-        example("np.maximum.at(a, i, v)", a="array(n)", i="indices(m, below=n)", v="array(m, dtype='f4')")
+        example(
+            "np.maximum.at(a, i, v)",
+            a="array(n)",
+            i="indices(m, below=n)",
+            v="array(m, dtype='f4')",
+        )
     ],
     traps=[example("np.add.at(a, i, -0.5)", a="array(n, dtype='i8')", i="indices(m, below=n)")],
 )
@@ -132,16 +137,19 @@ SCATTER_IN_SEVERAL_DIMENSIONS = SourceRule(
     example=example(
         "np.add.at(a, (i, j), 1)", a="array(n, m)", i="indices(k, below=n)", j="indices(k, below=m)"
     ),
-    pattern=_scatters("i").where(
-        lambda match: match.ndim("a") > 1 or match.ndim("i") > 1
-    ),
+    pattern=_scatters("i").where(lambda match: match.ndim("a") > 1 or match.ndim("i") > 1),
     pays=_scatters_many,
     replacement=_in_one_dimension,
     more_examples=[
         example("np.add.at(a, i, v)", a="array(n, 3)", i="indices(m, below=n)", v="array(m, 3)"),
-        example("np.minimum.at(a, i, v)", a="array(n)", i="indices(m, 2, below=n)", v="array(m, 1)"),
         example(
-            "np.add.at(a, (slice(None), i), v)", a="array(k, n)", i="indices(m, below=n)", v="array(k, m)"
+            "np.minimum.at(a, i, v)", a="array(n)", i="indices(m, 2, below=n)", v="array(m, 1)"
+        ),
+        example(
+            "np.add.at(a, (slice(None), i), v)",
+            a="array(k, n)",
+            i="indices(m, below=n)",
+            v="array(k, m)",
         ),
     ],
 )
@@ -154,7 +162,11 @@ _REGULAR = {
     "np.arange(n) + m": ("a[m : m + n]", "v", "m >= 0 and n >= 0"),
     "np.repeat(np.arange(n), k)": ("a[:n]", "v.reshape(n, k, *v.shape[1:]).sum(axis=1)", ""),
     "np.tile(np.arange(n), k)": ("a[:n]", "v.reshape(k, n, *v.shape[1:]).sum(axis=0)", ""),
-    "np.arange(n) // k": ("a[: n // k]", "v.reshape(-1, k, *v.shape[1:]).sum(axis=1)", "n % k == 0"),
+    "np.arange(n) // k": (
+        "a[: n // k]",
+        "v.reshape(-1, k, *v.shape[1:]).sum(axis=1)",
+        "n % k == 0",
+    ),
     "np.arange(n) % k": ("a[:k]", "v.reshape(-1, k, *v.shape[1:]).sum(axis=0)", "n % k == 0"),
 }
 

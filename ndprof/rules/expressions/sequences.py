@@ -62,9 +62,9 @@ BUILTIN_OVER_ARRAY = SourceRule(
     explanation="A built-in such as `sum` or `max` pulls an array apart into one scalar object for "
     "each element. The array's own method runs one compiled loop.",
     example=example("return sum(a)", a="array(n)"),
-    pattern=code("sum(a)", "max(a)", "min(a)", "any(a)", "all(a)", "sorted(a)", "len(set(a))").where(
-        lambda match: _walked(match) and _walked_type(match).kind in "biufc"
-    ),
+    pattern=code(
+        "sum(a)", "max(a)", "min(a)", "any(a)", "all(a)", "sorted(a)", "len(set(a))"
+    ).where(lambda match: _walked(match) and _walked_type(match).kind in "biufc"),
     pays=lambda match: any(
         array.shape[0] >= _LONG and array.size <= array.shape[0] * LARGE / 4
         for array in _walked(match)
@@ -108,7 +108,9 @@ REDUCTION_OF_SHORT_LIST = SourceRule(
     explanation="NumPy converts a short list to an array before it reduces it, which takes far "
     "longer than the work. Python's own function needs no conversion.",
     example=example("return np.sum(a)", a="[number(), number(), number()]"),
-    pattern=code(*(f"np.{name}(a)" for name in ("sum", "mean", "prod", "max", "min"))).where(_lists),
+    pattern=code(*(f"np.{name}(a)" for name in ("sum", "mean", "prod", "max", "min"))).where(
+        _lists
+    ),
     conditions=[
         where(
             "the list holds floats",
@@ -116,8 +118,10 @@ REDUCTION_OF_SHORT_LIST = SourceRule(
             example("return np.sum(a)", a="[number(int), number(int)]"),
         )
     ],
-    pays=lambda match: match.module.seen.count(match.node) >= OFTEN
-    and all(each.length <= 8 * _LONG for each in _lists(match)),
+    pays=lambda match: (
+        match.module.seen.count(match.node) >= OFTEN
+        and all(each.length <= 8 * _LONG for each in _lists(match))
+    ),
     replacement=_in_python,
     reorders=True,
     more_examples=[example("return np.max([x, 1.0]), np.mean((x, y))", x="number()", y="number()")],
@@ -199,14 +203,16 @@ STACK_OF_MANY_SMALL_ARRAYS = SourceRule(
     "`np.array` takes the whole list in compiled code.",
     example=example("return np.stack(a)", a="list(array(n, m))"),
     pattern=code("np.stack(a, axis=axis)", "np.vstack(a)", axis="0").where(
-        lambda match: match.literal("axis") == 0
-        and match.result.kind in "biufc"
-        and {type_of(item) for each in _lists(match) for item in each.items}
-        == {match.result._replace(ndim=match.result.ndim - 1)}
-        and (match.names[0] == "stack" or match.result.ndim == 2)
+        lambda match: (
+            match.literal("axis") == 0
+            and match.result.kind in "biufc"
+            and {type_of(item) for each in _lists(match) for item in each.items}
+            == {match.result._replace(ndim=match.result.ndim - 1)}
+            and (match.names[0] == "stack" or match.result.ndim == 2)
+        )
     ),
     pays=lambda match: any(
-        _LONG <= each.length and result_size(match) <= each.length * 256 for each in _lists(match)
+        each.length >= _LONG and result_size(match) <= each.length * 256 for each in _lists(match)
     ),
     replacement=lambda match: variants(match, [guarded("np.array(a)", "len(a)")], saving=0.5),
     more_examples=[example("return np.vstack(a)", a="list(array(n, m))")],

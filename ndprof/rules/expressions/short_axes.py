@@ -75,7 +75,7 @@ def _folded(match: Match, name: str) -> tuple[str, str]:
     first, *others = (f"a{at_axis(axis, k)}" for k in range(count))
     fold = first + cast
     for other in others:
-        other += cast if name in ("any", "all") else ""  # noqa: PLW2901
+        other += cast if name in ("any", "all") else ""
         fold = f"{fold} {sign} {other}" if sign else f"np.{ufunc}({fold}, {other})"
     return f"({fold}) / {count}" if name == "mean" else fold, f"{rows} == {count}"
 
@@ -134,9 +134,11 @@ REDUCTION_DOWN_FEW_COLUMNS = SourceRule(
     "Reducing one column at a time runs a few long loops instead.",
     example=example("return a.sum(axis=0)", a="array(n, 3)"),
     pattern=reductions(*_FOLDS, "std", "var").where(
-        lambda match: sorted(reduced_axes(match)) == [*range(match.ndim("a") - 1)]
-        and match.dtype("a")[1] in "biufc"
-        and match.dtype("a") != "<f2"
+        lambda match: (
+            sorted(reduced_axes(match)) == [*range(match.ndim("a") - 1)]
+            and match.dtype("a")[1] in "biufc"
+            and match.dtype("a") != "<f2"
+        )
     ),
     pays=lambda match: _has_short_rows(match) and _innermost(match) == match.ndim("a") - 1,
     replacement=_column_by_column,

@@ -127,7 +127,11 @@ class Reader:
         return [next(labels) if text == ":" else None for text in texts]
 
     def _product(
-        self, found: Operation, operands: Sequence[ast.expr], settings: dict[str, object], depth: int
+        self,
+        found: Operation,
+        operands: Sequence[ast.expr],
+        settings: dict[str, object],
+        depth: int,
     ) -> list[Label] | None:
         name, ranks = found.name, list(map(self._rank, operands))
         if name in ("power", "square"):

@@ -17,9 +17,11 @@ _UNIQUE = code(
     axis="None",
     **dict.fromkeys(_EXTRAS, "False"),
 ).where(
-    lambda match: match.is_array("a")
-    and all(isinstance(match.literal(name), bool) for name in _EXTRAS)
-    and not _is_unordered(match.node)
+    lambda match: (
+        match.is_array("a")
+        and all(isinstance(match.literal(name), bool) for name in _EXTRAS)
+        and not _is_unordered(match.node)
+    )
 )
 
 
@@ -151,10 +153,12 @@ UNIQUE_ROWS = SourceRule(
     "Sorting by the columns, or by one integer made of them, gives the same.",
     example=example("return np.unique(a, axis=0)", a="array(n, 2, dtype='i8')"),
     pattern=_UNIQUE.where(
-        lambda match: match.literal("axis") == 0
-        and match.ndim("a") == 2
-        and match.dtype("a")[1] in "biuf"
-        and _inverse_rank(match) == 1
+        lambda match: (
+            match.literal("axis") == 0
+            and match.ndim("a") == 2
+            and match.dtype("a")[1] in "biuf"
+            and _inverse_rank(match) == 1
+        )
     ),
     pays=large("a", LARGE // 4),
     replacement=_of_rows,
@@ -189,19 +193,28 @@ SET_OPERATION_BY_SORTING = SourceRule(
     name="set-operation-by-sorting",
     cause=PenaltyCause.SLOW_IDIOM,
     explanation="The set operations call `unique`, whose hash table can lose to a plain sort.",
-    example=example("return np.intersect1d(a, b)", a="array(n, dtype='i8')", b="array(m, dtype='i8')"),
+    example=example(
+        "return np.intersect1d(a, b)", a="array(n, dtype='i8')", b="array(m, dtype='i8')"
+    ),
     pattern=code(
-        *(f"np.{name}(a, b)" for name in ("intersect1d", "isin", "setdiff1d", "setxor1d", "union1d"))
+        *(
+            f"np.{name}(a, b)"
+            for name in ("intersect1d", "isin", "setdiff1d", "setxor1d", "union1d")
+        )
     ).where(
-        lambda match: match.is_array("a")
-        and match.is_array("b")
-        and match.dtype("a") == match.dtype("b")
-        and match.dtype("a")[1] in ("iuf" if match.names[0] == "isin" else "iu")
+        lambda match: (
+            match.is_array("a")
+            and match.is_array("b")
+            and match.dtype("a") == match.dtype("b")
+            and match.dtype("a")[1] in ("iuf" if match.names[0] == "isin" else "iu")
+        )
     ),
     pays=lambda match: size(match, "a") + size(match, "b") >= LARGE,
     replacement=_by_sorting,
     more_examples=[
-        example("return np.union1d(a, a[::2]), np.setdiff1d(a, a[:2])", a="array(n, m, dtype='i4')"),
+        example(
+            "return np.union1d(a, a[::2]), np.setdiff1d(a, a[:2])", a="array(n, m, dtype='i4')"
+        ),
         example("return np.isin(a, b)", a="array(n, k)", b="array(m)"),
     ],
 )
