@@ -8,6 +8,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from ndprof.graph.context import Context
 from ndprof.manual.inputs import Inputs
 from ndprof.profiler import OpProfiler
@@ -47,5 +49,7 @@ def patches(rule: SourceRule[Any], example: Example, inputs: Inputs) -> list[Can
         except Exception:
             return []
         eager = dataclasses.replace(rule, pays=lambda found: True)
-        found = candidates(Project(Context(run.profile.data)), [eager])
-        return [each for each in found if each.module.file.filename == str(path) and each.edits]
+        data = run.profile.data
+        own = tuple(source for source in data.sources if source.filename == str(path))
+        found = candidates(Project(Context(replace(data, sources=own))), [eager])
+        return [each for each in found if each.edits]

@@ -8,7 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 #: Positive values; both signs; few distinct ones; some NaN; infinities and the limits of integers.
-Values = Literal["plain", "signed", "ties", "nan", "extreme"]
+#: With the last two, some axes have length 1, or are longer than the example says.
+Values = Literal["plain", "signed", "ties", "nan", "extreme", "broadcast", "longer"]
+UNLIKE_SHAPES = ("broadcast", "longer")
 _SPECIAL = {"nan": [np.nan], "extreme": [np.inf, -np.inf, 0.0, -0.0]}
 _MAKERS = ("array", "number", "mask", "indices", "invertible", "as_dtype")
 
@@ -75,10 +77,8 @@ class Inputs:
     def _varied(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         if self.values not in UNLIKE_SHAPES:
             return shape
-        others = (1 if self.values == "broadcast" else n + 1 for n in shape)
-        return tuple(
-            self.random.choice(pair, p=[0.7, 0.3]) for pair in zip(shape, others, strict=True)
-        )
+        others = [1 if self.values == "broadcast" else n + 1 for n in shape]
+        return tuple(np.where(self._random.random(len(shape)) < 0.3, others, shape).tolist())
 
     def _values(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
         random = self._random

@@ -113,7 +113,7 @@ NEEDLESS_COPY = SourceRule(
         example("return a[a > 1].copy(), (a * 2).flatten()", a="array(n, m)"),
         example("return np.array(a, dtype=float).astype(np.float32)", a="array(n)"),
         example(
-            "peaks = []\nfor x in a:\n    x = x.astype(float)\n    peaks.append(x.max())\nreturn peaks",
+            "r = []\nfor x in a:\n    x = x.astype(float)\n    r.append(x.max())\nreturn r",
             a="array(n, m)",
         ),
     ],

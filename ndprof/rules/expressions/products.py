@@ -84,7 +84,7 @@ def _in_best_order(chain: Match) -> Iterator[Rewrite]:
 MATRIX_CHAIN_ORDER = SourceRule(
     name="matrix-chain-order",
     cause=PenaltyCause.SLOW_IDIOM,
-    explanation="A chain of products is evaluated in an order that makes large matrices on the way. "
+    explanation="A chain of products is evaluated in an order that makes large matrices. "
     "Other brackets give the same with fewer multiplications.",
     example=example("return a @ b @ v", a="array(n, k)", b="array(k, m)", v="array(m)"),
     pattern=_chains,
