@@ -1,0 +1,238 @@
+"""What `ndprof fix --apply` gains on public programs.
+
+    python bench/fix_programs.py [--only NAME ...] [--keep FOLDER] CHECKOUT ...
+
+Each checkout is a clone of one of the repositories below, under its own name, and is left as it is.
+In a copy, only step counts are reduced and plotting is turned off. Packages for plots and progress
+bars are replaced by one that prints a sum of each array that it gets, so the results are compared.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+from tabulate import tabulate
+
+TURNS = 3
+
+
+class Program(NamedTuple):
+    repository: str
+    #: Python's arguments, in the folder `cwd` of the checkout.
+    words: list[str]
+    cwd: str = "."
+    #: Text to replace in the script.
+    settings: tuple[tuple[str, str], ...] = ()
+    stdin: str = ""
+    #: Python's arguments and input for a run that makes the program's data.
+    preparation: tuple[list[str], str] | None = None
+
+
+NO_LIVE_PLOT = ("plotRealTime = True", "plotRealTime = False")
+NO_ANIMATION = ("show_animation = True", "show_animation = False")
+LSM = """
+import numpy as np
+from FMNM.BS_pricer import BS_pricer
+from FMNM.Parameters import Option_param
+from FMNM.Processes import Diffusion_process
+
+np.random.seed(0)
+option = Option_param(S0=100, K=100, T=1, exercise="American", payoff="put")
+print(BS_pricer(option, Diffusion_process(r=0.1, sig=0.2)).LSM(N=1000, paths=10000))
+"""
+LEARNING = "eriklindernoren/ML-From-Scratch"
+PROGRAMS = {
+    "nbody": Program("pmocz/nbody-python", ["nbody.py"], settings=(NO_LIVE_PLOT,)),
+    "lattice-boltzmann": Program(
+        "pmocz/latticeboltzmann-python",
+        ["latticeboltzmann.py"],
+        settings=(NO_LIVE_PLOT, ("Nt = 4000", "Nt = 200")),
+    ),
+    "pic": Program(
+        "pmocz/pic-python", ["pic.py"], settings=(NO_LIVE_PLOT, ("tEnd = 50", "tEnd = 500"))
+    ),
+    "navier-stokes": Program(
+        "pmocz/navier-stokes-spectral-python",
+        ["navier-stokes-spectral.py"],
+        settings=(NO_LIVE_PLOT, ("tEnd = 1 ", "tEnd = 0.02 ")),
+    ),
+    "lsm": Program("cantaro86/Financial-Models-Numerical-Methods", ["-c", LSM], "src"),
+    "sph": Program(
+        "pmocz/sph-python", ["sph.py"], settings=(NO_LIVE_PLOT, ("tEnd = 12", "tEnd = 4"))
+    ),
+    "shallow-water": Program(
+        "jostbr/shallow-water",
+        ["swe.py"],
+        settings=(("max_time_step = 5000", "max_time_step = 2000"),),
+    ),
+    "particle-filter": Program(
+        "AtsushiSakai/PythonRobotics",
+        ["Localization/particle_filter/particle_filter.py"],
+        settings=(NO_ANIMATION,),
+    ),
+    "histogram-filter": Program(
+        "AtsushiSakai/PythonRobotics",
+        ["Localization/histogram_filter/histogram_filter.py"],
+        settings=(NO_ANIMATION, ("SIM_TIME = 50.0", "SIM_TIME = 0.3")),
+    ),
+    "molecular-dynamics": Program(
+        "Allen-Tildesley/examples",
+        ["md_nve_lj.py"],
+        "python_examples",
+        stdin='{"nblock": 2, "nstep": 25}',
+        preparation=(["initialize.py"], '{"velocities": true}'),
+    ),
+    "quantum-walk": Program(
+        "Allen-Tildesley/examples",
+        ["qmc_walk_sho.py"],
+        "python_examples",
+        stdin='{"production_steps": 4000, "equilibration_steps": 4000}',
+    ),
+    "convolutional-net": Program(
+        LEARNING,
+        ["mlfromscratch/examples/convolutional_neural_network.py"],
+        settings=(("n_epochs=50", "n_epochs=3"),),
+    ),
+    "dbscan": Program(LEARNING, ["mlfromscratch/examples/dbscan.py"]),
+    "gamblers-problem": Program(
+        "ShangtongZhang/reinforcement-learning-an-introduction",
+        ["gamblers_problem.py"],
+        "chapter04",
+    ),
+    "ray-tracer": Program(
+        "rafael-fuente/Python-Raytracer",
+        ["example_cornellbox.py"],
+        settings=(
+            ("samples_per_pixel = 10, progress_bar = True", "samples_per_pixel = 1"),
+            ("img.show()", ""),
+        ),
+    ),
+}
+
+#: Modules that the programs import, and that have no part in what they compute.
+REPLACED = (
+    "cvxopt",
+    "FMNM.cython.solvers",
+    "matplotlib.animation",
+    "matplotlib.cm",
+    "matplotlib.colors",
+    "matplotlib.pyplot",
+    "mpl_toolkits.mplot3d",
+    "progressbar",
+    "statsmodels.tools.numdiff",
+    "terminaltables",
+)
+STAND_IN = """
+class StandIn:
+    def __call__(self, *arguments, **keywords):
+        for each in arguments:
+            if getattr(each, "ndim", 0) and each.dtype.kind == "f":
+                print(each.shape, abs(each[each == each]).sum())
+        return arguments[0] if arguments and isinstance(arguments[0], range) else self
+
+    def __getattr__(self, name):
+        if name.startswith("__") or name == "ndim":
+            raise AttributeError(name)
+        return self
+
+    def __iter__(self):
+        return iter([self, self])
+
+    def __getitem__(self, key):
+        return self
+
+    def __setitem__(self, key, value):
+        pass
+
+    def __repr__(self):
+        return ""
+
+
+__getattr__ = StandIn().__getattr__
+"""
+
+
+def prepare(program: Program, checkout: Path, folder: Path) -> tuple[Path, dict[str, str]]:
+    """Copy a program, and return the folder and the environment in which it runs."""
+    copy, packages = folder / checkout.name, folder / "site-packages"
+    shutil.copytree(checkout, copy, ignore=shutil.ignore_patterns(".git"))
+    (copy / ".git").mkdir()
+    cwd = copy / program.cwd
+    for name in REPLACED:
+        first, *rest = name.split(".")
+        path = (cwd if (cwd / first).is_dir() else packages) / first
+        for part in ["", *rest]:
+            (path := path / part).mkdir(parents=True, exist_ok=True)
+            if not (path / "__init__.py").exists():
+                (path / "__init__.py").write_text(STAND_IN)
+    for old, new in program.settings:
+        script = cwd / program.words[0]
+        if old.encode() not in script.read_bytes():
+            sys.exit(f"{script} has changed: it does not hold {old!r}")
+        script.write_bytes(script.read_bytes().replace(old.encode(), new.encode()))
+    path = os.pathsep.join(map(str, (packages, copy)))
+    return cwd, {**os.environ, "PYTHONPATH": path, "OPENBLAS_NUM_THREADS": "1"}
+
+
+def python(words: list[str], stdin: str, place: tuple[Path, dict[str, str]]) -> tuple[float, str]:
+    """Return a run's seconds, without those for which it waited for a core, and its output."""
+    before, started = os.times(), time.perf_counter()
+    command, (cwd, env) = [sys.executable, *words], place
+    done = subprocess.run(command, input=stdin, cwd=cwd, env=env, capture_output=True, text=True)
+    wall, after = time.perf_counter() - started, os.times()
+    if done.returncode:
+        raise ChildProcessError(done.stderr[-2000:])
+    busy = sum(after[2:4]) - sum(before[2:4])
+    return min(wall, busy or wall), done.stdout
+
+
+def measure(program: Program, checkout: Path, folder: Path, options: list[str]) -> list[object]:
+    old, new = (prepare(program, checkout, folder / name) for name in ("old", "new"))
+    for place in (old, new) if program.preparation else ():
+        python(*program.preparation, place)
+    started = time.perf_counter()
+    command = ["-m", "ndprof", "fix", "--apply", "--json", *options, *program.words]
+    account = python(command, program.stdin, new)[1]
+    spent, result = time.perf_counter() - started, json.loads(account)
+    (folder / "result.json").write_text(account)
+    places = (old, new) if result["changes"] else (old,)
+    turns = [[python(program.words, program.stdin, p)[0] for p in places] for _ in range(TURNS)]
+    before, after = (min(turn[side] for turn in turns) for side in (0, -1))
+    rules = ", ".join(dict.fromkeys(change["rule"] for change in result["changes"]))
+    return [before, after, before / after, spent, rules]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("checkouts", nargs="+", type=Path)
+    parser.add_argument("--only", action="append", choices=PROGRAMS, metavar="NAME")
+    parser.add_argument(
+        "--keep", type=Path, help="a new folder in which to leave the patched copies"
+    )
+    parser.add_argument("--fix-option", action="append", default=[], help="as --numba")
+    args = parser.parse_args()
+    checkouts = {path.resolve().name: path.resolve() for path in args.checkouts}
+    rows = []
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in args.only or PROGRAMS:
+            program, folder = PROGRAMS[name], (args.keep or Path(scratch)).resolve() / name
+            if checkout := checkouts.get(program.repository.partition("/")[2]):
+                rows.append([name, *measure(program, checkout, folder, args.fix_option)])
+                print(f"{name}: {rows[-1][3]:.2f}x", file=sys.stderr, flush=True)
+    if not rows:
+        parser.error("none of these is a checkout of a program that this knows")
+    headers = ["program", "before, s", "after, s", "speed-up", "ndprof fix, s", "rules"]
+    print(tabulate(rows, headers, floatfmt=".2f"))
+    print(f"geometric mean {statistics.geometric_mean(row[3] for row in rows):.2f}x")
+
+
+if __name__ == "__main__":
+    main()
