@@ -120,6 +120,7 @@ PROGRAMS = {
 #: Modules that the programs import, and that have no part in what they compute.
 REPLACED = (
     "cvxopt",
+    "FMNM.cython.heston",
     "FMNM.cython.solvers",
     "matplotlib.animation",
     "matplotlib.cm",
@@ -144,7 +145,10 @@ class StandIn:
         return self
 
     def __iter__(self):
-        return iter([self, self])
+        return iter([self])
+
+    def subplots(self, *arguments, **keywords):
+        return self, self
 
     def __getitem__(self, key):
         return self
@@ -156,7 +160,7 @@ class StandIn:
         return ""
 
 
-__getattr__ = StandIn().__getattr__
+__getattr__ = lambda name: getattr(StandIn(), name)
 """
 
 
