@@ -16,7 +16,8 @@ from ndprof.errors import NdprofError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from ndprof.fixing.session import Options
+    from ndprof.fixing.options import Options
+    from ndprof.model.fixes import FixResult
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -46,39 +47,49 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    import json
+
     import msgspec
 
-    from ndprof.fixing.applying import STOP_SIGNALS, apply
-    from ndprof.fixing.runs import Program
-    from ndprof.fixing.session import Session
     from ndprof.reports.fix_text import fix_account
 
     words = take_program(args)
     if is_missing(words):
         raise NdprofError(f"there is no file {words[0]}")
-    chosen = _options(args)
-    for number in STOP_SIGNALS:  # so that the program is ended with us
-        signal.signal(number, signal.default_int_handler)
-    _tell("The program will run several times, and do each time whatever it does.")
-    with tempfile.TemporaryDirectory(prefix="ndprof-", ignore_cleanup_errors=True) as scratch:
-        session = Session(Program(words, Path(scratch), _tell), chosen, _tell)
-        result = session.search()
-    if args.apply and session.contents:
-        apply(session.originals, session.contents)
-        result = msgspec.structs.replace(result, applied=True)
+    result = _fix(words, _options(args))
     print("\n" + fix_account(result), end="", file=sys.stderr, flush=True)
-    if args.json:
-        import json
-
-        output = json.dumps(msgspec.to_builtins(result), indent=2).encode() + b"\n"
-    else:
-        output = result.diff.encode(errors="surrogateescape")
-    files.write_output(files.STANDARD_OUTPUT, output)
+    output = json.dumps(msgspec.to_builtins(result), indent=2) + "\n" if args.json else result.diff
+    files.write_output(files.STANDARD_OUTPUT, output.encode(errors="surrogateescape"))
     return 0
 
 
+def _fix(words: list[str], chosen: "Options") -> "FixResult":
+    from msgspec.structs import replace
+
+    from ndprof.fixing.applying import STOP_SIGNALS, apply
+    from ndprof.fixing.runs import Program
+    from ndprof.fixing.session import Session
+
+    for number in STOP_SIGNALS:  # so that the program is ended with us
+        signal.signal(number, signal.default_int_handler)
+    _tell("The program will run several times, and each run does all that it does alone.")
+    with tempfile.TemporaryDirectory(prefix="ndprof-", ignore_cleanup_errors=True) as scratch:
+        try:
+            session = Session(Program(words, Path(scratch), _tell), chosen, _tell)
+            result = session.run()
+        except KeyboardInterrupt:
+            _tell(
+                "Stopped, with no source changed. Run the program again to renew its output files."
+            )
+            raise
+    if not (chosen.applies and result.changes):
+        return result
+    apply(session.search.originals, session.search.contents)
+    return replace(result, applied=True)
+
+
 def _options(args: argparse.Namespace) -> "Options":
-    from ndprof.fixing.session import Options
+    from ndprof.fixing.options import Options
     from ndprof.rules.ignoring import ignored_by_project
     from ndprof.rules.registry import UnknownRuleError, rule_named
 
@@ -89,6 +100,7 @@ def _options(args: argparse.Namespace) -> "Options":
     if args.numba and not importlib.util.find_spec("numba"):
         raise NdprofError("--numba needs Numba; install it with `pip install numba`")
     return Options(
+        applies=args.apply,
         assume=args.assume,
         exact=args.exact,
         dependencies=["numba"] if args.numba else [],

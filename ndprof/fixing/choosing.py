@@ -1,25 +1,24 @@
-"""Picks, among proposals that exclude each other, the fastest; or the plainest of those about as fast."""
+"""Picks among proposals that exclude each other: the fastest, or the plainest of the fastest."""
 
 from collections.abc import Sequence
 
 from ndprof.fixing.proposals import Proposal
 
-#: Two rivals gain about the same if the patched programs would differ by less than this share.
-_ABOUT_THE_SAME = 0.06
+#: Two rivals gain about the same if the code that they leave differs in time by this share.
+_ABOUT_THE_SAME = 0.12
 
 
-def compatible(proposals: Sequence[Proposal], work_seconds: float) -> list[Proposal]:
+def compatible(proposals: Sequence[Proposal]) -> list[Proposal]:
     """Return proposals that can be made together, the best first."""
     pending = sorted(proposals, key=lambda each: -each.seconds_saved)
     chosen = []
     while pending:
-        best = pending[0]
-        left = max(work_seconds - best.seconds_saved, best.seconds_left)
-        enough = best.seconds_saved - _ABOUT_THE_SAME * min(left, 2 * best.seconds_left or left)
+        best, *others = pending
+        slack = _ABOUT_THE_SAME * min(best.seconds_left, best.seconds_saved)
         rivals = (
             each
-            for each in pending[1:]
-            if each.seconds_saved >= enough
+            for each in others
+            if each.seconds_saved >= best.seconds_saved - slack
             and each.is_timed == best.is_timed
             and best.excludes(each)
         )

@@ -2,59 +2,55 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
 from ndprof.fixing.budget import Budget
-from ndprof.fixing.outputs import Printed, agreement, worst
+from ndprof.fixing.outputs import Outputs
+from ndprof.fixing.printed import worst
+from ndprof.fixing.proposals import Fault
 from ndprof.fixing.runs import Contents, Program, Run
-from ndprof.fixing.trials.evidence import Fault
 from ndprof.model.fixes import Agreement, Outcome, Timing
 from ndprof.text.wording import byte_size, duration
 
-#: A run counts as hanging after so many times the original's wall time, plus this long.
-_HANG_RATIO, _HANG_SECONDS = 5, 10.0
+Variables = Mapping[str, str] | None
+
 #: Two plain runs of the same program differ by this share at least.
 _LEAST_NOISE = 0.03
-#: The most pairs of runs for one decision. A gain that no trial has shown needs two to believe.
+#: The most pairs of runs for one decision.
 _MOST_TURNS = 3
-#: Trials are confirmed at once if whole runs show this share of their saving, and refuted below that.
+#: So many runs of the original must have been seen before a difference is blamed on a patch.
+_FEWEST_SAMPLES = 3
+#: Whole runs confirm trials if they show this share of the saving, and refute them below that one.
 _CONFIRMED, _REFUTED = 0.5, 0.25
+#: One pair of runs is enough to believe in a gain of this share.
+_OBVIOUS = 0.3
 #: A patch may take twice the old peak of memory, and this much more.
 _SPARE_BYTES = 256e6
 
 
 class Judge:
-    def __init__(self, program: Program, budget: Budget, first: Run, tolerance: float) -> None:
-        """`first` is a run of the original. Numbers may differ by the share `tolerance`."""
-        self._program, self._budget, self._first = program, budget, first
-        self._tolerance = tolerance
-        self._plain: defaultdict[object, list[Run]] = defaultdict(list)
-        #: What runs of the original printed, and then those with a rounding error added.
-        self._originals: list[list[Printed]] = [_printed(first)]
-        self._nudged: list[list[Printed]] = []
-        self.limit_seconds = _HANG_RATIO * first.wall_seconds + _HANG_SECONDS
+    def __init__(self, program: Program, budget: Budget, first: Run, outputs: Outputs) -> None:
+        """`first` is a run of the original."""
+        self._program, self._budget, self._first, self._outputs = program, budget, first, outputs
+        self._runs: defaultdict[object, list[Run]] = defaultdict(list)
+        self._agreements: defaultdict[object, list[Agreement]] = defaultdict(list)
 
-    def learn(self, run: Run) -> None:
-        """Take note of another run of code that is known to be right, to see what varies."""
-        if run.status == self._first.status:
-            self._originals.append(_printed(run))
+    def runs(self, contents: Contents, variables: Variables = None) -> list[Run]:
+        """Return the plain runs so far."""
+        return self._runs[_key(contents, variables)]
 
-    def runs(self, contents: Contents, variables: Mapping[str, str] | None = None) -> list[Run]:
-        return self._plain[frozenset(contents.items()), frozenset(variables or ())]
-
-    def run(self, contents: Contents, variables: Mapping[str, str] | None = None) -> Run:
+    def run(self, contents: Contents, variables: Variables = None) -> Run:
         """Make one more plain run."""
         what = "the patched program" if contents else "the original"
         purpose = f"timing {what}{' with other allocator settings' if variables else ''}"
-        run = self._program.run(purpose, contents, self.limit_seconds, variables)
+        run = self._program.run(purpose, contents, variables=variables)
         if run.status == 0:
-            self.runs(contents, variables).append(run)
-        if not contents:
-            self.learn(run)
+            self.runs(contents, variables).append(replace(run, stdout=b"", stderr=b""))
+        if not (contents or variables):
+            self._outputs.learn(run)
         return run
 
-    def timing(
-        self, contents: Contents, variables: Mapping[str, str] | None = None
-    ) -> Timing | None:
+    def timing(self, contents: Contents, variables: Variables = None) -> Timing | None:
         if not (runs := self.runs(contents, variables)):
             return None
         return Timing(
@@ -64,82 +60,95 @@ class Judge:
             runs=len(runs),
         )
 
-    def run_seconds(self, contents: Contents) -> float:
+    def wait_seconds(self, contents: Contents) -> float:
         """Return about how long we wait for one run."""
         return (self.runs(contents) or [self._first])[-1].wall_seconds
 
     def agreement(self, contents: Contents) -> Agreement | None:
-        return worst(map(self._agreement, self.runs(contents)))
+        return worst(self._agreements[_key(contents, None)])
 
-    def fault(
+    def weigh(
         self,
         old: Contents,
         new: Contents,
         saving: float | None,
         nudged: Callable[[], Run] | None = None,
-        variables: Mapping[str, str] | None = None,
-    ) -> Fault | None:
-        """Return what is wrong with going from one text to another, if anything is.
+        variables: Variables = None,
+    ) -> float | Fault:
+        """Return the seconds gained by going from one text to another, or what is wrong with that.
 
-        `saving` is what trials expect of it. `nudged` runs the old with a rounding error added.
+        `saving` is what trials expect, and then whole runs need only fail to refute it. `nudged`
+        runs the old text with a rounding error added.
         """
-        before, after = self.runs(old), self.runs(new, variables)
+        # The machine's load drifts, so earlier runs than the last are no match for new ones.
+        before, after = self.runs(old)[-1:], []
         for turn in range(1, _MOST_TURNS + 1):
-            if len(before) < turn and self.run(old).status != 0:
-                return Fault(Outcome.FAILS, "the program also fails without it, now and then")
-            if fault := self._misbehaviour(self.run(new, variables), nudged if turn == 1 else None):
+            if len(before) < turn:
+                before.append(self.run(old))
+            if before[-1].status != 0:
+                return Fault(Outcome.FAILS, "the program does not always succeed without it either")
+            after.append(self.run(new, variables))
+            if fault := self._misbehaviour(after[-1], _key(new, variables), nudged):
                 return fault
-            gain = _best(before) - _best(after)
-            noise = max(_LEAST_NOISE * _best(before), _spread(before), _spread(after))
-            if saving is not None and gain >= _CONFIRMED * saving:
-                return None
-            is_clear = gain > _best(before) / 3 or (turn > 1 and gain > 2 * noise)
-            is_hopeless = gain < (-noise if turn == 1 else 0) and saving is None
-            if is_clear or is_hopeless or self._budget.left < 3 * self.run_seconds(old):
+            is_last = turn == _MOST_TURNS or self._budget.left < 3 * self.wait_seconds(old)
+            if (pays := _pays(before, after, saving, is_last=is_last)) is not None:
                 break
-        if (
-            gain > noise * (2 if turn == 1 else 1)
-            if saving is None
-            else gain + noise > _REFUTED * saving
-        ):
-            return None
-        times = (duration(1e9 * _best(runs)) for runs in (after, before))
-        return Fault(
-            Outcome.DOES_NOT_PAY, "a whole run takes {} with it, and {} without".format(*times)
-        )
+        if pays:
+            return _best(before) - _best(after)
+        with_it, without = (duration(1e9 * _best(runs)) for runs in (after, before))
+        return Fault(Outcome.DOES_NOT_PAY, f"a whole run takes {with_it}, and {without} without it")
 
-    def _misbehaviour(self, run: Run, nudged: Callable[[], Run] | None) -> Fault | None:
+    def _misbehaviour(
+        self, run: Run, key: object, nudged: Callable[[], Run] | None
+    ) -> Fault | None:
         if run.status is None:
             waited = duration(1e9 * run.wall_seconds)
-            return Fault(Outcome.HANGS, f"the patched program hangs; it was stopped after {waited}")
+            return Fault(Outcome.HANGS, f"the patched program hangs, and was ended after {waited}")
         if run.status != 0:
-            return Fault(Outcome.FAILS, f"the patched program ends with {run.failure}")
+            return Fault(Outcome.FAILS, f"the patched program fails with {run.failure}")
         if run.peak_bytes > 2 * self._first.peak_bytes + _SPARE_BYTES:
             return Fault(Outcome.NEEDS_MEMORY, f"the program needs {byte_size(run.peak_bytes)}")
-        if not self._agreement(run) and len(self._originals) < _MOST_TURNS:
-            self.run({})
-        if not self._agreement(run) and nudged and self._tolerance:
-            if (other := nudged()).status == 0:
-                self._nudged.append(_printed(other))
-        if not self._agreement(run):
-            return Fault(Outcome.DIFFERS, "the patched program gives other output")
+        # Tests are their own check, and their report is mostly times.
+        found = Agreement.SAME if self._program.is_pytest else self._compared(run, nudged)
+        if not isinstance(found, Agreement):
+            return Fault(Outcome.DIFFERS, f"the patched program writes something else to {found}")
+        self._agreements[key].append(found)
         return None
 
-    def _agreement(self, run: Run) -> Agreement | None:
-        if self._program.is_pytest:  # the tests are the check, and their report is mostly times
-            return Agreement.SAME
-
-        def among(references: Sequence[Sequence[Printed]]) -> Agreement | None:
-            streams = zip(_printed(run), *references, strict=True)
-            return worst(agreement(new, old, self._tolerance) for new, *old in streams)
-
-        if found := among(self._originals):
+    def _compared(self, run: Run, nudged: Callable[[], Run] | None) -> Agreement | str:
+        """Before a difference counts, see whether the original shows it too."""
+        outputs, output = self._outputs, self._outputs.of(run)
+        if isinstance(found := outputs.compare(output), Agreement):
             return found
-        return among([*self._originals, *self._nudged]) and Agreement.SENSITIVE
+        if nudged:
+            outputs.learn(nudged(), nudged=True)
+        elif outputs.samples < _FEWEST_SAMPLES:
+            self.run({})
+        return outputs.compare(output)
 
 
-def _printed(run: Run) -> list[Printed]:
-    return [Printed(run.stdout), Printed(run.stderr)]
+def _pays(
+    before: Sequence[Run], after: Sequence[Run], saving: float | None, *, is_last: bool
+) -> bool | None:
+    """Return None if that is still open."""
+    gain = _best(before) - _best(after)
+    noise = max(_LEAST_NOISE * _best(before), _spread(before), _spread(after))
+    is_repeated = len(after) > 1
+    if gain > _OBVIOUS * _best(before):
+        return True
+    if saving is not None:
+        if gain >= _CONFIRMED * saving or (saving < 2 * noise and gain > -noise):
+            return True
+        return gain + noise > _REFUTED * saving if is_last else None
+    if gain < (noise / 2 if is_repeated else -noise):
+        return False
+    if is_repeated and gain > 2 * noise:
+        return True
+    return gain > (noise if is_repeated else 2 * noise) if is_last else None
+
+
+def _key(contents: Contents, variables: Variables) -> object:
+    return frozenset(contents.items()), frozenset(variables or ())
 
 
 def _best(runs: Sequence[Run]) -> float:

@@ -1,131 +1,128 @@
-"""Compares what runs print, up to rounding and to what varies between runs of one program."""
+"""What a run leaves behind, in its streams and its files, and whether another run's agrees."""
 
-import math
-import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from decimal import Decimal
-from functools import cached_property
+import io
+import itertools
+import os
+import zipfile
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 
+import numpy as np
+
+from ndprof.fixing.printed import Printed, agreement, worst
+from ndprof.fixing.runs import Run
+from ndprof.fixing.trials.comparing import Frozen, difference, freeze
 from ndprof.model.fixes import Agreement
 
-_NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3}(?!\d))?", re.ASCII)
-#: Spaces are left out, since NumPy pads numbers to fit their digits. An address is one token.
-_TOKEN = re.compile(rf"0x[0-9a-f]+|{_NUMBER.pattern}|[^\W\d]+|\S")
-#: Where NumPy breaks a row of numbers also depends on their digits.
-_WRAP = re.compile(r"(?<=[\d.,j]) *\n +(?=[-.\d]|nan|inf|dtype|shape)")
-#: A progress bar redraws its line, and a warning names a line of the source and quotes it.
-_NOT_RESULTS = re.compile(r"^.*\r.*\n?|^\S.*:\d+: \w*Warning: .*\n(?:  .*\n)?", re.MULTILINE)
-#: A sum that cancels leaves this many rounding errors of the largest number in the output.
-_CANCELLED_ERRORS = 1000
-#: Beside a number that varies, one of so few characters may have stayed the same by chance.
-_FEW_CHARACTERS = 5
-#: Cutting `1.5e-07` short can leave this many tokens.
-_CUT_TOKENS = 3
+STANDARD_OUTPUT, STANDARD_ERROR = "standard output", "standard error"
+#: The search for the files that the program writes ends after so many.
+_MOST_FILES_SEEN = 20_000
+#: The files that are compared take at most this much memory for each run.
+_MOST_FILE_BYTES = 64 * 2**20
+#: Further runs of the original would show little more of what varies.
+_MOST_ORIGINALS = 5
+_NOT_OUTPUT = frozenset({"__pycache__", "node_modules", "site-packages"})
+_ARRAYS = (".npy", ".npz")
 
-Line = list[str]
+#: The content of each stream and file, by its name.
+Output = Mapping[str, bytes]
 
 
-class Printed:
-    """The text of one stream or file."""
+class Outputs:
+    def __init__(self, first: Run, words: Sequence[str], tolerance: float) -> None:
+        """`first` is a run of the original that has just ended. Floats may differ by `tolerance`."""
+        self._tolerance = tolerance
+        self.files = list(_written_since(first.started, words))
+        self._originals = [self.of(first)]
+        self._nudged: list[Output] = []
+        #: The files that a patch has changed, and whose format is not known.
+        self.unreadable: set[str] = set()
 
-    def __init__(self, content: bytes) -> None:
-        self.text = _NOT_RESULTS.sub("", content.decode(errors="replace").replace("\r\n", "\n"))
+    @property
+    def samples(self) -> int:
+        return len(self._originals)
 
-    @cached_property
-    def lines(self) -> list[Line]:
-        return list(map(_TOKEN.findall, _WRAP.sub(" ", self.text).splitlines()))
+    def of(self, run: Run) -> Output:
+        """Return the output of the latest run."""
+        output = {STANDARD_OUTPUT: run.stdout, STANDARD_ERROR: run.stderr}
+        return output | {name: _content(Path(name)) for name in self.files}
 
-    @cached_property
-    def largest(self) -> float:
-        sizes = (abs(float(token)) for line in self.lines for token in line if _is_real(token))
-        return max([1.0, *filter(math.isfinite, sizes)])
+    def learn(self, run: Run, *, nudged: bool = False) -> None:
+        """Note what varies, from a run of code that is known to be right."""
+        known = self._nudged if nudged else self._originals
+        if run.status == 0 and len(known) < _MOST_ORIGINALS:
+            known.append(self.of(run))
 
-    @cached_property
-    def unique_lines(self) -> dict[str, Line]:
-        """The lines that their words alone tell from all others."""
-        words = [_NUMBER.sub("#", " ".join(line)) for line in self.lines]
-        counts = Counter(words)
-        return {key: line for key, line in zip(words, self.lines, strict=True) if counts[key] == 1}
+    def compare(self, output: Output) -> Agreement | str:
+        """Return how an output agrees with the original's, or else the name of what does not."""
+        found = {name: self._agreement(name, content) for name, content in output.items()}
+        return worst(found.values()) or next(name for name in found if not found[name])
 
+    def _agreement(self, name: str, content: bytes) -> Agreement | None:
+        if found := self._among(name, content, self._originals):
+            return found
+        is_explained = self._nudged and self._among(name, content, self._originals + self._nudged)
+        return Agreement.SENSITIVE if is_explained else None
 
-def worst(agreements: Iterator[Agreement | None]) -> Agreement | None:
-    order = [*Agreement, None]
-    return max(agreements, key=order.index, default=Agreement.SAME)
+    def _among(self, name: str, content: bytes, outputs: Sequence[Output]) -> Agreement | None:
+        first, *others = (output[name] for output in outputs)
+        if content == first:
+            return Agreement.SAME
+        if b"\0" not in first:
+            return agreement(
+                Printed(content), list(map(Printed, [first, *others])), self._tolerance
+            )
+        if name.endswith(_ARRAYS) and (arrays := _arrays(first)):
+            return self._of_arrays(_arrays(content), arrays, list(map(_arrays, others)))
+        if any(other != first for other in others):
+            return Agreement.VARIES
+        self.unreadable.add(name)
+        return Agreement.ROUNDING if self._tolerance else None
 
-
-def agreement(actual: Printed, originals: Sequence[Printed], tolerance: float) -> Agreement | None:
-    """Return how text agrees with that of the original program's runs; None if it does not."""
-    first = originals[0]
-    if actual.text == first.text:
-        return Agreement.SAME
-    others = [each for each in originals if each.text != first.text]
-
-    def compare(line: Line, expected: Line, *variants: Line) -> Agreement | None:
-        return _line_agreement(line, expected, variants, tolerance, first)
-
-    if any(_has_other_lines(each, first) for each in others):
-        rows = (
-            compare(*(each.unique_lines.get(key, []) for each in (actual, first, *others)))
-            for key in first.unique_lines
-        )
-        return worst(rows) and Agreement.VARIES
-    lines, expected = _without_cut_end(actual, first)
-    if len(lines) != len(expected):
-        return None
-    return worst(map(compare, lines, expected, *(each.lines for each in others)))
-
-
-def _has_other_lines(one: Printed, other: Printed) -> bool:
-    """Whether there are more or fewer, or the same ones in another order."""
-    is_shuffled = one.lines != other.lines and sorted(one.lines) == sorted(other.lines)
-    return is_shuffled or len(one.lines) != len(other.lines)
-
-
-def _without_cut_end(actual: Printed, expected: Printed) -> tuple[list[Line], list[Line]]:
-    """Text that is cut at a fixed length ends elsewhere once a number has other digits."""
-    if len(actual.text) != len(expected.text) or not (actual.lines and expected.lines):
-        return actual.lines, expected.lines
-    last = min(len(actual.lines), len(expected.lines)) - 1
-    kept = max(min(len(actual.lines[last]), len(expected.lines[last])) - _CUT_TOKENS, 0)
-    new, old = ([*each.lines[:last], each.lines[last][:kept]] for each in (actual, expected))
-    lengths = ([len(token) for line in lines for token in line] for lines in (new, old))
-    return (actual.lines, expected.lines) if next(lengths) == next(lengths) else (new, old)
+    def _of_arrays(
+        self, new: dict[str, Frozen], old: dict[str, Frozen], others: list[dict[str, Frozen]]
+    ) -> Agreement | None:
+        found = difference(old, new)
+        if not (found.mismatch or found.excess) and (found.identical or self._tolerance):
+            return Agreement.SAME if found.identical else Agreement.ROUNDING
+        changes = (difference(old, other) for other in others)
+        return Agreement.VARIES if any(c.mismatch or not c.identical for c in changes) else None
 
 
-def _line_agreement(
-    line: Line, expected: Line, variants: Sequence[Line], tolerance: float, whole: Printed
-) -> Agreement | None:
-    if line == expected:
-        return Agreement.SAME
-    variants = [each for each in variants if each[: len(expected)] != expected]
-    if len(line) != len(expected) or any(len(each) < len(expected) for each in variants):
-        return Agreement.VARIES if variants else None
-    found = Agreement.ROUNDING
-    for position, (token, wanted) in enumerate(zip(line, expected, strict=True)):
-        if token == wanted:
+def _written_since(started: float, words: Sequence[str]) -> Iterator[str]:
+    """Yield the files that have changed, in the working folder or among the arguments."""
+    named = (word.rpartition("=")[2] for word in words[1:])
+    paths = itertools.chain(named, itertools.islice(_files_below("."), _MOST_FILES_SEEN))
+    room = _MOST_FILE_BYTES
+    for path in map(Path, dict.fromkeys(map(os.path.normpath, paths))):
+        try:
+            status = path.stat()
+        except (OSError, ValueError):
             continue
-        if any(each[position] != wanted for each in variants):
-            found = Agreement.VARIES
-        elif not _is_close(token, wanted, tolerance, whole):
-            # As the minutes of a time, or its unit.
-            if not variants or len(token) > _FEW_CHARACTERS:
-                return None
-            found = Agreement.VARIES
-    return found
+        is_ours = any(os.path.samestat(status, os.fstat(stream)) for stream in (1, 2))
+        if path.is_file() and status.st_mtime >= started and status.st_size <= room and not is_ours:
+            room -= status.st_size
+            yield str(path)
 
 
-def _is_real(token: str) -> bool:
-    return bool(_NUMBER.fullmatch(token)) and not token.lstrip("+-").isdigit()
+def _files_below(top: str) -> Iterator[str]:
+    for folder, folders, names in os.walk(top):
+        folders[:] = [each for each in folders if each[0] != "." and each not in _NOT_OUTPUT]
+        yield from (f"{folder}/{name}" for name in names if not name.startswith("."))
 
 
-def _is_close(token: str, wanted: str, tolerance: float, whole: Printed) -> bool:
-    pair = token, wanted
-    if not (tolerance and all(map(_NUMBER.fullmatch, pair)) and any(map(_is_real, pair))):
-        return False
-    first, second = map(float, pair)
-    # One rounding error can turn the last digit that is printed.
-    exponent = min(int(Decimal(each).as_tuple().exponent) for each in pair)
-    last_digit = 1.5 * 10.0**exponent if exponent < 0 else 0
-    noise = _CANCELLED_ERRORS * tolerance**2 * whole.largest
-    return abs(first - second) <= max(tolerance * abs(second), last_digit, noise)
+def _content(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError:
+        return b""
+
+
+def _arrays(content: bytes) -> dict[str, Frozen]:
+    """Return the arrays of a file that NumPy has saved, or none if they cannot be read."""
+    try:
+        loaded = np.load(io.BytesIO(content))
+        arrays = {"": loaded} if isinstance(loaded, np.ndarray) else loaded
+        return {name: freeze(array) for name, array in arrays.items()}
+    except (EOFError, OSError, ValueError, zipfile.BadZipFile):
+        return {}

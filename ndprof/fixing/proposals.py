@@ -7,9 +7,10 @@ import textwrap
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
+from typing import NamedTuple
 
 from ndprof.model.findings import Safety
-from ndprof.model.fixes import Change, Checks
+from ndprof.model.fixes import Change, Checks, Outcome
 from ndprof.rules.candidate import Candidate
 from ndprof.source.edits import Edit, edited_bytes, overlap, patch, relative_path
 from ndprof.source.file import SourceFile
@@ -19,6 +20,13 @@ _NAME = re.compile(r"(?<![\w.])[^\W\d]\w*")
 #: Code that writes into an array.
 _WRITE = re.compile(r"[-+*/@&|^%]=|\] *=(?!=)|\bout *=")
 _COMMENT_COLUMNS = 88
+
+
+class Fault(NamedTuple):
+    """Why a proposal is rejected."""
+
+    outcome: Outcome
+    reason: str
 
 
 class Proposal:

@@ -25,6 +25,8 @@ Contents = Mapping[str, bytes]
 #: Of a longer output, only the start is compared.
 _MOST_OUTPUT_BYTES = 8 * 2**20
 _CHUNK_BYTES = 2**16
+#: A run counts as hanging after so many times the first one's wall time, plus this long.
+_HANG_RATIO, _HANG_SECONDS = 5, 10.0
 #: How long a process that the program left behind may keep its output open.
 _STRAGGLER_SECONDS = 2.0
 #: The last exception in a traceback. Its message may quote the program's values.
@@ -41,6 +43,8 @@ class Run:
     status: int | None
     stdout: bytes
     stderr: bytes
+    #: As `time.time` gives it.
+    started: float
     wall_seconds: float
     processor_seconds: float
     system_seconds: float
@@ -72,6 +76,7 @@ class Program:
         self.scratch = scratch
         self._progress = progress
         self._input = _Input()
+        self._limit_seconds = threading.TIMEOUT_MAX
 
     @property
     def is_pytest(self) -> bool:
@@ -82,18 +87,18 @@ class Program:
         self,
         purpose: str,
         contents: Contents,
-        limit_seconds: float | None,
+        *,
         variables: Mapping[str, str] | None = None,
+        extra_seconds: float = 0,
     ) -> Run:
-        return self._run(purpose, python_command(self.words), contents, limit_seconds, variables)
+        """`extra_seconds` are what `contents` may add before the run counts as hanging."""
+        return self._run(purpose, python_command(self.words), contents, variables, extra_seconds)
 
-    def profile(
-        self, purpose: str, contents: Contents, limit_seconds: float | None
-    ) -> tuple[Run, ProfileData | None]:
+    def profile(self, purpose: str, contents: Contents) -> tuple[Run, ProfileData | None]:
         path = self.scratch / f"profile-{self.runs}"
         python, *words = python_command(self.words)
         command = [python, "-P", "-m", "ndprof.fixing.profiling", str(path), *words]
-        run = self._run(purpose, command, contents, limit_seconds, None)
+        run = self._run(purpose, command, contents)
         return run, storage.load(path) if path.exists() else None
 
     def _run(
@@ -101,13 +106,13 @@ class Program:
         purpose: str,
         command: Sequence[str],
         contents: Contents,
-        limit_seconds: float | None,
-        variables: Mapping[str, str] | None,
+        variables: Mapping[str, str] | None = None,
+        extra_seconds: float = 0,
     ) -> Run:
         self.runs, self.last_contents = self.runs + 1, contents
         self._progress(f"run {self.runs}: {purpose}")
         overlay = overlay_variables(contents, str(self.scratch / "overlay")) if contents else {}
-        pipe, started = subprocess.PIPE, time.perf_counter()
+        pipe, date, started = subprocess.PIPE, time.time(), time.perf_counter()
         # A session of its own has no terminal to wait for, and can be ended with all its children.
         process = subprocess.Popen(
             command,
@@ -119,7 +124,7 @@ class Program:
             start_new_session=True,
         )
         outputs = bytearray(), bytearray()
-        with _ended_after(process, limit_seconds) as overdue:
+        with _ended_after(process, self._limit_seconds + extra_seconds) as overdue:
             _in_background(self._input.feed, process.stdin)
             streams = zip((process.stdout, process.stderr), outputs, strict=True)
             readers = [_in_background(_read, *each) for each in streams]
@@ -127,8 +132,11 @@ class Program:
             wall = time.perf_counter() - started
             for reader in readers:
                 reader.join(_STRAGGLER_SECONDS)
+        if self.runs == 1:
+            self._limit_seconds = _HANG_RATIO * wall + _HANG_SECONDS
         status = None if overdue.is_set() else process.returncode
-        return Run(status, bytes(outputs[0]), bytes(outputs[1]), wall, *(usage or (wall, 0, 0)))
+        stdout, stderr = map(bytes, outputs)
+        return Run(status, stdout, stderr, date, wall, *(usage or (wall, 0, 0)))
 
 
 class _Input:
@@ -167,9 +175,7 @@ def _read(pipe: IO[bytes], output: bytearray) -> None:
 
 
 @contextlib.contextmanager
-def _ended_after(
-    process: subprocess.Popen[bytes], seconds: float | None
-) -> Iterator[threading.Event]:
+def _ended_after(process: subprocess.Popen[bytes], seconds: float) -> Iterator[threading.Event]:
     """End a process and its children on leaving, or once it is overdue, which the event tells."""
     overdue = threading.Event()
 
@@ -184,7 +190,7 @@ def _ended_after(
         overdue.set()
         end()
 
-    timer = threading.Timer(seconds or threading.TIMEOUT_MAX, expire)
+    timer = threading.Timer(seconds, expire)
     try:
         timer.start()
         yield overdue

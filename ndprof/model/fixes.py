@@ -29,9 +29,9 @@ class Checks(msgspec.Struct, frozen=True, kw_only=True):
     #: How many more comparisons were made on perturbed values.
     perturbed: int = 0
     identical: bool = False
-    #: The largest difference in a result, over that result's largest value.
+    #: The largest rounding error in a result, over that result's largest value.
     largest_error: float = 0.0
-    #: That is more than rounding, but the old code's result moves as far when its input is rounded.
+    #: A result differs by more, but the old code's moves about as far when its input is rounded.
     sensitive: bool = False
     #: Why only whole runs could check it, if so.
     unchecked: str = ""

@@ -28,7 +28,7 @@ _MARSHAL_VERSION = 4
 
 
 def overlay_variables(contents: "Mapping[str, bytes]", store: str) -> dict[str, str]:
-    """Save the text for each real path in the file `store`, and return the variables that load it."""
+    """Save the text for each real path in the file `store`. Return the variables that load it."""
     write_bytes(store, marshal.dumps(dict(contents), _MARSHAL_VERSION))
     path = os.environ.get("PYTHONPATH")
     return {

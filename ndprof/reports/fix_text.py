@@ -2,31 +2,28 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from ndprof.model.fixes import Agreement, Change, Checks, FixResult, Outcome, Rejection, Timing
 from ndprof.text.terminal import printable
 from ndprof.text.wording import counted, duration
 
-AGREEMENTS = {
+_AGREEMENTS = {
     Agreement.SAME: "with the same output",
     Agreement.ROUNDING: "with the same output up to rounding",
     Agreement.VARIES: "with the same output but for what varies from run to run",
     Agreement.SENSITIVE: "with the same output but for what any rounding error changes",
 }
-#: What a count of rejected candidates is followed by, for one and for more.
+#: What follows a count of rejected candidates, in the order in which they are listed.
 _OUTCOMES = {
-    Outcome.NEEDS_ASSUMPTION: (
-        "more needs an assumption (--assume)",
-        "more need an assumption (--assume)",
-    ),
-    Outcome.DOES_NOT_PAY: ("was tried and did not pay", "were tried and did not pay"),
-    Outcome.DIFFERS: ("gave another result", "gave another result"),
-    Outcome.FAILS: ("failed", "failed"),
-    Outcome.HANGS: ("hung", "hung"),
-    Outcome.NEEDS_MEMORY: ("took too much memory", "took too much memory"),
-    Outcome.NOT_IDENTICAL: ("was not bit-identical (--exact)", "were not bit-identical (--exact)"),
-    Outcome.OUT_OF_TIME: ("was not timed (--budget)", "were not timed (--budget)"),
+    Outcome.NEEDS_ASSUMPTION: "more {needs} an assumption (--assume)",
+    Outcome.NOT_IDENTICAL: "{was} not bit-identical (--exact)",
+    Outcome.OUT_OF_TIME: "{was} not timed (--budget)",
+    Outcome.DIFFERS: "gave another result",
+    Outcome.FAILS: "failed",
+    Outcome.HANGS: "hung",
+    Outcome.NEEDS_MEMORY: "took too much memory",
+    Outcome.DOES_NOT_PAY: "{was} tried and did not pay",
 }
 #: Wall times are given unless they exceed the processor's by more than this factor.
 _BUSY_MACHINE = 1.15
@@ -43,17 +40,15 @@ def headline(result: FixResult) -> str:
     words = result.program
     name = f"-m {words[1]}" if words[0] == "-m" else words[0]
     if not (result.before and result.after and result.agreement):
-        return f"{name}: found no patch that pays"
-    agreement = "and the tests pass" if result.runs_tests else AGREEMENTS[result.agreement]
+        return f"{name}: no patch to offer"
+    agreement = "and the tests pass" if result.runs_tests else _AGREEMENTS[result.agreement]
     return f"{name}: {speed_up(result.before, result.after)}, {agreement}"
 
 
 def speed_up(before: Timing, after: Timing) -> str:
     """Return `2.36 s -> 410 ms, 5.8x`."""
     is_quiet = all(each.wall_seconds <= _BUSY_MACHINE * each.seconds for each in (before, after))
-    old, new = (
-        each.wall_seconds if is_quiet else each.processor_seconds for each in (before, after)
-    )
+    old, new = (t.wall_seconds if is_quiet else t.processor_seconds for t in (before, after))
     ratio = f"{old / new:.{1 if old >= 2 * new else 2}f}x"
     ratio = ratio if old / new >= _VISIBLE_RATIO else "too little for whole runs to show"
     return f"{_seconds(old)} -> {_seconds(new)}{'' if is_quiet else ' of processor time'}, {ratio}"
@@ -62,29 +57,42 @@ def speed_up(before: Timing, after: Timing) -> str:
 def verification(checks: Checks) -> str:
     """Return what was compared, and how well it agreed."""
     if not checks.compared:
-        return f"checked by whole runs only: {checks.unchecked}"
-    perturbed = f" and {counted(checks.perturbed, 'perturbed copy', 'perturbed copies')}"
+        return f"checked by whole runs only, as {checks.unchecked}"
     compared = f"verified on {checks.compared:,} of {counted(checks.calls, 'call')}"
-    error = (
-        f"largest rounding error {checks.largest_error:.0e}" if checks.largest_error else "equal"
-    )
-    error += ", as the old code's is for a rounded input" if checks.sensitive else ""
-    return f"{compared}{perturbed if checks.perturbed else ''}, {'identical' if checks.identical else error}"
+    if checks.perturbed:
+        compared += f" and {counted(checks.perturbed, 'perturbed copy', 'perturbed copies')}"
+    if checks.identical:
+        return f"{compared}, identical"
+    error = f"{checks.largest_error:.0e}" if checks.largest_error else "0"
+    more = "; more where the old code is as sensitive to rounding" if checks.sensitive else ""
+    return f"{compared}, largest rounding error {error}{more}"
+
+
+def worth_listing(rejected: Sequence[Rejection]) -> list[Rejection]:
+    """Return one rejection for each rule, place and outcome: that of the best variant."""
+    ranks = list(_OUTCOMES)
+    best: dict[object, Rejection] = {}
+    for each in sorted(rejected, key=lambda r: (ranks.index(r.outcome), -r.change.seconds_saved)):
+        best.setdefault(
+            (each.change.path, each.change.lineno, each.change.rule, each.outcome), each
+        )
+    return list(best.values())
 
 
 def _lines(result: FixResult) -> Iterator[str]:
     yield headline(result)
+    shown: set[str] = set()
     for number, change in enumerate(result.changes, 1):
         yield ""
-        yield from _change(number, change)
-    if result.rejected:
+        yield from _change(number, change, shown)
+    if rejected := worth_listing(result.rejected):
         yield ""
-        yield _tally(result.rejected)
-        yield from (f"{_INDENT}{_place(each.change)}: {each.reason}" for each in result.rejected)
+        yield _tally(rejected)
+        yield from (f"{_INDENT}{_place(each.change)}: {each.reason}" for each in rejected)
     if (allocator := result.allocator) and (timing := result.after or result.before):
         settings = " ".join(f"{name}={value}" for name, value in allocator.variables.items())
         yield ""
-        yield f"Keeping freed memory gains {'more' if result.changes else 'time'}, with no change to the code: {speed_up(timing, allocator.timing)}."
+        yield f"Run it so that it keeps freed memory: {speed_up(timing, allocator.timing)}."
         yield f"{_INDENT}{settings} python {shlex.join(result.program)}"
     yield ""
     yield from result.notes
@@ -93,29 +101,29 @@ def _lines(result: FixResult) -> Iterator[str]:
     elif result.changes:
         yield "Run again with --apply, or pipe into `git apply`."
     else:
-        yield "Nothing was changed. `ndprof run` shows where the time goes, with hints."
+        yield "Nothing was changed. `ndprof run` shows where the time goes, and has hints."
 
 
-def _change(number: int, change: Change) -> Iterator[str]:
-    saved = duration(1e9 * change.seconds_saved, sampled=True)
-    yield f"{number}. {saved} saved    {change.rule}    {change.safety.value}    {verification(change.checks)}"
+def _change(number: int, change: Change, shown: set[str]) -> Iterator[str]:
+    """Yield a change and its lines, without the imports and helpers that an earlier one added."""
+    saved = f"{duration(1e9 * change.seconds_saved, sampled=True)} saved"
+    columns = saved, change.rule, change.safety.value, verification(change.checks)
+    yield f"{number}. {'    '.join(columns)}"
     yield f"{_INDENT}{change.path}:{change.lineno}"
-    if change.assumption:
-        yield f"{_INDENT}It assumes that {change.assumption}."
     if change.compile_seconds:
-        yield f"{_INDENT}Compiling takes {_seconds(change.compile_seconds)}, which the saving allows for."
-    lines = change.diff.replace("\r", "").split("\n")[2:]
-    yield from (_INDENT + line for line in lines if line.startswith(("-", "+")))
+        yield f"{_INDENT}That is after {_seconds(change.compile_seconds)} for compiling."
+    for hunk in change.diff.replace("\r", "").split("\n@@")[1:]:
+        if (body := hunk.partition("\n")[2]) not in shown:
+            shown.add(body)
+            yield from (_INDENT + line for line in body.split("\n") if line[:1] in ("-", "+"))
 
 
-def _tally(rejected: tuple[Rejection, ...]) -> str:
-    counts = Counter(each.outcome for each in rejected)
-    parts = (
-        f"{counts[key]} {words[counts[key] > 1]}."
-        for key, words in _OUTCOMES.items()
-        if counts[key]
+def _tally(rejected: Sequence[Rejection]) -> str:
+    one, more = {"was": "was", "needs": "needs"}, {"was": "were", "needs": "need"}
+    return " ".join(
+        f"{count} {_OUTCOMES[outcome].format_map(more if count > 1 else one)}."
+        for outcome, count in Counter(each.outcome for each in rejected).items()
     )
-    return " ".join(parts)
 
 
 def _place(change: Change) -> str:

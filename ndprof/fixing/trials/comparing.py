@@ -9,10 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ndprof.fixing.trials.snapshot import copy_of, is_users, same_bytes, slots_of
+from ndprof.replay.comparison import tolerance
 
 _NUMBERS = (bool, int, float, complex, np.number, np.bool_)
 _PLAIN = (str, bytes, type(None), range, slice, np.dtype)
+#: What lies deeper in a structure is known by its type alone.
 _MOST_DEPTH = 12
+_LONG_LIST = 8
 
 
 class Frozen(NamedTuple):
@@ -23,6 +26,13 @@ class Frozen(NamedTuple):
     content: Any = None
 
 
+class Error(NamedTuple):
+    """How far floats are apart, and how far rounding explains, as shares of the largest."""
+
+    share: float
+    rounding: float
+
+
 @dataclasses.dataclass
 class Difference:
     """It names places and types, but never a value."""
@@ -30,16 +40,12 @@ class Difference:
     #: What differs by more than an amount, if anything does.
     mismatch: str = ""
     identical: bool = True
-    #: For each place whose floats differ: by what share of the largest, and what rounding explains.
-    errors: dict[str, tuple[float, float]] = dataclasses.field(default_factory=dict)
-
-    @property
-    def largest_error(self) -> float:
-        return max((error for error, _ in self.errors.values()), default=0.0)
+    errors: dict[str, Error] = dataclasses.field(default_factory=dict)
 
     @property
     def excess(self) -> dict[str, float]:
-        return {place: error for place, (error, bound) in self.errors.items() if error > bound}
+        """The errors that are more than rounding, by place."""
+        return {place: e.share for place, e in self.errors.items() if e.share > e.rounding}
 
 
 def freeze(value: Any, around: tuple[int, ...] = ()) -> Frozen:
@@ -53,13 +59,19 @@ def freeze(value: Any, around: tuple[int, ...] = ()) -> Frozen:
         return Frozen("array", copy_of(value))
     if isinstance(value, set | frozenset):
         return Frozen(kind, frozenset(value))
-    if isinstance(value, list | tuple) and len(kinds := set(map(type, value))) == 1:
-        if issubclass(kinds.pop(), _NUMBERS) and (numbers := np.array(value)).dtype != object:
-            return Frozen(kind, numbers)
+    if _is_list_of_numbers(value) and (numbers := np.array(value)).dtype != object:
+        return Frozen(kind, numbers)
     if id(value) in around or len(around) > _MOST_DEPTH:
         return Frozen(kind)
     inside = *around, id(value)
     return Frozen(kind, {name: freeze(part, inside) for name, part in _parts(value)})
+
+
+def _is_list_of_numbers(value: Any) -> bool:
+    """Long ones are common, and too slow to compare item by item."""
+    if not isinstance(value, list | tuple) or len(value) < _LONG_LIST:
+        return False
+    return all(issubclass(kind, _NUMBERS) for kind in set(map(type, value)))
 
 
 def _parts(value: Any) -> Iterator[tuple[str, Any]]:
@@ -88,7 +100,11 @@ def _parts(value: Any) -> Iterator[tuple[str, Any]]:
 
 
 def difference(
-    old: Mapping[str, Frozen], new: Mapping[str, Frozen], *, reorders: bool, assumes: bool
+    old: Mapping[str, Frozen],
+    new: Mapping[str, Frozen],
+    *,
+    reorders: bool = False,
+    assumes: bool = False,
 ) -> Difference:
     """With `reorders`, an infinity may become NaN. With `assumes`, floats may change precision."""
     found = Difference()
@@ -123,8 +139,8 @@ def difference(
         is_alike = reorders or np.array_equal(a[~finite], b[~finite], equal_nan=True)
         if not (is_alike and np.array_equal(finite, np.isfinite(b))):
             return f"{place} has NaN or infinity elsewhere"
-        bound = max(float(np.finfo(each.dtype).eps) for each in (a, b)) ** 0.5
-        found.errors[place] = _relative_error(a[finite], b[finite]), bound
+        bound = tolerance([a.dtype.str, b.dtype.str])
+        found.errors[place] = Error(_relative_error(a[finite], b[finite]), bound)
         return ""
 
     with np.errstate(all="ignore"):

@@ -4,14 +4,13 @@ from collections import defaultdict
 from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
-from typing import NamedTuple
 
 import msgspec
 
-from ndprof.fixing.proposals import Proposal
+from ndprof.fixing.proposals import Fault, Proposal
 from ndprof.fixing.runs import Contents, Program, Run
 from ndprof.fixing.trials.instrumenting import Station, instrumented, stations_for
-from ndprof.fixing.trials.records import COUNTS, PLANS, RECORDS, Plans, Record
+from ndprof.fixing.trials.records import COUNTS, PLANS, RECORDS, Plan, Plans, Record
 from ndprof.model.fixes import Checks, Outcome
 from ndprof.text.wording import counted, percent
 
@@ -23,76 +22,54 @@ _LEAST_GAIN, _NOISE_OF_ONE_TURN = 0.03, 0.12
 _OVERRUN_SECONDS = 90
 
 
-class Fault(NamedTuple):
-    outcome: Outcome
-    reason: str
-
-
 def run_trials(
-    program: Program,
-    contents: Contents,
-    proposals: Sequence[Proposal],
-    seconds: float,
-    limit: float,
+    program: Program, contents: Contents, proposals: Sequence[Proposal], seconds: float
 ) -> tuple[Run | None, dict[Proposal, Fault]]:
-    """Note on each proposal what its trials show. Return the run, and the proposals that failed.
-
-    Trials take about `seconds` in all, and the program without them at most `limit`.
-    """
+    """Note on each proposal what about `seconds` of trials show. Return the run, and the faults."""
+    stations = stations_for(proposals)
+    obstacles = {each.proposal: s.region.obstacle for s in stations for each in s.contenders}
     for proposal in proposals:
-        proposal.checks = Checks(unchecked="what it changes lies too far apart")
-    if not (stations := stations_for(proposals)):
-        return None, {}
-    if all(s.region.obstacle for s in stations) and not any(
-        p.candidate.rewrite.disjoint for p in proposals
-    ):
-        for station in stations:
-            for contender in station.contenders:
-                contender.proposal.checks = Checks(unchecked=station.region.obstacle)
+        proposal.checks = Checks(unchecked=obstacles.get(proposal, "its parts lie too far apart"))
+    if not (stations := [each for each in stations if each.pairs or not each.region.obstacle]):
         return None, {}
     purpose = f"trying {counted(len(proposals), 'candidate')} on the program's own values"
-    settings = {"probe_seconds": _PROBE_SECONDS, "total_seconds": seconds}
-    run, folder = _run(
-        program, purpose, contents, stations, limit + seconds + _OVERRUN_SECONDS, settings
-    )
-    entries = _entries(folder)
-    records = defaultdict(list)
+    plans = Plans(plans=_plans(stations), probe_seconds=_PROBE_SECONDS, total_seconds=seconds)
+    run, folder = _run(program, purpose, contents, stations, plans)
+    entries, records, faults = _entries(folder), defaultdict(list), {}
     for record in msgspec.json.Decoder(Record).decode_lines((folder / RECORDS).read_bytes()):
         records[record.probe, record.version].append(record)
-    faults = {}
     for number, station in enumerate(stations):
         counts = {process: each[number] for process, each in entries.items()}
-        for version, (proposal, *_) in enumerate(station.contenders):
+        for version, (proposal, _, _) in enumerate(station.contenders):
             found = records[number, version]
             if run.status == 0 and any(counts.values()) and not any(r.overlaps for r in found):
                 proposal.assumption = proposal.candidate.rewrite.assumption
-            if fault := _weigh(proposal, found, counts, station.region.obstacle):
+            proposal.checks = _checks(found, sum(counts.values()), station.region.obstacle)
+            if fault := _fault(found) or _note_times(proposal, found, counts):
                 faults[proposal] = fault
     return run, faults
 
 
-def run_nudged(
-    program: Program, contents: Contents, proposals: Sequence[Proposal], limit: float
-) -> Run:
+def run_nudged(program: Program, contents: Contents, proposals: Sequence[Proposal]) -> Run:
     """Run the old code, with a rounding error added to the values that the proposals work on."""
-    purpose = "seeing what a rounding error does to the output"
-    return _run(program, purpose, contents, stations_for(proposals), limit, {"nudges": True})[0]
+    purpose, stations = "seeing what a rounding error does to the output", stations_for(proposals)
+    return _run(program, purpose, contents, stations, Plans(plans=_plans(stations), nudges=True))[0]
+
+
+def _plans(stations: Sequence[Station]) -> tuple[Plan, ...]:
+    return tuple(station.plan() for station in stations)
 
 
 def _run(
-    program: Program,
-    purpose: str,
-    contents: Contents,
-    stations: Sequence[Station],
-    limit: float,
-    settings: dict[str, float | bool],
+    program: Program, purpose: str, contents: Contents, stations: Sequence[Station], plans: Plans
 ) -> tuple[Run, Path]:
     folder = program.scratch / f"trials-{program.runs}"
     folder.mkdir()
-    plans = Plans(plans=tuple(station.plan() for station in stations), **settings)
     (folder / PLANS).write_bytes(msgspec.json.encode(plans))
     (folder / RECORDS).touch()
-    return program.run(purpose, {**contents, **instrumented(stations, str(folder))}, limit), folder
+    probed = {**contents, **instrumented(stations, str(folder))}
+    extra_seconds = plans.total_seconds + _OVERRUN_SECONDS
+    return program.run(purpose, probed, extra_seconds=extra_seconds), folder
 
 
 def _entries(folder: Path) -> dict[int, list[int]]:
@@ -104,26 +81,32 @@ def _entries(folder: Path) -> dict[int, list[int]]:
     }
 
 
-def _weigh(
-    proposal: Proposal, records: Sequence[Record], counts: dict[int, int], obstacle: str
-) -> Fault | None:
+def _checks(records: Sequence[Record], calls: int, obstacle: str) -> Checks:
     agreeing = [record for record in records if record.error is not None]
-    timed = [record for record in records if record.turns]
+    timed = [record for record in agreeing if record.turns]
     reasons = (record.reason for record in records if record.reason and not record.outcome)
-    proposal.checks = Checks(
-        calls=sum(counts.values()),
+    return Checks(
+        calls=calls,
         compared=len(timed),
-        perturbed=sum(record.perturbed for record in agreeing),
+        perturbed=len(agreeing) - len(timed),
         identical=bool(timed) and all(record.identical for record in agreeing),
-        largest_error=max((record.error or 0 for record in timed), default=0),
+        largest_error=max((record.error or 0.0 for record in agreeing), default=0.0),
         sensitive=any(record.sensitive for record in timed),
-        unchecked="" if timed else obstacle or next(reasons, "no call of it could be compared"),
+        unchecked="" if timed else obstacle or next(reasons, "no call of it could be repeated"),
     )
+
+
+def _fault(records: Sequence[Record]) -> Fault | None:
     for record in records:
         if record.outcome:
             where = "on perturbed values" if record.perturbed else f"on call {record.entry:,}"
             return Fault(record.outcome, f"{record.reason} {where}")
-    if not timed:
+    return None
+
+
+def _note_times(proposal: Proposal, records: list[Record], counts: dict[int, int]) -> Fault | None:
+    """Give a proposal the times that its trials took, and return a fault if it is no faster."""
+    if not (timed := [record for record in records if record.turns]):
         return None
     old, new = _total_seconds(timed, counts)
     proposal.compile_seconds = max(record.compile_ns for record in timed) / 1e9
@@ -138,7 +121,7 @@ def _weigh(
 
 
 def _total_seconds(timed: Sequence[Record], counts: dict[int, int]) -> tuple[float, float]:
-    """Return the old and the new time of all entries. Each is taken to be like the nearest tried."""
+    """Return the old and the new time of all entries, each being like the nearest one tried."""
     by_process = defaultdict(list)
     for record in sorted(timed, key=lambda record: record.entry):
         by_process[record.process].append(record)

@@ -6,7 +6,7 @@ import textwrap
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ndprof.fixing.proposals import Proposal
 from ndprof.fixing.trials.records import BREAKS, CONTINUES, GOES_ON, Plan, Version
@@ -31,9 +31,10 @@ class Station:
     contenders: list[Contender] = field(default_factory=list)
 
     @property
-    def inputs(self) -> list[str]:
-        pairs = (pair for c in self.contenders for pair in c.proposal.candidate.rewrite.disjoint)
-        return list(dict.fromkeys([*self.region.inputs, *(each for p in pairs for each in p)]))
+    def pairs(self) -> list[tuple[str, str]]:
+        """The expressions that any of them needs to share no memory."""
+        rewrites = (each.proposal.candidate.rewrite for each in self.contenders)
+        return sorted({pair for rewrite in rewrites for pair in rewrite.disjoint})
 
     def plan(self) -> Plan:
         region = self.region
@@ -42,21 +43,22 @@ class Station:
         return Plan(
             versions=tuple(map(self._version, self.contenders)),
             can_repeat=not region.obstacle,
+            is_guarded=region.is_guarded,
             live=tuple(live),
             shared=tuple(filter(region.is_shared, live)),
             held=tuple(region.held),
-            free=tuple(region.free),
+            free=() if region.is_guarded else tuple(region.free),
         )
 
     def _version(self, contender: Contender) -> Version:
-        candidate, inputs = contender.proposal.candidate, self.inputs
+        candidate = contender.proposal.candidate
         rewrite = candidate.rewrite
         names = (n.id for node in contender.code for n in ast.walk(node) if isinstance(n, ast.Name))
         # Other variables than the old code read stand for values that were computed before.
         reuses = self.region.has_variables(set(names) - self.region.names)
         return Version(
             preamble=contender.preamble,
-            disjoint=tuple((inputs.index(a), inputs.index(b)) for a, b in rewrite.disjoint),
+            disjoint=tuple(map(self.pairs.index, rewrite.disjoint)),
             is_general=not (rewrite.assumption or reuses),
             assumes=bool(rewrite.assumption),
             reorders=getattr(candidate.rule, "reorders", False),
@@ -80,7 +82,7 @@ def stations_for(proposals: Iterable[Proposal]) -> list[Station]:
 
 def instrumented(stations: Sequence[Station], folder: str) -> dict[str, bytes]:
     """Return the text of each file that has a station, by its real path."""
-    by_path = defaultdict(dict)
+    by_path: defaultdict[str, dict[int, Station]] = defaultdict(dict)
     for number, station in enumerate(stations):
         by_path[station.contenders[0].proposal.path][number] = station
     return {path: _file_with(numbered, folder).encode() for path, numbered in by_path.items()}
@@ -100,7 +102,7 @@ def _file_with(stations: dict[int, Station], folder: str) -> str:
             if node not in probes:
                 return node
             if isinstance(node, ast.expr):
-                return ast.BoolOp(ast.Or(), [*(each.value for each in probes[node]), node])
+                return ast.BoolOp(ast.Or(), [*probes[node], node])
             return [*probes[node], node]
 
     Inserter().visit(tree)
@@ -116,9 +118,10 @@ def _name(number: int) -> str:
     return f"__ndprof_{number}__"
 
 
-def _probe(name: str, station: Station) -> ast.stmt:
+def _probe(name: str, station: Station) -> Any:
     region = station.region
-    is_due = f"{name}.is_due(lambda: [{', '.join(station.inputs)}])"
+    pairs = "".join(f", lambda: ({first}, {second})" for first, second in station.pairs)
+    is_due = f"{name}.is_due(lambda: [{', '.join(region.inputs)}]{pairs})"
     versions = [region.nodes, *(each.code for each in station.contenders)]
     if region.obstacle:
         text = is_due
@@ -131,7 +134,7 @@ def _probe(name: str, station: Station) -> ast.stmt:
         functions = (_function(region, *each) for each in zip(names, versions, strict=True))
         body = "\n".join([*functions, f"{name}.compare({', '.join(names)})"])
         text = f"if {is_due}:\n{textwrap.indent(body, '    ')}"
-    return ast.parse(text).body[0]
+    return ast.parse(text, mode="eval").body if region.is_expression else ast.parse(text).body[0]
 
 
 def _function(region: Region, name: str, code: Code) -> str:
@@ -146,7 +149,8 @@ def _function(region: Region, name: str, code: Code) -> str:
         f"    return {BREAKS!r}"
     ).body[0]
     assert isinstance(function, ast.FunctionDef)
-    assert isinstance(once := function.body[0], ast.For)
+    once = function.body[0]
+    assert isinstance(once, ast.For)
     once.body[:0] = [_Undeclared().visit(copy.deepcopy(statement)) for statement in code]
     for bound in sorted(set(_bound_names(code))):
         variable = module.scopes.variable(bound, first)

@@ -24,8 +24,12 @@ _SPACING = 3
 _MOST_KINDS = 16
 #: `np.shares_memory` gives up after this much work, and then the arrays count as overlapping.
 _MOST_OVERLAP_WORK = 10_000
-#: The status of a trial's process that asks for no more trials.
-FINISHED = 3
+#: A trial that uses no processor time for so long waits for a thread that the fork has not got.
+_STALL_SECONDS = 3.0
+#: One that is still at work after so long is caught in compiled code.
+_LONGEST_SECONDS = 90.0
+
+Pair = Callable[[], tuple[Any, Any]]
 
 
 class _Process:
@@ -34,7 +38,7 @@ class _Process:
     def __init__(self, folder: str) -> None:
         self.folder = folder
         self.plans = msgspec.json.decode(read_bytes(f"{folder}/{PLANS}"), type=Plans)
-        self.spent_seconds = 0.0
+        self.seconds_left = self.plans.total_seconds
         #: True while a trial runs, and for good in the trial's own process.
         self.is_busy = False
         self._count_anew()
@@ -63,18 +67,18 @@ def probe(folder: str, number: int) -> "Probe":
 class Probe:
     def __init__(self, process: _Process, number: int) -> None:
         self._process, self._number = process, number
-        self.plan = process.plans.plans[number]
-        self._pairs = {pair for version in self.plan.versions for pair in version.disjoint}
+        self._plan = process.plans.plans[number]
+        self._overlapping: set[int] = set()
         self._kinds: set[object] = set()
         self._next_entry, self._spent_seconds = 1, 0.0
-        self._is_finished = not (self.plan.can_repeat and hasattr(os, "fork"))
+        self._is_finished = not (self._plan.can_repeat and hasattr(os, "fork"))
         self._pid, self._entry = system.getpid(), 0
 
     def __reduce__(self) -> tuple[object, ...]:
         """joblib and Dask pickle a script's functions together with their globals."""
         return probe, (self._process.folder, self._number)
 
-    def is_due(self, inputs: Callable[[], Sequence[Any]]) -> bool:
+    def is_due(self, inputs: Callable[[], Sequence[Any]], *pairs: Pair) -> bool:
         """Check one entry, and return whether to try the versions on it."""
         process = self._process
         if process.is_busy:
@@ -84,11 +88,11 @@ class Probe:
             values = inputs()
         except (AttributeError, NameError):  # the region may not get as far as reading that
             values = ()
-        if self._pairs:
-            self._check_overlaps(values)
-        kind = tuple([(v.dtype, v.ndim) if type(v).__name__ == "ndarray" else type(v) for v in values])  # fmt: skip
+        if pairs:
+            self._check_overlaps(pairs)
+        kind = (*[(v.dtype, v.ndim) if type(v).__name__ == "ndarray" else type(v) for v in values],)
         if entry >= self._next_entry:
-            self._next_entry = max(2, entry * _SPACING * (entry > 1))
+            self._next_entry = 2 if entry == 1 else entry * _SPACING
         elif kind in self._kinds or len(self._kinds) >= _MOST_KINDS:
             return False
         is_new = kind not in self._kinds
@@ -99,11 +103,7 @@ class Probe:
             nudge(values)
             return False
         has_time = is_new or self._spent_seconds < process.plans.probe_seconds
-        return has_time and not self._is_finished and self.seconds_left > 0
-
-    @property
-    def seconds_left(self) -> float:
-        return self._process.plans.total_seconds - self._process.spent_seconds
+        return has_time and not self._is_finished and process.seconds_left > 0
 
     def compare(self, *functions: Callable[[], Any]) -> None:
         """Try the old code and then each version, in a copy of this process."""
@@ -117,31 +117,50 @@ class Probe:
                 child = system.fork()
             if not child:
                 try:
-                    system._exit(0 if run_trial(self, functions) else FINISHED)
+                    system._exit(0 if run_trial(self._plan, functions, self._record) else 1)
                 finally:
                     system._exit(1)
-            self._is_finished = system.waitpid(child, 0)[1] != 0
+            self._is_finished = not _succeeds(child)
         except OSError:
             self._is_finished = True
         finally:
             process.is_busy = False
         self._spent_seconds += perf_counter() - started
-        process.spent_seconds += perf_counter() - started
+        process.seconds_left -= perf_counter() - started
 
-    def record(self, version: int, **fields: Any) -> None:
+    def _record(self, version: int, **fields: Any) -> None:
         place = {"probe": self._number, "process": self._pid, "entry": self._entry}
         line = msgspec.json.encode(Record(version=version, **place, **fields))
         append_bytes(f"{self._process.folder}/{RECORDS}", line + b"\n")
 
-    def _check_overlaps(self, values: Sequence[Any]) -> None:
-        for pair in [p for p in self._pairs if not values or _overlap(values[p[0]], values[p[1]])]:
-            self._pairs = self._pairs - {pair}
-            for number, version in enumerate(self.plan.versions):
-                if pair in version.disjoint:
-                    self.record(number, overlaps=True)
+    def _check_overlaps(self, pairs: Sequence[Pair]) -> None:
+        for position, pair in enumerate(pairs):
+            if position not in self._overlapping and _may_overlap(pair):
+                self._overlapping.add(position)
+                for number, version in enumerate(self._plan.versions):
+                    if position in version.disjoint:
+                        self._record(number, overlaps=True)
 
 
-def _overlap(first: Any, second: Any) -> bool:
+def _succeeds(child: int) -> bool:
+    """Wait for a trial's process, and end it if it is stuck."""
+    import psutil
+
+    process, deadline, used = psutil.Process(child), perf_counter() + _LONGEST_SECONDS, None
+    while True:
+        try:
+            return process.wait(_STALL_SECONDS) == 0
+        except psutil.TimeoutExpired:
+            before, used = used, process.cpu_times()
+            if used == before or perf_counter() > deadline:
+                process.kill()
+
+
+def _may_overlap(pair: Pair) -> bool:
+    try:
+        first, second = pair()
+    except (AttributeError, NameError):
+        return True
     np = sys.modules.get("numpy")
     if np is None or not (isinstance(first, np.ndarray) and isinstance(second, np.ndarray)):
         return first is second and not isinstance(first, int | float | complex | None)

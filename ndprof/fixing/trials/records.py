@@ -14,8 +14,8 @@ class Version(msgspec.Struct, frozen=True, kw_only=True):
 
     #: Imports and definitions that it adds to the module.
     preamble: str
-    #: Positions in the probe's inputs of the arrays that must share no memory.
-    disjoint: tuple[tuple[int, int], ...]
+    #: Positions among the probe's pairs of arrays, of those that must share no memory.
+    disjoint: tuple[int, ...]
     #: Whether it must hold for other values too.
     is_general: bool
     #: It states an assumption, which may be that a coarser dtype will do.
@@ -29,6 +29,8 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
 
     versions: tuple[Version, ...]
     can_repeat: bool
+    #: The source does not show that it has no side effects, so they are watched for.
+    is_guarded: bool
     #: The names whose values count afterwards, and those of them that count after a `return`.
     live: tuple[str, ...]
     shared: tuple[str, ...]

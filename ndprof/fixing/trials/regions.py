@@ -14,6 +14,10 @@ from ndprof.source.module import Module
 from ndprof.source.scopes import Function, is_read
 
 _SUSPENDS = (ast.Await, ast.Yield, ast.YieldFrom, ast.AsyncFor, ast.AsyncWith)
+#: What these do outside the process passes through Python, where a trial can stop it.
+_COMPUTING_PACKAGES = frozenset(
+    ["abc", "cmath", "collections", "contextlib", "copy", "dataclasses", "enum", "functools", "heapq", "itertools", "logging", "math", "numpy", "operator", "pandas", "random", "scipy", "skimage", "statistics", "time", "tqdm", "warnings", "xarray"]
+)
 
 
 @dataclass(frozen=True)
@@ -32,10 +36,17 @@ class Region:
         """Why it cannot be run twice, if it cannot."""
         if any(isinstance(node, _SUSPENDS) for node in self._inner):
             return "it hands control to other code"
+        seen = self.module.seen
+        stacks = seen.stacks_in(*self.nodes) if self.is_guarded else ()
+        called = (call.name for call in seen.context.data.library_calls if call.stack in stacks)
+        others = (name for name in called if name.partition(".")[0] not in _COMPUTING_PACKAGES)
+        return next((f"it calls {name}" for name in others), "")
+
+    @cached_property
+    def is_guarded(self) -> bool:
+        """Whether the source leaves it open that it has effects outside the process."""
         does = effects(self.module, *self.nodes)
-        if does.unknown:
-            return "it calls code that may have side effects"
-        return "it prints, plots, or reads a clock or a file" if does.interacts else ""
+        return does.unknown or does.interacts
 
     @cached_property
     def inputs(self) -> list[str]:
@@ -194,7 +205,7 @@ def region_of(candidate: Candidate, edits: list[Edit]) -> Region | None:
     choices = [region, *expressions] if is_plain else [*expressions, region]
     if candidate.rewrite.disjoint:  # those are known by their names at the first statement
         return region
-    return next((each for each in choices if not each.obstacle), region)
+    return min(choices, key=lambda each: (bool(each.obstacle), each.is_guarded))
 
 
 def _expressions_around(module: Module, site: ast.AST, edits: list[Edit]) -> Iterator[ast.expr]:

@@ -16,7 +16,6 @@ from typing import Any
 import numpy as np
 
 from ndprof.capture.sources import library_of
-from ndprof.fixing.trials.probe import Probe
 
 #: Beyond these, saving and comparing would take longer than whole runs do.
 _MOST_OBJECTS = 300_000
@@ -67,7 +66,9 @@ class Snapshot:
     def _save(self, value: Any) -> Iterable[Any]:
         """Remember one object, and return those that it leads to."""
         match value:
-            case np.generic() | ModuleType() | Probe():
+            case np.generic() | ModuleType():
+                return ()
+            case _ if _is_ours(type(value).__module__):
                 return ()
             case np.ndarray():
                 return [*self._save_array(value), *self._save_attributes(value)]
@@ -149,8 +150,15 @@ class Snapshot:
 
 
 def is_users(module: ModuleType | None) -> bool:
-    filename = vars(module).get("__file__") if module else None
-    return bool(filename) and not library_of(filename) and module.__name__[:7] != "ndprof."
+    if module is None or _is_ours(module.__name__):
+        return False
+    return module.__name__ == "__main__" or not library_of(
+        vars(module).get("__file__") or "<frozen >"
+    )
+
+
+def _is_ours(module_name: object) -> bool:
+    return str(module_name).startswith("ndprof.")
 
 
 def slots_of(value: Any) -> dict[str, Any]:
@@ -175,7 +183,7 @@ def copy_of(array: Any) -> Any:
     array = np.asarray(array)
     if array.nbytes < _MAPPED_BYTES or array.dtype.hasobject:
         return array.copy(order="K")
-    memory = mmap.mmap(-1, array.nbytes, flags=mmap.MAP_PRIVATE)
+    memory = mmap.mmap(-1, array.nbytes, access=mmap.ACCESS_COPY)
     copy = np.ndarray(array.shape, array.dtype, memory, order="F" if np.isfortran(array) else "C")
     np.copyto(copy, array)
     return copy

@@ -1,0 +1,133 @@
+"""Compares what runs print, up to rounding and to what varies between runs of one program."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
+from functools import cached_property
+
+from ndprof.model.fixes import Agreement
+
+_NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3}(?!\d))?", re.ASCII)
+#: Spaces are left out, since NumPy pads numbers to fit their digits. An address is one token.
+_TOKEN = re.compile(rf"0x[0-9a-f]+|{_NUMBER.pattern}|[^\W\d]+|\S")
+#: Where NumPy breaks a row of numbers also depends on their digits.
+_WRAP = re.compile(r"(?<=[\d.,j]) *\n +(?=[-.\d]|nan|inf|dtype|shape)")
+#: A progress bar redraws its line, and a warning names a line of the source and quotes it.
+_NOT_RESULTS = re.compile(r"^.*\r.*\n?|^\S.*:\d+: \w*Warning: .*\n(?:  .*\n)?", re.MULTILINE)
+#: A time that is printed with few digits can be the same in every run until a patch shortens it.
+_TIME = re.compile(r"\d ?(?:[mu]?s|sec|min)\b|seconds|elapsed|took|\d:\d\d", re.IGNORECASE)
+#: Beside a number that varies, one of so few characters may have stayed the same by chance.
+_FEW_CHARACTERS = 5
+#: A rounding error can turn a last digit, but is seldom to blame for one that is this coarse.
+_COARSEST_DIGIT = 0.01
+#: A sum that cancels leaves this many rounding errors of the largest number in the output.
+_CANCELLED_ERRORS = 1000
+#: Cutting `1.5e-07` short can leave this many tokens.
+_CUT_TOKENS = 3
+
+
+class Printed:
+    """The text of one stream or file."""
+
+    def __init__(self, content: bytes) -> None:
+        self.text = _NOT_RESULTS.sub("", content.decode(errors="replace").replace("\r\n", "\n"))
+
+    @cached_property
+    def lines(self) -> list[str]:
+        return _WRAP.sub(" ", self.text).splitlines()
+
+    @cached_property
+    def largest(self) -> float:
+        sizes = (abs(float(each)) for each in filter(_is_real, _NUMBER.findall(self.text)))
+        return max([1.0, *filter(math.isfinite, sizes)])
+
+    @cached_property
+    def unique_lines(self) -> dict[str, str]:
+        """The lines that their words alone tell from all others."""
+        words = ["".join(_NUMBER.sub("#", line).split()) for line in self.lines]
+        counts = Counter(words)
+        return {key: line for key, line in zip(words, self.lines, strict=True) if counts[key] == 1}
+
+
+def worst(agreements: Iterable[Agreement | None]) -> Agreement | None:
+    order = [*Agreement, None]
+    return max(agreements, key=order.index, default=Agreement.SAME)
+
+
+def agreement(actual: Printed, originals: Sequence[Printed], tolerance: float) -> Agreement | None:
+    """Return how text agrees with that of the original program's runs; None if it does not."""
+    first = originals[0]
+    if actual.text == first.text:
+        return Agreement.SAME
+    others = [each for each in originals if each.text != first.text]
+
+    def compare(line: str, expected: str, *variants: str) -> Agreement | None:
+        if line == expected:
+            return Agreement.SAME
+        return _line_agreement(line, expected, variants, tolerance, first)
+
+    if any(_has_other_lines(each, first) for each in others):
+        versions = [each.unique_lines for each in (actual, first, *others)]
+        rows = (compare(*(each.get(key, "") for each in versions)) for key in first.unique_lines)
+        return worst(rows) and Agreement.VARIES
+    lines, expected = _without_cut_end(actual, first)
+    if len(lines) != len(expected):
+        return None
+    return worst(map(compare, lines, expected, *(each.lines for each in others)))
+
+
+def _has_other_lines(one: Printed, other: Printed) -> bool:
+    """Whether there are more or fewer, or the same ones in another order."""
+    is_shuffled = one.lines != other.lines and sorted(one.lines) == sorted(other.lines)
+    return is_shuffled or len(one.lines) != len(other.lines)
+
+
+def _without_cut_end(actual: Printed, expected: Printed) -> tuple[list[str], list[str]]:
+    """Text that is cut at a fixed length ends elsewhere once a number has other digits."""
+    if len(actual.text) != len(expected.text):
+        return actual.lines, expected.lines
+    last = min(len(actual.lines), len(expected.lines)) - 1
+    ends = [list(_TOKEN.finditer(each.lines[last])) for each in (actual, expected)]
+    kept = min(map(len, ends)) - _CUT_TOKENS
+    new, old = (
+        [*each.lines[:last], each.lines[last][: end[kept].start()] if kept > 0 else ""]
+        for each, end in zip((actual, expected), ends, strict=True)
+    )
+    is_shifted = sum(map(len, new)) != sum(map(len, old))
+    return (new, old) if is_shifted else (actual.lines, expected.lines)
+
+
+def _line_agreement(
+    line: str, original: str, originals: Sequence[str], tolerance: float, whole: Printed
+) -> Agreement | None:
+    tokens, expected = _TOKEN.findall(line), _TOKEN.findall(original)
+    variants = [_TOKEN.findall(each) for each in originals if not each.startswith(original)]
+    if len(tokens) != len(expected) or any(len(each) < len(expected) for each in variants):
+        return Agreement.VARIES if variants else None
+    found = Agreement.ROUNDING
+    for position, (token, wanted) in enumerate(zip(tokens, expected, strict=True)):
+        if token == wanted:
+            continue
+        if any(each[position] != wanted for each in variants):
+            found = Agreement.VARIES
+        elif not _is_close(token, wanted, tolerance, whole):
+            if len(token) > _FEW_CHARACTERS or not (variants or _TIME.search(original)):
+                return None
+            found = Agreement.VARIES
+    return found
+
+
+def _is_real(number: str) -> bool:
+    return not number.lstrip("+-").isdigit()
+
+
+def _is_close(token: str, wanted: str, tolerance: float, whole: Printed) -> bool:
+    pair = token, wanted
+    if not (tolerance and all(map(_NUMBER.fullmatch, pair)) and any(map(_is_real, pair))):
+        return False
+    change, size = abs(float(token) - float(wanted)), abs(float(wanted))
+    last_digit = float(f"1.5e{min(Decimal(each).as_tuple().exponent for each in pair)}")
+    allowed = max(tolerance * size, min(last_digit, _COARSEST_DIGIT * size))
+    return change <= allowed or change <= _CANCELLED_ERRORS * tolerance**2 * whole.largest

@@ -1,0 +1,182 @@
+"""One round of the search: from a profile to the changes that agree and pay."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from ndprof.fixing.budget import Budget
+from ndprof.fixing.choosing import compatible
+from ndprof.fixing.judge import Judge
+from ndprof.fixing.options import Options
+from ndprof.fixing.outputs import Outputs
+from ndprof.fixing.ownership import Ownership
+from ndprof.fixing.proposals import Fault, Proposal, contents_with
+from ndprof.fixing.runs import Program, Run
+from ndprof.fixing.trials.evidence import run_nudged, run_trials
+from ndprof.graph.context import Context
+from ndprof.model.data import ProfileData
+from ndprof.model.fixes import Change, Outcome, Rejection
+from ndprof.rules.registry import source_rules
+from ndprof.rules.search import candidates
+from ndprof.source.edits import edited_bytes
+from ndprof.source.module import Project
+from ndprof.text.wording import duration
+
+#: A change is worth a reviewer's time if it saves this share of the program's work, and this long.
+_LEAST_SHARE, _LEAST_SECONDS = 0.015, 0.002
+#: Whole runs cannot show a saving below this share.
+_LEAST_VISIBLE_SHARE = 0.04
+#: The most candidates that a round tries, and the most of them that only whole runs can judge.
+_MOST_CANDIDATES, _MOST_UNTIMED = 80, 4
+#: Trials may take this share of the time that is left.
+_TRIALS_SHARE = 1 / 3
+
+
+@dataclass
+class Search:
+    """What the rounds share, and what they have found."""
+
+    program: Program
+    options: Options
+    budget: Budget
+    judge: Judge
+    outputs: Outputs
+    #: By real path: what the patched files hold on disk, and what they are to hold.
+    originals: dict[str, bytes] = field(default_factory=dict)
+    contents: dict[str, bytes] = field(default_factory=dict)
+    changes: list[Change] = field(default_factory=list)
+    #: By `Proposal.identity`. One that is settled is not tried again.
+    rejections: dict[object, Rejection] = field(default_factory=dict)
+    settled: set[object] = field(default_factory=set)
+
+
+class Round:
+    def __init__(self, search: Search, number: int, run: Run, data: ProfileData) -> None:
+        """`data` is the profile that `run` made of the search's present contents."""
+        self._search, self._number, self._data = search, number, data
+        self._kept: list[Proposal] = []
+        self._profiled_ns = max(data.wall_ns - data.import_ns, 1)
+        # The profile has wall times, which a busy machine and the profiler itself lengthen.
+        alone = [self._profiled_ns / 1e9 * run.seconds / run.wall_seconds]
+        alone += [each.seconds for each in search.judge.runs(search.contents)]
+        #: About how long the program works, without its imports.
+        self._work_seconds = min(alone)
+
+    def run(self) -> bool:
+        """Add to the search what this round finds. Return whether that was anything."""
+        search = self._search
+        self._choose(self._tried(self._proposals()))
+        for proposal in self._kept:
+            search.originals.setdefault(proposal.path, edited_bytes(proposal.file, ()))
+            search.changes.append(proposal.change())
+            search.settled.add(proposal.identity)
+            search.rejections.pop(proposal.identity, None)
+        search.contents = self._contents_with()
+        return bool(self._kept)
+
+    def _proposals(self) -> list[Proposal]:
+        """Return the new candidates that their rules expect most of."""
+        search, least_ns = self._search, _LEAST_SHARE * self._profiled_ns
+        project = Project(Context(self._data), search.contents)
+        rules, dependencies = source_rules(search.options.ignored), search.options.dependencies
+        ownership = Ownership(search.program.words, spares_tests=search.program.is_pytest)
+        is_own = functools.cache(ownership.includes)
+        found = {}
+        for candidate in candidates(project, rules, least_ns=least_ns, dependencies=dependencies):
+            proposal, rewrite = Proposal(candidate, self._number), candidate.rewrite
+            if rewrite.draft.edits and is_own(proposal.path):
+                seen = candidate.module.seen
+                spent_ns = sum(map(seen.own_nanoseconds, rewrite.affected))
+                spent_ns = spent_ns or seen.nanoseconds(rewrite.site)
+                share = spent_ns / self._profiled_ns
+                proposal.seconds_saved = rewrite.saving * share * self._work_seconds
+                if spent_ns >= least_ns and proposal.identity not in search.settled:
+                    found[proposal.path, *sorted(candidate.edits)] = proposal
+        return sorted(found.values(), key=lambda each: -each.seconds_saved)[:_MOST_CANDIDATES]
+
+    def _tried(self, proposals: list[Proposal]) -> list[Proposal]:
+        """Return the proposals that trials and the options leave."""
+        search = self._search
+        if search.budget.left <= 0:
+            self._run_out(proposals)
+            return []
+        seconds = _TRIALS_SHARE * search.budget.left
+        run, faults = run_trials(search.program, search.contents, proposals, seconds)
+        if run and not search.contents:
+            search.outputs.learn(run)
+        left = []
+        for proposal in proposals:
+            if fault := faults.get(proposal) or self._objection(proposal):
+                self._reject(proposal, fault)
+            else:
+                left.append(proposal)
+        return left
+
+    def _objection(self, proposal: Proposal) -> Fault | None:
+        """Return why a proposal that no trial has refuted is still not for this patch."""
+        options, checks = self._search.options, proposal.checks
+        share = _LEAST_SHARE if proposal.is_timed else _LEAST_VISIBLE_SHARE
+        if proposal.seconds_saved < max(share * self._work_seconds, _LEAST_SECONDS):
+            saved = duration(1e9 * proposal.seconds_saved, sampled=True)
+            return Fault(Outcome.DOES_NOT_PAY, f"it would save only {saved}")
+        if proposal.assumption and not options.assume:
+            return Fault(Outcome.NEEDS_ASSUMPTION, f"it assumes that {proposal.assumption}")
+        if options.exact and not checks.identical:
+            uncompared = f"it was not compared, as {checks.unchecked}"
+            reason = "it differs by rounding" if checks.compared else uncompared
+            return Fault(Outcome.NOT_IDENTICAL, reason)
+        return None
+
+    def _choose(self, pending: list[Proposal]) -> None:
+        """Keep the proposals that whole runs confirm. The rivals of one that fails get a turn."""
+        untimed = 0
+        while pending:
+            chosen = compatible(pending)
+            group = [each for each in chosen if each.is_timed] or chosen[:1]
+            untimed += not group[0].is_timed
+            if untimed > _MOST_UNTIMED:
+                self._run_out(pending)
+                return
+            self._confirm(group)
+            rest = (each for each in pending if each not in group)
+            pending = [each for each in rest if not any(map(each.excludes, self._kept))]
+
+    def _confirm(self, group: list[Proposal]) -> None:
+        """Keep a group of proposals, or else what can be kept of its halves."""
+        search, old = self._search, self._contents_with()
+        # The first comparison is what all the rest was for, so it is made in any case.
+        if search.judge.runs({}) and search.budget.left < 2 * search.judge.wait_seconds(old):
+            self._run_out(group)
+            return
+        is_timed, saving = group[0].is_timed, sum(each.seconds_saved for each in group)
+        rounding = [each for each in group if not (each.checks.identical or search.options.exact)]
+        nudged = functools.partial(run_nudged, search.program, search.contents, rounding)
+        gain = search.judge.weigh(
+            old,
+            self._contents_with(group),
+            saving if is_timed else None,
+            functools.cache(nudged) if rounding else None,
+        )
+        if not isinstance(gain, Fault):
+            self._kept += group
+            if not is_timed or gain > 2 * _LEAST_VISIBLE_SHARE * self._work_seconds:
+                for proposal in group:
+                    proposal.seconds_saved *= gain / saving
+        elif len(group) == 1:
+            self._reject(group[0], gain)
+        else:
+            self._confirm(group[: len(group) // 2])
+            self._confirm(group[len(group) // 2 :])
+
+    def _contents_with(self, more: Sequence[Proposal] = ()) -> dict[str, bytes]:
+        return self._search.contents | contents_with([*self._kept, *more])
+
+    def _reject(self, proposal: Proposal, fault: Fault) -> None:
+        rejection = Rejection(change=proposal.change(), outcome=fault.outcome, reason=fault.reason)
+        self._search.rejections[proposal.identity] = rejection
+        if fault.outcome is not Outcome.OUT_OF_TIME:
+            self._search.settled.add(proposal.identity)
+
+    def _run_out(self, proposals: Sequence[Proposal]) -> None:
+        for proposal in proposals:
+            self._reject(proposal, Fault(Outcome.OUT_OF_TIME, "there was no time left for it"))
