@@ -9,8 +9,8 @@ _ABOUT_THE_SAME = 0.12
 
 
 def compatible(proposals: Sequence[Proposal]) -> list[Proposal]:
-    """Return proposals that can be made together, the best first."""
-    pending = sorted(proposals, key=lambda each: -each.seconds_saved)
+    """Return proposals that can be made together, the best first. A guess comes last."""
+    pending = sorted(proposals, key=lambda each: (not each.is_timed, -each.seconds_saved))
     chosen = []
     while pending:
         best, *others = pending

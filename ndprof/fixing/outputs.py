@@ -30,7 +30,7 @@ Output = Mapping[str, bytes]
 
 class Outputs:
     def __init__(self, first: Run, words: Sequence[str], tolerance: float) -> None:
-        """`first` is a run of the original that has just ended. Floats may differ by `tolerance`."""
+        """`first` is a run of the original that has just ended. `tolerance` is for floats."""
         self._tolerance = tolerance
         self.files = list(_written_since(first.started, words))
         self._originals = [self.of(first)]

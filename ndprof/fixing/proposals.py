@@ -110,7 +110,9 @@ class Proposal:
         ):
             block = file.block(statement)
             position = block.index(statement)
-            statement = block[position - 1] if position else file.statement(file.parent(statement))
+            statement = (
+                block[position - 1] if position else file.statement(next(file.ancestors(statement)))
+            )
         start, prefix = file.line_start(statement.lineno), file.indent_of(statement) + "# "
         words = f"Assumes that {self.assumption}."
         lines = textwrap.wrap(
@@ -179,7 +181,8 @@ class Proposal:
 
 def contents_with(proposals: Iterable[Proposal]) -> dict[str, bytes]:
     """Return what the files hold after proposals of one round."""
-    edits, files = defaultdict(list), {}
+    edits: defaultdict[str, list[Edit]] = defaultdict(list)
+    files = {}
     for proposal in proposals:
         edits[proposal.path] += proposal.edits
         files[proposal.path] = proposal.file

@@ -57,7 +57,7 @@ def install() -> None:
         return _Script(path, content)
 
     SourceFileLoader.get_code = get_code  # type: ignore[assignment, method-assign]
-    sys.path_hooks.insert(0, find_script)  # type: ignore[arg-type]
+    sys.path_hooks.insert(0, find_script)
 
 
 class _Script(SourceFileLoader):

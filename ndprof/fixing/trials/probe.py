@@ -129,8 +129,8 @@ class Probe:
         process.seconds_left -= perf_counter() - started
 
     def _record(self, version: int, **fields: Any) -> None:
-        place = {"probe": self._number, "process": self._pid, "entry": self._entry}
-        line = msgspec.json.encode(Record(version=version, **place, **fields))
+        fields |= {"probe": self._number, "process": self._pid, "entry": self._entry}
+        line = msgspec.json.encode(Record(version=version, **fields))
         append_bytes(f"{self._process.folder}/{RECORDS}", line + b"\n")
 
     def _check_overlaps(self, pairs: Sequence[Pair]) -> None:

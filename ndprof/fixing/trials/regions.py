@@ -16,7 +16,9 @@ from ndprof.source.scopes import Function, is_read
 _SUSPENDS = (ast.Await, ast.Yield, ast.YieldFrom, ast.AsyncFor, ast.AsyncWith)
 #: What these do outside the process passes through Python, where a trial can stop it.
 _COMPUTING_PACKAGES = frozenset(
-    ["abc", "cmath", "collections", "contextlib", "copy", "dataclasses", "enum", "functools", "heapq", "itertools", "logging", "math", "numpy", "operator", "pandas", "random", "scipy", "skimage", "statistics", "time", "tqdm", "warnings", "xarray"]
+    {"numpy", "pandas", "scipy", "skimage", "tqdm", "xarray"}
+    | {"cmath", "collections", "contextlib", "copy", "dataclasses", "enum", "functools", "heapq"}
+    | {"itertools", "logging", "math", "operator", "random", "statistics", "time", "warnings"}
 )
 
 
@@ -197,6 +199,7 @@ def region_of(candidate: Candidate, edits: list[Edit]) -> Region | None:
     is_apart = module.scopes.frame(module.file.statement(site)) is not frame or not all(
         any(module.file.is_within(node, each) for each in statements)
         for node in (site, *candidate.rewrite.affected)
+        if isinstance(node, ast.expr | ast.stmt)
     )
     if is_apart or isinstance(frame, ast.ClassDef):
         return None

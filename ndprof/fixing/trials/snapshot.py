@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from ndprof.capture.sources import library_of
+from ndprof.capture.lines.authors import library_of
 
 #: Beyond these, saving and comparing would take longer than whole runs do.
 _MOST_OBJECTS = 300_000
@@ -131,8 +131,8 @@ class Snapshot:
 
     def _save_stream(self, value: Any) -> Iterable[Any]:
         """Return something true if it is a random generator."""
-        get: Callable[[], Any]
-        put: Callable[[Any], object]
+        get: Any
+        put: Any
         if type(value) is random.Random:
             get, put = value.getstate, value.setstate
         elif not type(value).__module__.startswith("numpy.random"):

@@ -85,7 +85,7 @@ class _Trial:
         if (old := self._observe(_OLD, _LONGEST_OLD_SECONDS)) is None:
             raise NotRepeatableError("one call of it takes too long to repeat")
         versions = self._plan.versions
-        agreeing = {n: found for n in range(len(versions)) if (found := self._check(n, old))}
+        agreeing = {n: both for n in range(len(versions)) if (both := self._check(n, old))}
         if old.raised:  # there is nothing to time, and they have all raised the same
             return bool(agreeing)
         best, turns = self._time({_OLD: old} | {n: result for n, (result, _) in agreeing.items()})
