@@ -10,26 +10,28 @@ from ndprof.source.module import Module
 _LIKE = frozenset(
     {"array", "astype", "copy", "empty_like", "full_like", "ones_like", "roll", "zeros_like"}
 )
+_THREE_OPERANDS = frozenset({"numpy.clip", "numpy.where"})
 _FROM_SHAPE = frozenset({"empty", "full", "ones", "zeros"})
 
 
 def elementwise_operands(module: Module, node: ast.AST) -> list[ast.expr]:
-    """Return the operands of a plain ufunc that gave an array of numbers; none for other code."""
+    """Return the operands of an elementwise op that gave an array of numbers, if it is one."""
     seen = module.seen
     calls = seen.calls(node)
     for call in calls:
         op, result = call.op, call.result
-        is_ufunc = (
-            op.family is Family.UFUNC and op.target.startswith("numpy.") and not op.core_signature
-        )
-        if not (is_ufunc and isinstance(result, Array) and result.shape):
+        is_ufunc = op.family is Family.UFUNC and op.target.startswith("numpy.")
+        is_elementwise = (is_ufunc and not op.core_signature) or op.target in _THREE_OPERANDS
+        if not (is_elementwise and isinstance(result, Array) and result.shape):
             return []
     match node:
         case ast.BinOp(left=left, right=right) | ast.Compare(left=left, comparators=[right]):
             operands = [left, right]
         case ast.UnaryOp(operand=operand):
             operands = [operand]
-        case ast.Call(args=given, keywords=[]) if all(c.op.inputs == len(given) for c in calls):
+        case ast.Call(args=given, keywords=[]) if all(
+            (c.op.inputs or 3) == len(given) for c in calls
+        ):
             operands = given if module.scopes.qualified(node.func) else []
         case _:
             return []

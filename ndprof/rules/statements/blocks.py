@@ -9,6 +9,7 @@ from ndprof.ops.layout import moving_axes
 from ndprof.rules.conditions import where
 from ndprof.rules.rule import Benchmark, Rewrite, Site, SourceRule, example
 from ndprof.rules.statements.formula import Formula, is_outermost, ops_in, size
+from ndprof.rules.statements.naming import name_of
 from ndprof.source.draft import Draft, Filling
 from ndprof.source.effects import is_path, is_pure
 from ndprof.source.module import Module
@@ -76,7 +77,7 @@ def _in_blocks(found: Whole) -> Iterator[Rewrite]:
     fillings |= {name: draft.fresh(name, f"block_{name}") for name in ("result", "start", "rows")}
     for name, operand in formula.operands.items():
         if name in arrays:
-            fillings[f"{name}_all"] = draft.fresh(f"{_base_name(operand)}_all")
+            fillings[f"{name}_all"] = draft.fresh(f"{name_of(operand)}_all")
         elif not is_path(operand) and any(isinstance(each, ast.Call) for each in ast.walk(operand)):
             fillings[name] = draft.fresh("factor")
             draft.insert_before(statement, draft.fill("a = b", {"a": fillings[name], "b": operand}))
@@ -90,12 +91,6 @@ def _in_blocks(found: Whole) -> Iterator[Rewrite]:
 
 def _dtype(dtype: str) -> str:
     return "bool" if dtype == "|b1" else f"np.{dtype_name(dtype)}"
-
-
-def _base_name(node: ast.expr) -> str:
-    while isinstance(node, ast.Subscript):
-        node = node.value
-    return ast.unparse(node).rpartition(".")[2] if is_path(node) else "operand"
 
 
 CACHE_BLOCKS = SourceRule(

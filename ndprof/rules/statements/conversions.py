@@ -11,6 +11,7 @@ from ndprof.ops.forms import is_dense
 from ndprof.ops.table import OpClass, facts_of
 from ndprof.rules.conditions import where
 from ndprof.rules.rule import Rewrite, Site, SourceRule, example
+from ndprof.rules.statements.naming import name_of
 from ndprof.rules.statements.repetition import Repetition
 from ndprof.source.draft import Draft
 from ndprof.source.effects import effects, is_path
@@ -100,7 +101,7 @@ def _convert_once(found: Operand) -> Iterator[Rewrite]:
     loop, first = found.loop, found.uses[0]
     module = loop.module
     draft = Draft(module, loop.node)
-    name = draft.fresh(f"{ast.unparse(first).rpartition('.')[2].strip('_')}_{found.word}")
+    name = draft.fresh(f"{name_of(first)}_{found.word}")
     draft.insert_before(loop.statement, f"{name} = {draft.fill(found.conversion, {'x': first})}")
     for use in found.uses:
         draft.replace(use, name)

@@ -1,7 +1,7 @@
 """Elementwise ops that feed each other, written as a pattern over their other operands."""
 
 import ast
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 
 from ndprof.rules.patterns import Match
 from ndprof.source.module import Module
@@ -33,7 +33,14 @@ def size(module: Module, node: ast.expr) -> int:
 class Formula:
     """Gives each operand that is not among the ops a name. Equal operands get the same."""
 
-    def __init__(self, module: Module, ops: Collection[ast.expr]) -> None:
+    def __init__(
+        self,
+        module: Module,
+        ops: Collection[ast.expr],
+        values: Mapping[ast.expr, ast.expr] | None = None,
+    ) -> None:
+        """`values` has the op behind each name that is to be looked through."""
+        self._values = values or {}
         self.module = module
         self.ops = ops
         self.operands: dict[str, ast.expr] = {}
@@ -47,6 +54,7 @@ class Formula:
         return Match(self.module, node, self.text(node), self.operands, tuple(self.ops))
 
     def _tree(self, node: ast.expr, operand: Callable[[str], str]) -> ast.expr:
+        node = self._values.get(node, node)
         if isinstance(node, ast.Constant):
             return node
         if node not in self.ops:

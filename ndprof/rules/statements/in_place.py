@@ -78,7 +78,7 @@ def _overwritable(module: Module, op: ast.expr) -> ast.expr | None:
         for operand in elementwise_operands(module, op)
         if {(array.dtype, array.shape) for array in seen.arrays(operand)} == forms
     ]
-    if seen.type(op) is None:
+    if seen.type(op) is None or any(call.op.name == "where" for call in seen.calls(op)):
         return None
     new = (operand for operand in operands if is_new_array(module, operand))
     names = [operand for operand in operands if isinstance(operand, ast.Name)]

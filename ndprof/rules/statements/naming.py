@@ -3,6 +3,7 @@
 import ast
 
 from ndprof.rules.patterns import operation
+from ndprof.source.effects import is_path
 from ndprof.source.module import Module
 
 _NOUNS = {
@@ -35,11 +36,19 @@ def names_for(module: Module, node: ast.expr) -> list[str]:
     return [*described, noun if op in _NOUNS else f"{noun}_value"]
 
 
+def name_of(node: ast.expr) -> str:
+    """Return what the user calls an array, or the array that it is a part of."""
+    while isinstance(node, ast.Subscript):
+        node = node.value
+    name = ast.unparse(node).rpartition(".")[2].strip("_") if is_path(node) else ""
+    return name or "operand"
+
+
 def _subjects(module: Module, node: ast.AST) -> list[str]:
     """Return the arrays that an expression is about, by their own names."""
-    is_path = isinstance(node, ast.Name | ast.Attribute) and not module.seen.rows(node)
-    if is_path and isinstance(node, ast.expr) and module.seen.arrays(node):
-        return [ast.unparse(node).rpartition(".")[2].strip("_")]
+    is_named = isinstance(node, ast.Name | ast.Attribute) and not module.seen.rows(node)
+    if is_named and isinstance(node, ast.expr) and module.seen.arrays(node):
+        return [name_of(node)]
     children = [node.value] if isinstance(node, ast.Subscript) else ast.iter_child_nodes(node)
     return list(
         dict.fromkeys(name for each in children for name in _subjects(module, each) if name)

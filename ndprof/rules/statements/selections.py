@@ -8,77 +8,89 @@ from typing import NamedTuple
 from ndprof.model.findings import PenaltyCause
 from ndprof.rules.conditions import where
 from ndprof.rules.rule import Rewrite, Site, SourceRule, example
-from ndprof.rules.statements.formula import Formula, ops_in, size
+from ndprof.rules.statements.formula import Formula, size
+from ndprof.rules.statements.naming import name_of
 from ndprof.rules.templates import rewritten
 from ndprof.source.effects import is_pure
 from ndprof.source.module import Module
-from ndprof.source.shapes import fits_into
+from ndprof.source.shapes import elementwise_operands, fits_into
 from ndprof.source.temporaries import sole_assignment
 
 
 class Selection(NamedTuple):
     module: Module
     node: ast.Subscript
-    #: What is indexed, and the assignment that it comes from if it stands behind a name.
-    whole: ast.expr
-    assignment: ast.Assign | None
+    #: The ops that make what is indexed, and the temporaries through which they reach it.
     ops: list[ast.expr]
-
-    @property
-    def arrays(self) -> list[ast.expr]:
-        formula = Formula(self.module, self.ops)
-        formula.text(self.whole)
-        return [each for each in formula.operands.values() if not self.module.seen.is_number(each)]
+    temporaries: dict[ast.expr, ast.Assign]
 
 
 def _find(site: Site) -> Iterator[Selection]:
     module, node = site
     if not (isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Load)):
         return
-    assignment = sole_assignment(module, node.value, node) if type(node.value) is ast.Name else None
-    whole = assignment.value if assignment else node.value
-    results = module.seen.arrays(node)
-    if results and all(array.shape for array in results) and is_pure(module, node):
-        ops = ops_in(module, whole, lambda op: size(module, op) == size(module, whole))
-        yield from [Selection(module, node, whole, assignment, ops)] if ops else ()
+    found = Selection(module, node, [], {})
+    if module.seen.arrays(node.value) and is_pure(module, node):
+        _gather(found, node.value)
+    yield from [found] if found.ops else ()
 
 
-def _has_one_shape(found: Selection) -> bool:
+def _gather(found: Selection, node: ast.expr) -> None:
+    """Add the ops that work at the full size. Smaller ones are left as operands."""
+    module = found.module
+    assignment = sole_assignment(module, node, found.node) if type(node) is ast.Name else None
+    op = assignment.value if assignment else node
+    operands = elementwise_operands(module, op)
+    if operands and size(module, op) == size(module, found.node.value):
+        found.ops.append(op)
+        found.temporaries.update({node: assignment} if assignment else {})
+        for operand in operands:
+            _gather(found, operand)
+
+
+def _keeps_its_type(found: Selection) -> bool:
+    """Arithmetic on scalars warns of an overflow, and in NumPy 1 it promotes otherwise."""
     seen = found.module.seen
-    shapes = {array.shape for array in seen.arrays(found.whole)}
-    return all({array.shape for array in seen.arrays(each)} == shapes for each in found.arrays)
+    if all(each.ndim for each in seen.types(found.node)):
+        return bool(seen.types(found.node))
+    operands = (each for op in found.ops for each in elementwise_operands(found.module, op))
+    return all(t.is_python_number or t.dtype == "<f8" for o in operands for t in seen.types(o))
 
 
 def _select_first(found: Selection) -> Iterator[Rewrite]:
-    module = found.module
-    formula = Formula(module, found.ops)
-    match = formula.match(found.whole)
-    arrays = found.arrays
-    names = [name for name, operand in formula.operands.items() if operand in arrays]
-    template = formula.text(found.whole, lambda name: f"{name}[index]" if name in names else name)
+    module, whole = found.module, found.node.value
+    values = {name: assignment.value for name, assignment in found.temporaries.items()}
+    formula = Formula(module, found.ops, values)
+    match = formula.match(whole)
+    arrays = {
+        name: operand
+        for name, operand in formula.operands.items()
+        if any(each.ndim for each in module.seen.types(operand))
+    }
+    wholes, lines = {name: name for name in arrays}, []
+    if not all(fits_into(module, a, b) for a in arrays.values() for b in arrays.values()):
+        stems = list(map(name_of, arrays.values()))
+        numbered = (f"{s}_all{i + 1 if stems.count(s) > 1 else ''}" for i, s in enumerate(stems))
+        wholes = dict(zip(arrays, numbered, strict=True))
+        lines = [f"{', '.join(wholes.values())} = np.broadcast_arrays({', '.join(arrays)})"]
+    lines.append(formula.text(whole, lambda n: f"{wholes[n]}[index]" if n in wholes else n))
     match = replace(
         match,
         node=found.node,
         pattern=f"({match.pattern})[index]",
         bindings={**match.bindings, "index": found.node.slice},
         ops=(*match.ops, found.node),
-        absorbed=(found.assignment,) if found.assignment else (),
+        absorbed=tuple(found.temporaries.values()),
     )
-    is_proven = all(fits_into(module, a, b) for a in arrays for b in arrays)
-    listed = " and ".join(f"`{{{name}}}`" for name in names)
-    yield rewritten(
-        match,
-        template,
-        saving=0.9 * (1 - size(module, found.node) / size(module, found.whole)),
-        assumption="" if is_proven else f"{listed} have the same shape",
-    )
+    saving = 0.9 * (1 - size(module, found.node) / size(module, whole))
+    yield rewritten(match, "\n".join(lines), saving=saving)
 
 
 SELECT_FIRST = SourceRule(
     name="select-first",
     cause=PenaltyCause.SLOW_IDIOM,
     explanation="Elementwise ops run on a whole array, and then a small part of the result is "
-    "taken. Taking that part of the operand first gives the same.",
+    "taken. Taking that part of the operands first gives the same.",
     example=example(
         "cleaned = image - background\nreturn cleaned[1:3, :2]",
         image="array(n, m)",
@@ -87,16 +99,17 @@ SELECT_FIRST = SourceRule(
     pattern=_find,
     conditions=[
         where(
-            "no operand is broadcast",
-            _has_one_shape,
-            example("return (a * b)[1:3]", a="array(n, n)", b="array(n)"),
+            "the part is an array, or the arithmetic is in float64",
+            _keeps_its_type,
+            example("return (a * a)[0]", a="array(n, dtype='i1')"),
         ),
     ],
-    pays=lambda found: 2 * size(found.module, found.node) <= size(found.module, found.whole),
+    pays=lambda found: 2 * size(found.module, found.node) <= size(found.module, found.node.value),
     replacement=_select_first,
     more_examples=[
         example("return np.exp(-a * a)[rows]", a="array(n, m)", rows="indices(k, below=n)"),
-        example("return (a + b)[::2]", a="array(n)", b="array(n)"),
+        example("c = a - b\nd = c / 2\nreturn d[::2, 1:]", a="array(n, m)", b="array(m)"),
+        example("return np.where(a > 1, a, 0)[:2], np.sin(a)[-1]", a="array(n)"),
     ],
     traps=[example("b = a * 2\na += 1\nreturn b[:2]", a="array(n)")],
 )
