@@ -74,7 +74,7 @@ def change_figures(changes: Changes) -> list[Figure]:
 def finding_subject(diff: Diff, change: FindingChange) -> tuple[str, Sources, Frame | None]:
     """Return the finding's title, and where it is now or else where it was."""
     finding = change.after or change.before
-    title = "WRONG RESULT: " * change.wrong_result + cause_title(change.cause)
+    title = ("WRONG RESULT: " if change.wrong_result else "") + cause_title(change.cause)
     frame = finding.stack[-1] if finding and finding.stack else None
     return title, (diff.after if change.after else diff.before).sources, frame
 
@@ -84,7 +84,7 @@ def site_subject(diff: Diff, change: SiteChange) -> tuple[str, Sources, Frame | 
     calls = change.changes.calls
     if not calls.after:
         return f"{change.op} (gone)", diff.before.sources, change.before
-    return change.op + " (new)" * (not calls.before), diff.after.sources, change.after
+    return change.op if calls.before else f"{change.op} (new)", diff.after.sources, change.after
 
 
 def earlier_expression(diff: Diff, change: SiteChange) -> str:

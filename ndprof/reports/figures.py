@@ -57,7 +57,7 @@ def overhead_figures(site: SiteOverhead, sampled: bool) -> list[Figure]:
         _time(site.fixed_ns, estimated),
         _time(site.work_ns, estimated) if site.work_ns else ABSENT,
         _time(site.first_ns) if site.first_ns else ABSENT,
-        Figure(f"{site.signatures:,}" + "+" * site.more_signatures, site.signatures),
+        Figure(f"{site.signatures:,}" + ("+" if site.more_signatures else ""), site.signatures),
     ]
 
 

@@ -47,7 +47,9 @@ class TimeExporter:
         epoch: Epoch
         tally: Tally
         for epoch in epochs:
-            ledger: Ledger = epoch.ledger
+            ledger: Ledger | None = epoch.ledger
+            if ledger is None:  # another thread has just reset the recording
+                continue
             for tally in list(ledger.tallies.values()):
                 if tally.looks:
                     figures = [tally.ns[part] for part in range(PARTS)]

@@ -14,7 +14,7 @@ def write_long_ops(page: Page) -> None:
     long_ops = page.analysis.long_ops(threshold_ns)
     rows = [
         (
-            "~" * (not long.exact) + f"{long.calls:,}",
+            f"{long.calls:,}" if long.exact else f"~{long.calls:,}",
             duration(long.max_ns),
             f"{long.op}  {page.site(long.site)}",
         )
