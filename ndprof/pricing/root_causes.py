@@ -78,12 +78,11 @@ def _finding(losses: Sequence[Loss], costs: Costs, scale: float) -> Finding:
     lost_ns = sum(loss.lost_ns for loss in losses)
     spent_ns = _spent_ns(losses)
     errors = [loss.saving.relative_error for loss in losses if loss.saving.relative_error]
-    stacks = [stack_of(loss.saving, costs) for loss in losses]
-    others = dict.fromkeys(stack[-1] for stack in stacks if stack[-1:] != stacks[0][-1:] and stack)
+    stack = stack_of(saving, costs)
     measured_ns = sum(loss.lost_ns for loss in losses if loss.saving.measured)
     finding = Finding(
         cause=saving.cause,
-        stack=stacks[0],
+        stack=stack,
         lost_seconds=lost_ns * scale / 1e9,
         speedup=spent_ns / max(spent_ns - lost_ns, spent_ns / LARGEST_SPEEDUP) if lost_ns else 1,
         measured=measured_ns >= _MEASURED_SHARE * lost_ns > 0,
@@ -96,11 +95,11 @@ def _finding(losses: Sequence[Loss], costs: Costs, scale: float) -> Finding:
         relative_error=max(errors, default=None),
         caveat=" ".join(filter(None, [saving.caveat, _on_cost(saving), _after(losses[0])])),
         row_losses=_row_losses(losses, lost_ns * scale / 1e9),
-        also_at=tuple(others)[:_MOST_OTHER_SITES],
+        also_at=_other_sites(losses, stack, costs),
         rule=saving.rule.name,
         **saving.patch._asdict(),
     )
-    return _at_call(finding, losses, costs, scale) if _is_in_library(saving, stacks[0]) else finding
+    return _at_call(finding, losses, costs, scale) if _is_in_library(saving, stack) else finding
 
 
 def _at_call(finding: Finding, losses: Sequence[Loss], costs: Costs, scale: float) -> Finding:
@@ -131,6 +130,22 @@ def _at_call(finding: Finding, losses: Sequence[Loss], costs: Costs, scale: floa
             :_MOST_OTHER_SITES
         ],
     )
+
+
+def _other_sites(
+    losses: Sequence[Loss], stack: tuple[Frame, ...], costs: Costs
+) -> tuple[Frame, ...]:
+    """Return where else the root cause is paid for. The parts of a loop or a patch go unsaid."""
+    sites: Counter[Frame | None] = Counter()
+    for loss in losses:
+        site = stack_of(loss.saving, costs)[-1:]
+        if loss.saving.subjects:
+            for cost, ns in loss.lost.items():
+                sites[costs.context.site(cost.number)] += round(ns)
+        elif site:
+            sites[site[0]] += round(loss.lost_ns)
+    others = (site for site, _ in sites.most_common() if site and (site,) != stack[-1:])
+    return tuple(others)[:_MOST_OTHER_SITES]
 
 
 def _spent_ns(losses: Sequence[Loss]) -> float:

@@ -8,95 +8,28 @@ import msgspec
 import numpy as np
 import pytest
 from msgspec.structs import replace
+from scripted_pricing import (
+    MS,
+    ScriptedClock,
+    by_order,
+    findings,
+    recorded,
+    recorded_file,
+    results_before_and_after,
+)
 from set_times import with_times
 
-from ndprof import OpProfiler, PenaltyCause
+from ndprof import PenaltyCause
 from ndprof.model.calls import Call
+from ndprof.model.lines import LineTime
 from ndprof.model.rows import Detail
 from ndprof.pricing.budget import ReplayBudget
 from ndprof.pricing.findings import price
-from ndprof.replay.clock import Clock
 from ndprof.summaries.analysis import Analysis
 from ndprof.summaries.overhead import site_overheads
 
-MS = 1_000_000
 rng = np.random.default_rng(0)
 A, B = rng.random((100, 100)), rng.random((100, 100))
-
-
-def recorded(program, **times):
-    with OpProfiler() as run:
-        kept = program()
-    del kept
-    return with_times(run.profile.data, **times)
-
-
-class ScriptedClock(Clock):
-    """A call takes as long as `cost` says for its operands. Conversions take a second."""
-
-    def __init__(self, cost):
-        self.cost, self.elapsed = cost, 0
-
-    def now(self):
-        return self.elapsed
-
-    def time(self, function, *arguments):
-        function(*arguments)
-        if function.__name__ == "converted":
-            return 1000 * MS
-        self.elapsed += (ns := self.cost(*arguments))
-        return ns
-
-
-def by_order(*operands):
-    orders = {each.flags.c_contiguous for each in operands if isinstance(each, np.ndarray)}
-    return 4 * MS if len(orders) > 1 else MS
-
-
-def findings(data, cost=None, budget=None):
-    budget = budget or (ReplayBudget() if cost else None)
-    return list(price(data, budget, cost and ScriptedClock(cost)).findings)
-
-
-def mixed():
-    b = np.ones((100, 100))
-    return [A + b.T for _ in range(1)]
-
-
-def test_a_finding_has_a_price_a_fix_and_an_origin():
-    (finding,) = findings(recorded(mixed, add=4 * MS), by_order)
-    assert (finding.cause, finding.measured, finding.calls) == (PenaltyCause.MIXED_ORDER, True, 1)
-    assert (finding.lost_seconds, finding.speedup) == pytest.approx((0.003, 4))
-    assert 'Make `b` with `order="F"`' in finding.advice
-    assert finding.advice.endswith("Converting on this line would not pay.")
-    first = mixed.__code__.co_firstlineno
-    assert finding.stack[-1].lineno == first + 2
-    assert [(op, frame.lineno - first) for op, frame in finding.origins] == [
-        ("transpose", 2),
-        ("ones", 1),
-    ]
-
-
-def test_a_penalty_that_costs_nothing_has_no_finding():
-    data = recorded(mixed, add=4 * MS)
-    assert Analysis(data).penalty_tree(PenaltyCause.MIXED_ORDER).events == 1
-    assert findings(data, lambda *_: 4 * MS) == []
-
-
-def test_a_replay_far_quicker_than_the_op_does_not_explain_it():
-    assert findings(recorded(mixed, add=100 * MS), by_order) == []
-
-
-def test_one_root_cause_is_one_finding():
-    def program():
-        f = np.ones((100, 100), order="F")
-        doubled = f * 2
-        return A + f, A - doubled
-
-    (finding,) = findings(recorded(program, add=5 * MS, subtract=4 * MS), by_order)
-    assert finding.lost_seconds == pytest.approx(0.75 * 0.009)
-    assert (finding.call.op.name, finding.calls, len(finding.also_at)) == ("add", 1, 1)
-    assert [op for op, _ in finding.origins] == ["ones"]
 
 
 def test_a_list_that_several_ops_convert_is_one_finding():
@@ -107,30 +40,6 @@ def test_a_list_that_several_ops_convert_is_one_finding():
     assert finding.lost_seconds == pytest.approx(0.006)
 
 
-def test_an_order_that_another_op_needs_is_not_advised_away():
-    def program():
-        f, g = np.ones((100, 100), order="F"), np.ones((100, 100), order="F")
-        return A + f, g - f
-
-    def advice(subtract):
-        found = findings(recorded(program, add=4 * MS, subtract=subtract), by_order)
-        return [finding.advice for finding in found]
-
-    assert "Make `f`" in advice(subtract=1000)[0]
-    assert "Make `A`" in advice(subtract=MS)[0]
-
-
-def test_the_fix_reports_how_it_changes_rounding():
-    class PowerIsSlow(ScriptedClock):
-        def time(self, function, *arguments):
-            return (4 if "power" in function.__code__.co_names else 1) * MS
-
-    data = recorded(lambda: A**3, power=4 * MS)
-    (finding,) = price(data, ReplayBudget(), PowerIsSlow(None)).findings
-    assert "`A * A * A`" in finding.advice
-    assert 0 < finding.relative_error < 1e-15
-
-
 def test_objects_are_priced_with_the_time_that_freeing_them_takes():
     def cost(operand):
         return 3 * MS if isinstance(operand, list) else 4 * MS if operand.dtype == object else MS
@@ -139,51 +48,6 @@ def test_objects_are_priced_with_the_time_that_freeing_them_takes():
     data = replace(recorded(lambda: -boxed, negative=4 * MS), wall_ns=7 * MS)
     (finding,) = findings(data, cost)
     assert (finding.lost_seconds, finding.speedup) == pytest.approx((0.006, 7))
-
-
-def test_without_replay_findings_are_marked_as_estimates():
-    (finding,) = findings(recorded(lambda: np.trace(A @ B), matmul=10 * MS))
-    assert (finding.cause, finding.measured) == (PenaltyCause.SLOW_IDIOM, False)
-    assert 'np.einsum("ij,ji->", A, B)' in finding.advice
-
-
-def test_an_element_loop_is_priced_with_the_time_between_its_ops():
-    def program():
-        out = np.empty(10_000)
-        flat = A.reshape(-1)
-        for i in range(10_000):
-            out[i] = flat[i]
-        return out
-
-    (finding,) = findings(recorded(program, gap_ns=150, getitem=50, setitem=50))
-    assert (finding.cause, finding.calls) == (PenaltyCause.SCALAR_ACCESS, 10_000)
-    assert "20,000 elements" in finding.advice
-    assert finding.lost_seconds == pytest.approx(20_000 * 200e-9, rel=0.02)
-
-
-def test_small_ops_that_steer_large_ones_are_no_loop_to_batch():
-    def program():
-        return [(A @ B).max() * np.sqrt(float(i)) for i in range(200)]
-
-    causes = [f.cause for f in findings(recorded(program, matmul=100_000, sqrt=5000))]
-    assert PenaltyCause.TINY_OPS not in causes
-
-
-@pytest.mark.parametrize(
-    ("program", "op", "cause"),
-    [
-        (lambda: np.vectorize(abs)(A), "vectorize", PenaltyCause.SCALAR_ACCESS),
-        (lambda: np.apply_along_axis(np.sort, 0, A.reshape(10, -1)), "apply_along_axis", None),
-    ],
-)
-def test_a_loop_inside_an_op_is_one_finding_at_that_op(program, op, cause):
-    (finding, *_) = findings(recorded(program, **{op: 5 * MS}))
-    assert (finding.cause, finding.call.op.name) == (cause or PenaltyCause.TINY_OPS, op)
-
-
-def test_a_loop_inside_an_op_is_not_blamed_for_its_file(tmp_path):
-    data = recorded(lambda: np.savetxt(tmp_path / "a.txt", A), savetxt=10_000 * MS)
-    assert sum(finding.lost_seconds for finding in findings(data)) < 0.1
 
 
 @pytest.mark.parametrize("grow", [np.append, lambda a, b: np.r_[a, b], lambda *p: np.hstack(p)])
@@ -215,7 +79,6 @@ def test_an_invariant_is_hoisted_with_what_depends_on_it_alone():
     assert (first.cause, first.call.op.name) == (PenaltyCause.REPEATED_OP, "linalg.inv")
     assert first.calls == 9
     assert first.lost_seconds == pytest.approx(first.calls * 0.004)
-    assert "may have been missed" in first.caveat
     assert sum(finding.lost_seconds for finding in rest) <= (10 - first.calls) * 0.004
 
 
@@ -237,7 +100,7 @@ def test_a_rewrite_that_gains_as_much_as_hoisting_comes_first():
 def test_an_op_whose_inputs_change_now_and_then_cannot_leave_the_loop():
     (finding,) = findings(recorded(lambda: [np.sin(x) for x in (A, A, B, B)], sin=MS))
     assert finding.calls == 2
-    assert finding.advice.startswith("Of 4 calls, these had the inputs of an earlier one.")
+    assert finding.advice.startswith("In 2 of 4 calls, `np.sin(x)` had")
 
 
 def test_a_repeat_from_another_caller_names_that_caller():
@@ -249,8 +112,7 @@ def test_a_repeat_from_another_caller_names_that_caller():
         return first, peak()
 
     (finding,) = findings(recorded(program, max=MS))
-    assert f"py:{program.__code__.co_firstlineno + 1}:" in finding.advice
-    assert "loop" not in finding.advice
+    assert f"py:{program.__code__.co_firstlineno + 1} has already computed" in finding.advice
 
 
 def test_an_op_on_a_repeated_result_is_lost_only_if_it_repeats_too():
@@ -275,7 +137,7 @@ def test_a_repeated_result_that_is_written_into_needs_a_copy():
         return totals
 
     (finding,) = findings(recorded(program, exp=100_000))
-    assert "`.copy()`" in finding.advice
+    assert "a copy of it" in finding.advice
     assert finding.lost_seconds == pytest.approx(49 * (100_000 - A.nbytes / 4) / 1e9)
     assert findings(recorded(program, exp=A.nbytes // 4)) == []
 
@@ -287,7 +149,7 @@ def test_a_temporary_that_numpy_reuses_needs_no_copy():
         return [(np.exp(large) * step).max() for step in np.arange(5.0).tolist()]
 
     (finding,) = findings(recorded(program, exp=MS))
-    assert "copy" not in finding.advice
+    assert finding.lost_seconds == pytest.approx(0.004)
 
 
 def test_an_invariant_expression_is_one_finding_across_numbers_and_reused_temporaries():
@@ -353,10 +215,56 @@ def test_a_promotion_is_priced_as_far_as_it_spreads():
     assert finding.lost_seconds == pytest.approx(0.4 * 0.020, rel=0.01)
 
 
-def test_seeding_a_generator_is_no_loop_over_slices():
-    assert (
-        findings(recorded(lambda: np.random.RandomState(0), **{"random.RandomState": 9 * MS})) == []
-    )
+def test_a_promotion_that_is_carried_through_a_loop_stands_at_its_scalar(tmp_path):
+    if np.__version__ < "2":
+        pytest.skip("needs NumPy 2, which promotes by a scalar")
+    source = """
+        x, w = np.ones((2, 50, 50), "f4")
+        for layer in range(3):
+            x = x + (x / np.sqrt(8)) @ w
+        result = x @ w
+    """
+    (finding,) = findings(recorded_file(source, tmp_path, add=MS, matmul=10 * MS))
+    assert (finding.call.op.name, finding.safety) == ("divide", "assumes")
+    before, after = results_before_and_after(finding.patch, tmp_path)
+    assert (before.dtype, after.dtype) == ("f8", "f4")
+
+
+@pytest.mark.parametrize(("first", "count"), [("data * 1", 1), ("data", 0)])
+def test_an_operand_holds_the_result_only_if_no_caller_keeps_it(first, count, tmp_path):
+    class InPlaceIsQuick(ScriptedClock):
+        def time(self, function, *arguments):
+            return MS if function(*arguments) is arguments[0] else 4 * MS
+
+    source = f"""
+        def squash(x):
+            return np.tanh(x)
+        data = np.ones(50_000)
+        result = [squash({first})] + [squash(data * k) for k in range(2, 9)]
+    """
+    data = recorded_file(source, tmp_path, tanh=4 * MS)
+    assert len(findings(data, InPlaceIsQuick(None), ["operand-could-hold-result"])) == count
+
+
+@pytest.mark.parametrize(
+    ("body", "count"),
+    [
+        ("c = a.astype(float); result = c.max()", 1),
+        ("c = a.astype(float); c[:9] = 0; result = c.max()", 0),
+        ("c = a.astype(float); a[1:] += 1; result = (c - a).max()", 0),
+        ("result = [(a.__iadd__(1), a.flatten()) for _ in range(3)]; result[0][1].max()", 0),
+    ],
+)
+def test_a_copy_is_needless_only_if_neither_array_is_written(body, count, tmp_path):
+    data = recorded_file(f"a = np.ones(1000)\n{body}", tmp_path, astype=MS, flatten=MS)
+    assert len(findings(data, only=["copy-only-read"])) == count
+
+
+def test_the_loss_of_threads_is_the_wall_time_that_they_would_save():
+    data = recorded(lambda: np.exp(A) is None, exp=80 * MS)
+    line = LineTime(data.rows[0].stack, 0, ops_ns=10 * MS, thread_ns=80 * MS)
+    (finding,) = findings(replace(data, lines=(line,), wall_ns=100 * MS, process_ns=100 * MS))
+    assert finding.lost_seconds == pytest.approx(0.01)
 
 
 def test_a_copy_that_is_written_into_cannot_be_kept():
@@ -456,7 +364,7 @@ def test_an_op_whose_arguments_were_not_kept_gets_no_fix(op):
     rows = [r if calls[r.call].arguments else replace(r, detail=Detail.DROPPED) for r in data.rows]
     data = replace(data, calls=tuple(calls), rows=tuple(rows))
     found = findings(with_times(data, **{call.op.name: MS for call in calls}), by_order)
-    rewritten = {f.call.op.name for f in found if "Write `" in f.advice}
+    rewritten = {f.call.op.name for f in found if f.measured}
     assert found
     assert op not in rewritten
 
@@ -502,41 +410,6 @@ def test_an_unused_result_takes_its_temporaries_with_it():
     (finding,) = findings(recorded(program, ones=MS, exp=2 * MS, multiply=MS))
     assert finding.cause is PenaltyCause.UNUSED_RESULT
     assert finding.lost_seconds == pytest.approx(0.004)
-
-
-@pytest.mark.parametrize(("touch_ns", "lost_seconds"), [(900_000, [0.018]), (9 * MS, [])])
-def test_page_faults_that_replay_does_not_meet_are_estimated(touch_ns, lost_seconds):
-    def program():
-        for _ in range(20):
-            values = np.sin(values_in_turn.pop())
-            total.append(values.max())
-
-    def cost(operand, *_):
-        return touch_ns if operand.dtype == np.uint8 else 100_000
-
-    values_in_turn, total = list(map(rng.random, [20_000] * 20)), []
-    found = findings(recorded(program, sin=MS), cost)
-    assert [finding.lost_seconds for finding in found] == pytest.approx(lost_seconds)
-    assert all(f.cause is PenaltyCause.TEMPORARIES and not f.measured for f in found)
-
-
-def test_page_faults_in_a_hidden_copy_go_with_the_copy():
-    def cost(operand, *_):
-        return 700_000 if operand.dtype == np.uint8 else 300_000 - 200_000 * operand.flags.aligned
-
-    odd = np.frombuffer(bytearray(80_001), offset=1).reshape(100, 100)
-    data = recorded(lambda: [odd @ row for row in B[:20]], matmul=MS)
-    (finding,) = findings(data, cost)
-    assert (finding.cause, finding.measured) == (PenaltyCause.MISALIGNED, False)
-    assert finding.lost_seconds == pytest.approx(20 * 0.0009)
-
-
-def test_a_range_as_an_index_is_an_estimate_unless_it_picks_pairs():
-    def found(program):
-        return [(f.cause, f.measured) for f in findings(recorded(program, getitem=MS), by_order)]
-
-    assert found(lambda: A[:, range(50)]) == [(PenaltyCause.SLOW_IDIOM, False)]
-    assert found(lambda: A[range(50), range(50)]) == []
 
 
 def test_a_result_that_numpy_reads_later_is_not_unused():

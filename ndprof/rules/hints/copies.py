@@ -161,7 +161,7 @@ def array_grown_in_loop(rule: Rule, costs: Costs) -> Iterator[Saving]:
 def array_subclass(rule: Rule, costs: Costs) -> Iterator[Saving]:
     for node in costs.ops:
         for position, array in enumerate(node.call.arrays):
-            if array.subclass and node.parts and not array.on_device:
+            if array.subclass and node.parts and array.nbytes >= _LEAST_BYTES:
                 work_ns = max(part.steady_ns for part in node.parts)
                 subclass = array.subclass.rpartition(".")[2]
                 advice = (

@@ -77,8 +77,11 @@ def _with_order(draft: Draft, maker: Node, call: ast.Call, letter: str) -> str:
         return draft.fill(f"np.{_CONVERTERS[letter]}(x)", {"x": call.args[0]})
     given = [keyword.value for keyword in call.keywords if keyword.arg == "order"]
     is_unpacked = any(keyword.arg is None for keyword in call.keywords)
-    if maker.name not in _TAKE_ORDER or is_unpacked or ("order" in maker.call.names and not given):
+    is_computed = given and not isinstance(given[0], ast.Constant)
+    if maker.name not in _TAKE_ORDER:
         return ""
+    if is_unpacked or is_computed or _has_positional_order(maker, call):
+        raise UnwritableError("the program has its own way to choose the order")
     value = f"{file.quote}{letter}{file.quote}"
     if given:
         return _spliced(draft, call, file.start(given[0]), file.end(given[0]), value)
@@ -91,7 +94,7 @@ def _with_shape(draft: Draft, maker: Node, call: ast.Call, order: tuple[int, ...
     """Return a creation with the lengths in its shape permuted, or "" if they cannot be."""
     shape = call.args[0] if call.args else None
     is_uniform = maker.name in _CREATORS and not maker.call.arrays and maker.name != "full"
-    if not (is_uniform and isinstance(shape, ast.Tuple)) or "order" in maker.call.names:
+    if not (is_uniform and isinstance(shape, ast.Tuple)) or _has_order(maker, call):
         return ""
     lengths = shape.elts
     if len(lengths) != len(order) or not all(
@@ -101,6 +104,18 @@ def _with_shape(draft: Draft, maker: Node, call: ast.Call, order: tuple[int, ...
     file = draft.module.file
     permuted = ", ".join(file.text_of(lengths[axis]) for axis in order)
     return _spliced(draft, call, file.start(shape), file.end(shape), f"({permuted})")
+
+
+def _has_order(maker: Node, call: ast.Call) -> bool:
+    return _has_positional_order(maker, call) or any(
+        k.arg in ("order", None) for k in call.keywords
+    )
+
+
+def _has_positional_order(maker: Node, call: ast.Call) -> bool:
+    names = [name for name in maker.call.names if name != "self"]
+    is_starred = any(isinstance(argument, ast.Starred) for argument in call.args)
+    return "order" in names and (is_starred or names.index("order") < len(call.args))
 
 
 def _spliced(draft: Draft, call: ast.Call, start: int, end: int, text: str) -> str:

@@ -93,7 +93,7 @@ def _groups(rule: Rule, node: Node, name: str, passes: int) -> Iterator[Saving]:
     PenaltyCause.SLOW_IDIOM,
     "A loop solves with the same matrix for one right-hand side at a time, and so factorises it"
     " again for each.",
-    example("return [np.linalg.solve(a, v) for v in b]", a="invertible(n=100)", b="array(20, 100)"),
+    example("return [np.linalg.solve(a, v) for v in b]", a="invertible(100)", b="array(20, 100)"),
 )
 def one_solve_per_vector(rule: Rule, costs: Costs) -> Iterator[Saving]:
     for node in costs.ops_named("linalg.lstsq", "linalg.solve"):

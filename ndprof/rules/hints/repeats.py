@@ -60,7 +60,7 @@ def _varies(reader: Node, invariant: Set[Node], depth: int = 0) -> bool:
     PenaltyCause.REPEATED_OP,
     "An op runs again on inputs that have not changed, and so do the ops that depend on it alone."
     " Keep its result.",
-    example("return [np.linalg.inv(a) @ v for v in b]", a="invertible(n=60)", b="array(9, 60)"),
+    example("return [np.linalg.inv(a) @ v for v in b]", a="invertible(60)", b="array(9, 60)"),
 )
 def repeated_op(rule: Rule, costs: Costs) -> Iterator[Saving]:
     repeats = repetition.repeated_ops(costs.flow)

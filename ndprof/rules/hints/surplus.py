@@ -109,7 +109,7 @@ def _is_cut_short(sort: Node, whole: Array) -> bool:
     "vectors-never-read",
     PenaltyCause.SLOW_IDIOM,
     "`svd`, `eig` or `eigh` compute vectors that nothing reads, and those take most of the time.",
-    example("values = np.linalg.eigh(a)[0]\nreturn values.max()", a="invertible(n=150)"),
+    example("values = np.linalg.eigh(a)[0]\nreturn values.max()", a="invertible(150)"),
 )
 def vectors_never_read(rule: Rule, costs: Costs) -> Iterator[Saving]:
     for node in costs.ops_named(*_VALUES_ONLY):
