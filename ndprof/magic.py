@@ -163,7 +163,8 @@ def _compile(shell: Any, source: str) -> tuple[list[CodeType], bool]:
 
 def _has_semicolon(source: str, statement: Any) -> bool:
     line = source.split("\n")[statement.end_lineno - 1].encode()
-    return line[statement.end_col_offset :].lstrip().startswith(b";")
+    rest: bytes = line[statement.end_col_offset :]
+    return rest.lstrip().startswith(b";")
 
 
 def _awaits(code: CodeType) -> bool:

@@ -37,4 +37,4 @@ def with_fixed_times(profile, kernel_ns=2000):
 
     rows = tuple(map(fixed, range(len(data.rows)), data.rows))
     wall_ns = 2 * (sum(totals) + sum(waits.values()))
-    return Profile(replace(data, rows=rows, wall_ns=wall_ns, process_ns=wall_ns))
+    return Profile(replace(data, rows=rows, lines=(), wall_ns=wall_ns, process_ns=wall_ns))

@@ -37,7 +37,7 @@ class Device(Record, frozen=True):
 
     name: str
     platform: str
-    #: Its place among the platform's devices, and their number. A part of a device has no place.
+    #: Its place among the platform's devices of that name, and their number. A part has no place.
     position: IndexOrNowhere
     listed: Natural
     #: Its PCI bus, for NVIDIA's driver, whose list of devices a process can change for itself.
@@ -99,7 +99,7 @@ def total_work(parts: Iterable[DeviceWork | None]) -> DeviceWork | None:
 def identify(device: Any) -> Device:
     """Return the record of one of pyopencl's devices. It opens none."""
     platform = device.platform
-    listed = platform.get_devices()
+    listed = [each for each in platform.get_devices() if each.name == device.name]
     return Device(
         device.name.strip(),
         platform.name,

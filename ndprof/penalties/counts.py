@@ -4,11 +4,13 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 
 from ndprof.graph.context import Context
+from ndprof.graph.device_graph import DeviceGraph
 from ndprof.graph.flow import Flow
 from ndprof.model.calls import Value
 from ndprof.model.findings import PenaltyCause
 from ndprof.ops.access import Access
 from ndprof.penalties import blas, copies, dtypes, layouts, repetition, temporaries
+from ndprof.penalties.device import DEVICE_RULES
 
 #: The causes that are facts about one call. Each runs once for each distinct call.
 CALL_RULES: dict[PenaltyCause, Callable[[Access], bool]] = {
@@ -50,6 +52,10 @@ class Penalties:
     def flow(self) -> Flow:
         return Flow(self._context)
 
+    @cached_property
+    def _device_graph(self) -> DeviceGraph:
+        return DeviceGraph(self.flow)
+
     def events(self, cause: PenaltyCause) -> Mapping[int, int]:
         """Return the affected calls of each op of the program. Its parts count for it, once."""
         if cause not in self._events:
@@ -71,12 +77,8 @@ class Penalties:
             if row not in host_only
             if tops[row] == row or not self._is_numpys_own(cause, tops[row])
         ]
-        if on_device:
-            from ndprof.rules.device.causes import RULES
-            from ndprof.rules.device.scene import Scene
-
-            if cause in RULES:
-                affected += RULES[cause](Scene(self.flow)).items()
+        if on_device and cause in DEVICE_RULES:
+            affected += DEVICE_RULES[cause](self._device_graph).items()
         return affected
 
     def _is_numpys_own(self, cause: PenaltyCause, op: int) -> bool:

@@ -49,9 +49,9 @@ def price(
     with Session(seconds, nbytes, clock) as session:
         savings: list[Saving] = []
         if context.on_device:
-            from ndprof.rules.device.pricing import price_device
+            from ndprof.pricing.device import price_device
 
-            savings, wrong_results = price_device(costs.flow, session, costs.least_ns)
+            savings, wrong_results = price_device(costs.flow, session, costs.least_ns, ignored)
         costs.fixed_costs = {**costs.fixed_costs, **_fixed_costs(costs, session)}
         savings += [s for s in _offers(costs, ignored) if context.on_device.isdisjoint(s.rows)]
         savings = [saving for saving in savings if not _is_ignored(saving, costs, ignored)]

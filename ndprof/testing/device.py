@@ -112,8 +112,8 @@ def compare_host_and_device(
     Each returns an array, a number or a tuple of them. A device array is downloaded, and that
     counts towards the device's time.
     """
+    from ndprof.pricing.transfer_cost import transfer_cost
     from ndprof.replay.comparison import relative_error
-    from ndprof.rules.device.transfer_cost import transfer_cost
 
     if repeat < 1:
         raise ValueError(f"repeat must be 1 or more, not {repeat!r}")

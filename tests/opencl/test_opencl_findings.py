@@ -14,10 +14,13 @@ import pyopencl as cl
 import pyopencl.array as cla
 import pyopencl.tools
 from pyopencl import clmath
-from pyopencl.elementwise import ElementwiseKernel
 
 from ndprof import PenaltyCause
-from ndprof.replay.device.lab import Lab
+from ndprof.pricing.budget import ReplayBudget
+from ndprof.pricing.findings import price
+from ndprof.profile import Profile
+from ndprof.replay.device.timer import DeviceTimer
+from ndprof.rules.registry import rule_named
 
 HOST = np.linspace(1, 2, 1000, dtype="f4")
 PASSES = 200
@@ -118,6 +121,11 @@ def priced(function, **times):
     return with_fixed_times(record(function, warm=True), **times)
 
 
+def replayed_here(profile):
+    """Replay in this process, where a test can stand in for the device's times."""
+    return Profile(price(profile.data, ReplayBudget(60)))
+
+
 def found(profile, cause):
     return [finding for finding in profile.findings() if finding.cause is cause]
 
@@ -149,6 +157,7 @@ def test_a_cause_is_found_at_its_expression_and_only_there(cause, faulty, at, so
     assert expression(profile, finding).startswith(at)
     assert finding.lost_seconds > 0
     assert finding.speedup > 1
+    assert (rule_named(finding.rule).cause, finding.safety, finding.patch) == (cause, "hint", "")
     assert profile.penalty_tree(cause).events > 0
     assert sum(each.lost_seconds for each in profile.findings()) <= profile.run_ns / 1e9
 
@@ -167,12 +176,12 @@ def test_allocation_without_a_pool():
 
 @pytest.mark.parametrize(("saved_ns", "findings"), [(0, 0), (30_000, 1)])
 def test_a_pool_is_advised_only_where_it_is_faster(monkeypatch, saved_ns, findings):
-    def device_ns(lab, steps, size, pooled=False):
+    def device_ns(timer, steps, size, pooled=False):
         return len(steps) * (50_000 - saved_ns * pooled)
 
-    monkeypatch.setattr(Lab, "device_ns", device_ns)
+    monkeypatch.setattr(DeviceTimer, "device_ns", device_ns)
     x = upload()
-    profile = priced(lambda: [(x * 2).shape for _ in range(PASSES)]).with_replay(60)
+    profile = replayed_here(priced(lambda: [(x * 2).shape for _ in range(PASSES)]))
     advised = found(profile, PenaltyCause.UNPOOLED_ALLOCATION)
     assert [each.lost_seconds for each in advised] == findings * [pytest.approx(PASSES * 30e-6)]
 
@@ -230,33 +239,22 @@ def test_the_break_even_size_is_measured():
 
 
 def test_the_break_even_size_is_where_the_times_cross(monkeypatch):
-    monkeypatch.setattr(Lab, "host_ns", lambda lab, steps, size: size)
-    monkeypatch.setattr(Lab, "device_ns", lambda lab, steps, size, **options: 50_000)
-    profile = priced(small_work).with_replay(60)
+    monkeypatch.setattr(DeviceTimer, "host_ns", lambda timer, steps, size: size)
+    monkeypatch.setattr(DeviceTimer, "device_ns", lambda timer, steps, size, **options: 50_000)
+    profile = replayed_here(priced(small_work))
     (finding,) = found(profile, PenaltyCause.SMALL_DEVICE_WORK)
     assert "breaks even at about 50,000 elements" in finding.advice
 
 
-def test_the_advised_kernel_computes_the_chain():
-    profile = priced(chain)
-    (finding,) = found(profile, PenaltyCause.UNFUSED_CHAIN)
-    code = re.search(r"`(ElementwiseKernel.*?)`", finding.advice)[1]
-    fused = eval(code, {"ElementwiseKernel": ElementwiseKernel, "context": context})
-    x = upload()
-    out = cla.empty_like(x)
-    fused(out, x, 2)
-    np.testing.assert_allclose(out.get(), np.sin(HOST * 2 + HOST) - HOST, atol=1e-5)
-
-
 @pytest.mark.parametrize(("slowdown", "findings"), [(2, 0), (16, 1)])
 def test_float64_is_blamed_only_on_a_device_that_is_slow_at_it(monkeypatch, slowdown, findings):
-    def device_ns(lab, steps, size, **options):
+    def device_ns(timer, steps, size, **options):
         return 1000 * (slowdown if steps[0].dtype == "<f8" else 1)
 
-    monkeypatch.setattr(Lab, "device_ns", device_ns)
+    monkeypatch.setattr(DeviceTimer, "device_ns", device_ns)
     x = upload(np.linspace(0, 1, 1000))
     profile = priced(lambda: [clmath.sin(x) for _ in range(3)], kernel_ns=10_000_000)
-    assert len(found(profile.with_replay(60), PenaltyCause.DEVICE_FLOAT64)) == findings
+    assert len(found(replayed_here(profile), PenaltyCause.DEVICE_FLOAT64)) == findings
     assert not found(profile.with_replay(0), PenaltyCause.DEVICE_FLOAT64)
 
 

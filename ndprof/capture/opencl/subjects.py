@@ -78,11 +78,11 @@ def _identified(device: Any) -> Device | None:
 
 
 def _name_of(device: Device | None) -> str:
-    """Return the device's name, with a number from the second device that has it."""
+    """Return the device's name, with a number for the second device that has it, and later ones."""
     if device is None:
         return ANY_DEVICE
-    first = device.name or ANY_DEVICE
-    names = itertools.chain([first], (f"{first} #{number}" for number in itertools.count(2)))
+    plain, numbers = device.name or ANY_DEVICE, itertools.count(max(device.position, 0) + 1)
+    names = (plain if number == 1 else f"{plain} #{number}" for number in numbers)
     return next(name for name in names if _named.setdefault(name, device) == device)
 
 

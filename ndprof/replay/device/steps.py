@@ -8,28 +8,10 @@ from typing import NamedTuple
 from ndprof.graph.device_commands import typed_arrays
 from ndprof.graph.flow import Node
 from ndprof.model.calls import Array
+from ndprof.replay.device.fused import FORMULAS
 
 UPLOAD, DOWNLOAD, ALLOCATE = "to_device", "get", "zeros"
 
-#: By NumPy's name, the op in OpenCL C.
-FORMULAS = {
-    "add": "({} + {})",
-    "subtract": "({} - {})",
-    "multiply": "({} * {})",
-    "divide": "({} / {})",
-    "power": "pow({}, {})",
-    "maximum": "fmax({}, {})",
-    "minimum": "fmin({}, {})",
-    "negative": "(-{})",
-    "absolute": "fabs({})",
-    **{
-        name.replace("a", "arc", name[0] == "a"): name + "({})"
-        for name in """
-            acos asin atan cbrt ceil cos cosh exp exp2 expm1 fabs floor log log10 log1p log2 rint
-            sin sinh sqrt tan tanh trunc
-        """.split()  # noqa: SIM905
-    },
-}
 REDUCTIONS = ("sum", "max", "min", "dot")
 _OTHERS = ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal", *REDUCTIONS)
 
@@ -50,9 +32,3 @@ def step_of(node: Node) -> Step | None:
     inputs = node.call.arguments[: node.call.op.inputs or 1 + (node.name == "dot")]
     kinds = tuple(isinstance(each, Array) and each.shape != () for each in inputs)
     return Step(node.name, arrays[0].dtype, kinds) if any(kinds) else None
-
-
-def elements(node: Node) -> int:
-    """Return the size of an op's largest array. A bare buffer is taken to hold 4-byte numbers."""
-    arrays = [*node.call.arrays, *typed_arrays(node.call)]
-    return max((array.size // (4 if array.is_buffer else 1) for array in arrays), default=0)

@@ -1,1 +1,1 @@
-"""What a profile says about OpenCL devices. It needs pyopencl only to measure on one."""
+"""The hints for work on an OpenCL device. They need pyopencl only to measure on one."""

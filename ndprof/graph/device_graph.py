@@ -1,19 +1,19 @@
-"""The device ops of a program as a graph, with what each adds to the wall time."""
+"""The ops of a program on OpenCL devices: which share memory, and on which queues they ran."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from ndprof.graph.device_commands import COMPUTING, TRANSFERS, Commands
+from ndprof.graph.device_commands import QUEUED, Commands, typed_arrays
 from ndprof.graph.flow import Flow, Node, site_key
-from ndprof.model.device import Command, DeviceWork
+from ndprof.model.device import Command, Device, DeviceWork, Queue
 from ndprof.model.rows import Relation
 
 #: From this many calls on, an expression is taken to be in a loop.
 LOOP_CALLS = 10
-#: Where NumPy cannot be timed on a kernel's work, it is taken to be this many times slower.
-HOST_SLOWDOWN = 10
+#: A bare buffer is taken to hold numbers of this size.
+_BUFFER_ITEM_BYTES = 4
 
 
 class Job(NamedTuple):
@@ -24,8 +24,13 @@ class Job(NamedTuple):
     downloads: Sequence[Node]
     nodes: Sequence[Node]
 
+    @property
+    def size(self) -> int:
+        """The elements of its largest kernel."""
+        return max([1, *map(elements, self.kernels)])
 
-class Scene:
+
+class DeviceGraph:
     def __init__(self, flow: Flow) -> None:
         self.flow = flow
         self.commands = Commands(flow.context)
@@ -38,29 +43,36 @@ class Scene:
     def work(self, node: Node, *kinds: Command) -> DeviceWork:
         return self.commands.work(self.commands.within(node.index, *kinds))
 
-    def cost_ns(self, node: Node) -> float:
-        """Return an op's host time without builds, and the part of the host's waits it caused."""
-        host_ns = min(node.steady_ns, self.commands.running_ns(node.index))
-        waited_ns = self.work(node, *Command).wait_ns
-        if node.call.op.command is Command.WAIT:
-            host_ns = 0
-        exposed, latent = self._waits
-        return (
-            max(host_ns, self.work(node, *TRANSFERS).run_ns)
-            + exposed * self.work(node, *COMPUTING).run_ns
-            + latent * waited_ns
-        )
+    def device_of(self, node: Node) -> Device | None:
+        """Return the device that an op worked for, if that is known and was only one."""
+        devices = {queue.device for queue in self._queues_of(node)}
+        return devices.pop() if len(devices) == 1 else None
+
+    def is_in_order(self, node: Node) -> bool:
+        """Whether one in-order queue took all the commands that could touch an op's memory."""
+        contexts = {queue.context for queue in self._queues_of(node)}
+        if any(not queue.context for queue in self._queues):  # which may be any of the others
+            return len(self._queues) == 1 and all(queue.in_order for queue in self._queues)
+        sharing = [queue for queue in self._queues if queue.context in contexts]
+        is_alone = len(sharing) == len({queue.context for queue in sharing})
+        return is_alone and all(queue.in_order for queue in sharing)
 
     @cached_property
-    def _waits(self) -> tuple[float, float]:
-        """The share of device time that the host waited for, and that of waits which is latency."""
-        computing = self.commands.work(self.commands.of(*COMPUTING))
-        waited_ns = self.commands.work(self.commands.of(*Command)).wait_ns
-        steady_ns = max(waited_ns - computing.startup_ns, 0)
-        if computing.timed < computing.commands / 2:
-            return 0, 0
-        exposed = min(steady_ns / max(computing.run_ns, 1), 1)
-        return exposed, max(steady_ns - computing.run_ns, 0) / max(waited_ns, 1)
+    def lends_host_memory(self) -> bool:
+        """Whether the host may need a wait before it touches some memory of its own."""
+        return self.commands.work(self.commands.of(*Command)).lent > 0
+
+    def _queues_of(self, node: Node) -> set[Queue]:
+        """An op that names no queue, as `Buffer` does, goes by its readers, or else by all."""
+        for nodes in ([node], node.readers):
+            if queues := {queue for each in nodes for queue in self.work(each, *Command).queues}:
+                return queues
+        return self._queues
+
+    @cached_property
+    def _queues(self) -> set[Queue]:
+        works = (self.flow.data.rows[row].work for row in self.commands.of(*QUEUED))
+        return {queue for work in works if work for queue in work.queues}
 
     @cached_property
     def jobs(self) -> list[Job]:
@@ -110,6 +122,7 @@ def calls_of(nodes: Iterable[Node]) -> int:
     return sum(node.count for node in nodes)
 
 
-def all_calls(groups: Iterable[Iterable[Node]]) -> dict[int, int]:
-    """Return what a cause's `affected` gives, for ops of which every call is affected."""
-    return {node.index: node.count for group in groups for node in group}
+def elements(node: Node) -> int:
+    """Return the size of an op's largest array."""
+    arrays = [*node.call.arrays, *typed_arrays(node.call)]
+    return max((a.size // (_BUFFER_ITEM_BYTES if a.is_buffer else 1) for a in arrays), default=0)

@@ -2,20 +2,29 @@
 
 from collections.abc import Iterator
 
+from ndprof.graph.device_graph import DeviceGraph, calls_of, in_loops
 from ndprof.graph.flow import Node
 from ndprof.model.calls import Array, Family
 from ndprof.model.findings import Finding, PenaltyCause
 from ndprof.ops.layout import moving_axes, order
-from ndprof.rules.device.scene import Scene, calls_of, in_loops
+from ndprof.rules.rule import Example, Rule
+
+MIXED_LAYOUTS = Rule(
+    name="device-mixed-layouts",
+    cause=PenaltyCause.MIXED_ORDER,
+    explanation="pyopencl ignores strides and pairs elements by their place in memory, so arrays of"
+    " different orders give wrong values, with no error. Upload them all in C order.",
+    example=Example("return x + x.T"),
+)
 
 
-def findings(scene: Scene) -> Iterator[Finding]:
-    context = scene.flow.context
-    wrong = filter(_is_wrong, map(scene.flow.node, scene.commands.ops))
+def wrong_results(graph: DeviceGraph) -> Iterator[Finding]:
+    context = graph.flow.context
+    wrong = filter(_is_wrong, map(graph.flow.node, graph.commands.ops))
     for nodes in in_loops(wrong, 1):
         node = nodes[0]
         yield Finding(
-            PenaltyCause.MIXED_ORDER,
+            MIXED_LAYOUTS.cause,
             context.stack(node.index),
             lost_seconds=0.0,
             speedup=1.0,
@@ -25,6 +34,7 @@ def findings(scene: Scene) -> Iterator[Finding]:
             calls=calls_of(nodes),
             row_losses=tuple((each.index, 0.0) for each in nodes),
             wrong_result=True,
+            rule=MIXED_LAYOUTS.name,
         )
 
 

@@ -14,6 +14,9 @@ import pyopencl.clmath
 import pyopencl.elementwise
 import pyopencl.tools
 
+from ndprof.model.device import Device, identify
+from ndprof.replay.comparison import tolerance
+from ndprof.replay.device.fused import FusedKernel, Kind, Operand
 from ndprof.replay.device.steps import ALLOCATE, DOWNLOAD, UPLOAD, Step
 from ndprof.replay.runner import OutOfBudgetError, silenced
 
@@ -26,6 +29,9 @@ _BURST_NS = 4_000_000
 _MOST_RUNS = 25
 #: Operands, results and the host's copies of them.
 _ARRAYS_ALIVE = 8
+#: A fused kernel is checked on this many combinations of awkward values, with each of the scalars.
+_CHECKED_ELEMENTS = 4096
+_CHECKED_SCALARS = (2, -0.5, np.inf, np.nan)
 
 _OPERATORS: dict[str, Callable[..., Any]] = {
     "add": operator.add,
@@ -45,22 +51,26 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
 
 
 @functools.cache
-def _queue_on(name: str) -> Any:
-    """pyopencl keeps a context for good once it has built for it, so there is one for a device."""
-    devices = [device for platform in cl.get_platforms() for device in platform.get_devices()]
-    device = next(device for device in devices if device.name.strip() == name)
-    return cl.CommandQueue(cl.Context([device]))
+def _open(wanted: Device) -> tuple[Any, Any]:
+    """Return a context and a queue on a device. No other platform's devices are even listed.
+
+    pyopencl keeps a context for good once it has built for it, so there is one for a device.
+    """
+    platforms = [each for each in cl.get_platforms() if each.name == wanted.platform]
+    devices = (device for platform in platforms for device in platform.get_devices())
+    context = cl.Context([next(device for device in devices if identify(device) == wanted)])
+    return context, cl.CommandQueue(context)
 
 
-_built: set[tuple[str, object]] = set()
+_built: set[tuple[Device, object]] = set()
 
 
-class Lab:
+class DeviceTimer:
     """Starts nothing that is expected to end after the deadline."""
 
-    def __init__(self, device: str, deadline: float, nbytes: int) -> None:
+    def __init__(self, device: Device, deadline: float, nbytes: int) -> None:
         self._device, self._deadline, self._nbytes = device, deadline, nbytes
-        self._queue = _queue_on(device)
+        self._context, self._queue = _open(device)
         self._wait_until_free()
 
     def host_ns(self, steps: Sequence[Step], size: int) -> float:
@@ -91,28 +101,58 @@ class Lab:
                 self._build(step, novel, *calls[-1])
         return self._time([*calls, (queue.finish, ())])
 
-    def fused_ns(self, parameters: str, formula: str, dtype: str, size: int) -> float:
-        """Time one elementwise kernel, whose first parameter is its new result."""
-        host = self._host_arrays([Step("", dtype)], size)[dtype]
-        inputs = [
-            cl.array.to_device(self._queue, host) if "*" in parameter else host.dtype.type(2)
-            for parameter in parameters.split(",")[1:]
-        ]
-        like = next(each for each in inputs if isinstance(each, cl.array.Array))
-        kernel = _fused_kernel(self._device, parameters, formula)
+    def fused_ns(self, kernel: FusedKernel, size: int) -> float:
+        host = self._host_arrays([Step("", kernel.dtype)], size)[kernel.dtype]
+        inputs = [self._operand(operand, host, 2) for operand in kernel.inputs]
+        fused = self._fused(kernel, inputs)
+        return self._time([(fused, inputs), (self._queue.finish, ())])
 
-        def run() -> None:
-            kernel(cl.array.empty_like(like), *inputs)
+    def agrees(self, kernel: FusedKernel) -> bool:
+        """Whether a kernel gives what pyopencl's own ops give, on NaN, zeros and extremes too."""
+        limits, random = np.finfo(kernel.dtype), np.random.default_rng(0)
+        magnitudes = np.array([0, limits.tiny, 0.3, 1, 2, 7.5, limits.max, np.inf], kernel.dtype)
+        awkward = np.concatenate([magnitudes, -magnitudes, np.full(1, np.nan, kernel.dtype)])
+        for scalar in _CHECKED_SCALARS:
+            values = {
+                operand: self._operand(operand, random.choice(awkward, _CHECKED_ELEMENTS), scalar)
+                for operand in kernel.inputs
+            }
+            inputs = list(values.values())
+            with silenced():
+                actual = self._fused(kernel, inputs)(*inputs).get()
+                for number, (op, operands) in enumerate(kernel.statements):
+                    function, given = _device_function(op), [values[each] for each in operands]
+                    self._build((op, kernel.dtype, *map(type, given)), False, function, given)
+                    values[Operand(Kind.TEMPORARY, number)] = expected = function(*given)
+                error = tolerance([kernel.dtype])
+                if not np.allclose(actual, expected.get(), error, error, equal_nan=True):
+                    return False
+        return True
 
-        self._build((parameters, formula), True, run, ())
-        return self._time([(run, ()), (self._queue.finish, ())])
+    def _operand(self, operand: Operand, host: Any, scalar: float) -> Any:
+        if operand.kind is Kind.SCALAR:
+            return host.dtype.type(scalar)
+        values = host if operand.kind is Kind.ARRAY else np.array(scalar, host.dtype)
+        return cl.array.to_device(self._queue, values)
+
+    def _fused(self, kernel: FusedKernel, inputs: Sequence[Any]) -> Callable[..., Any]:
+        """Return the built kernel, as a function that makes its result."""
+        launch = _elementwise(self._device, kernel)
+        like = next(each for each in inputs if each.shape)
+
+        def fused(*operands: Any) -> Any:
+            launch(result := cl.array.empty_like(like), *operands)
+            return result
+
+        self._build(kernel, True, fused, inputs)
+        return fused
 
     def _left(self) -> float:
         return self._deadline - time.perf_counter_ns()
 
     def _wait_until_free(self) -> None:
         """A kernel that the program has left running would spoil the times, or never end."""
-        buffer = cl.Buffer(self._queue.context, cl.mem_flags.READ_WRITE, 1)
+        buffer = cl.Buffer(self._context, cl.mem_flags.READ_WRITE, 1)
         event = cl.enqueue_fill(self._queue, buffer, np.zeros(1, np.uint8), 1)
         self._queue.flush()
         give_up = time.perf_counter_ns() + _PATIENCE * self._left()
@@ -156,8 +196,10 @@ class Lab:
 
 
 @functools.lru_cache(maxsize=64)
-def _fused_kernel(device: str, parameters: str, formula: str) -> Any:
-    return cl.elementwise.ElementwiseKernel(_queue_on(device).context, parameters, formula)
+def _elementwise(device: Device, kernel: FusedKernel) -> Any:
+    return cl.elementwise.ElementwiseKernel(
+        _open(device)[0], kernel.parameters, kernel.body, preamble=kernel.preamble
+    )
 
 
 def _inputs(step: Step, arrays: dict[str, Any]) -> list[Any]:

@@ -1,27 +1,29 @@
-"""Data goes to the device and back for work that NumPy would finish sooner."""
+"""The hint for data that goes to the device and back, for work that NumPy would finish sooner."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from ndprof.graph.device_commands import COMPUTING, typed_arrays
+from ndprof.graph.device_graph import Job, calls_of, elements
 from ndprof.model.findings import PenaltyCause
-from ndprof.replay.device.steps import DOWNLOAD, UPLOAD, Step, elements, step_of
-from ndprof.rules.device.bench import Bench, rule_for
-from ndprof.rules.device.scene import HOST_SLOWDOWN, Job, Scene, all_calls, calls_of
+from ndprof.penalties.device import launches
+from ndprof.penalties.device.builds import HOST_SLOWDOWN
+from ndprof.replay.device.steps import DOWNLOAD, UPLOAD, Step, step_of
+from ndprof.rules.device.costs import DeviceCosts, device_hint
+from ndprof.rules.rule import Rule
 from ndprof.rules.saving import Saving, Stage
 
 if TYPE_CHECKING:
-    from ndprof.replay.device.lab import Lab
+    from ndprof.replay.device.timer import DeviceTimer
 
-#: Up to here a job has the penalty. A larger one still gets a finding if NumPy proves faster.
-_SMALL_ELEMENTS = 65_536
 _MOST_STEPS = 24
-_GROWTH = 4
+#: The search for the break-even size starts no lower than this, and goes up by this factor.
+_FIRST_SIZE, _GROWTH = 4096, 4
 #: Where NumPy cannot be timed: what a call and an element cost it.
 _HOST_CALL_NS, _HOST_ELEMENT_NS = 1500, 2
 _LEAST_GAIN = 0.2
@@ -35,23 +37,27 @@ class _Race(NamedTuple):
     device_wins: bool
 
 
-def affected(scene: Scene) -> Mapping[int, int]:
-    return all_calls(job.kernels for job in _trips(scene) if _size(job) <= _SMALL_ELEMENTS)
-
-
-def claims(scene: Scene, bench: Bench) -> Iterator[Saving]:
-    costs = [({n.index: scene.cost_ns(n) for n in job.nodes}, job) for job in _trips(scene)]
-    for cost, job in sorted(costs, key=lambda pair: -sum(pair[0].values())):
+@device_hint(
+    "small-device-work",
+    PenaltyCause.SMALL_DEVICE_WORK,
+    "Data goes to the device and back for less work than the transfers and launches cost. Do it in"
+    " NumPy, or send many such jobs as one.",
+    "return [(cla.to_device(queue, row) * 2).get() for row in rows]",
+)
+def small_device_work(rule: Rule, costs: DeviceCosts) -> Iterator[Saving]:
+    jobs = launches.offloaded_jobs(costs.graph)
+    for job in sorted(jobs, key=lambda job: -costs.of_all(job.nodes)):
+        cost = {node.index: costs.of(node) for node in job.nodes}
         spent_ns = sum(cost.values())
-        works = [scene.work(node, *COMPUTING) for node in job.kernels]
+        works = [costs.graph.work(node, *COMPUTING) for node in job.kernels]
         run_ns = sum(work.run_ns for work in works)
-        if spent_ns < bench.least_ns or run_ns > spent_ns / 2:
+        if spent_ns < costs.least_ns or run_ns > spent_ns / 2:
             continue
         steps, is_exact = _one_pass(job)
-        race = bench.measure(job.kernels[0].call.op.device, functools.partial(_race, steps, job))
+        race = costs.measure(job.kernels[0], functools.partial(_race, steps, job))
         if race and is_exact:
             ratio = race.ratio
-        elif _size(job) <= _SMALL_ELEMENTS and all(work.timed for work in works):
+        elif launches.is_small(job) and all(work.timed for work in works):
             calls_ns = sum(
                 node.count * (_HOST_CALL_NS + _HOST_ELEMENT_NS * elements(node))
                 for node in job.kernels
@@ -61,10 +67,10 @@ def claims(scene: Scene, bench: Bench) -> Iterator[Saving]:
             continue
         if ratio <= 1 - _LEAST_GAIN:
             yield Saving(
-                rule_for(PenaltyCause.SMALL_DEVICE_WORK),
+                rule,
                 max(job.kernels, key=lambda node: cost[node.index]),
                 {row: (ns, 1 - ratio) for row, ns in cost.items()},
-                f"With {_size(job):,} elements, the device does not make up for its transfers and"
+                f"With {job.size:,} elements, the device does not make up for its transfers and"
                 f" launches.{_break_even(race, is_exact)} Do it in NumPy, or send many such jobs as"
                 " one.",
                 measured=race is not None and is_exact,
@@ -72,14 +78,6 @@ def claims(scene: Scene, bench: Bench) -> Iterator[Saving]:
                 stage=Stage.DROP,
                 divisible=True,
             )
-
-
-def _trips(scene: Scene) -> list[Job]:
-    return [job for job in scene.jobs if job.uploads and job.kernels and job.downloads]
-
-
-def _size(job: Job) -> int:
-    return max(1, *map(elements, job.kernels))
 
 
 def _one_pass(job: Job) -> tuple[list[Step], bool]:
@@ -90,7 +88,7 @@ def _one_pass(job: Job) -> tuple[list[Step], bool]:
     counts = [(Step(UPLOAD, dtype), calls_of(job.uploads))]
     counts += [(known[node] or Step("add", dtype, (True, True)), node.count) for node in known]
     # The result of a reduction costs a transfer whatever the size, as one more launch would.
-    whole = [node for node in job.downloads if 2 * elements(node) > _size(job)]
+    whole = [node for node in job.downloads if 2 * elements(node) > job.size]
     counts += [(Step(DOWNLOAD, dtype), calls_of(whole))]
     passes = max(min(node.count for node in job.downloads), calls_of(job.kernels) / _MOST_STEPS)
     steps = [step for step, count in counts for _ in range(round(count / passes))]
@@ -99,15 +97,15 @@ def _one_pass(job: Job) -> tuple[list[Step], bool]:
     return steps, None not in known.values()
 
 
-def _race(steps: list[Step], job: Job, lab: Lab) -> _Race:
+def _race(steps: list[Step], job: Job, timer: DeviceTimer) -> _Race:
     from ndprof.replay.runner import OutOfBudgetError
 
-    size = _size(job)
-    first = ratio = lab.host_ns(steps, size) / lab.device_ns(steps, size)
+    size = job.size
+    first = ratio = timer.host_ns(steps, size) / timer.device_ns(steps, size)
     with contextlib.suppress(OutOfBudgetError):
         while ratio < 1:
-            larger = max(size * _GROWTH, 4096)
-            next_ratio = lab.host_ns(steps, larger) / lab.device_ns(steps, larger)
+            larger = max(size * _GROWTH, _FIRST_SIZE)
+            next_ratio = timer.host_ns(steps, larger) / timer.device_ns(steps, larger)
             if next_ratio >= 1:
                 # The ratio is taken to grow as a power of the size between the two.
                 part = math.log(ratio) / math.log(ratio / next_ratio)
