@@ -1,21 +1,5 @@
 """Facts about NumPy's callables that cannot be read off the callables themselves."""
 
-#: Parameters whose values steer an op. The value of any other may be data, and is never kept.
-SETTINGS = frozenset(
-    """
-    axis axes axis1 axis2 axisa axisb axisc source destination keepdims ndmin
-    shape newshape new_shape size reps repeats window_shape count num N M n k s offset kth
-    dtype order casting subok copy kind stable descending side mode method norm ord UPLO
-    subscripts optimize ddof decimals shift pad_width bins minlength indexing sparse rowvar
-    return_index return_inverse return_counts equal_nan sorted assume_unique invert
-    full_matrices compute_uv hermitian indices_or_sections endpoint density replace
-    global_size local_size global_work_size local_work_size
-    """.split()  # noqa: SIM905
-)
-
-#: The exponent decides which loop runs, so it counts as a setting.
-POWERS = frozenset({"power", "float_power"})
-
 #: Ops that look at a shape, a dtype or an address, and touch no element.
 INSPECTIONS = frozenset(
     """
@@ -37,6 +21,12 @@ MUTATING_METHODS = frozenset(
 
 #: These make an array to be written into, often by compiled code, so they never count as repeats.
 WORK_ARRAYS = frozenset({"copy", "empty_like", "full_like", "ones_like", "zeros_like"})
+#: The same arguments do not give these the same result.
+UNPREDICTABLE = frozenset({"fromfile", "ndarray"})
+#: How the names of ops begin that take microseconds even on a few elements.
+COSTLY_NAMESPACES = ("linalg.", "fft.", "lapack.")
+#: And of those that can put their result into an operand, with no `out` to say so.
+MAY_OVERWRITE = ("blas.", "lapack.", "byteswap")
 
 COMPARISONS = {
     "eq": "equal",
@@ -182,6 +172,10 @@ ARRAY_METHODS = {
     "view": "dtype type",
 }
 ARRAY_ATTRIBUTES = ("T", "mT", "real", "imag")
+#: Reading one of these uses an array, though no op does.
+FORM_ATTRIBUTES = ("shape", "size", "ndim", "nbytes", "strides", "dtype")
+#: These give an array's address away.
+ADDRESS_ATTRIBUTES = ("ctypes", "__array_interface__", "__array_struct__")
 
 #: The public names of the extension modules of `numpy.random`. Seeding makes ops of its own.
 RANDOM_MODULES = {

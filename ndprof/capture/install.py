@@ -8,7 +8,7 @@ from types import BuiltinFunctionType, FunctionType, ModuleType
 
 from ndprof.capture import catalog, opencl
 from ndprof.capture.core import forks, observers, patch
-from ndprof.capture.core.hooks import Convention, Hook, Receiver
+from ndprof.capture.core.hooks import HANDS_OVER, Convention, Hook, Receiver
 from ndprof.capture.core.operations import Operation
 from ndprof.capture.lines import sampler
 from ndprof.capture.lines.compiled import hook_extension
@@ -51,6 +51,7 @@ def _hook_module(module: object) -> None:
         _hook_constructors(module)
         _hook_array(module.ndarray)
         _hook_flat_iterator(module.flatiter, module.ndarray)
+        _hook_raw_access(module)
         for number, method in enumerate(catalog.UFUNC_METHODS):
             patch.hook_function(vars(type(module.add))[method], None, Receiver.UFUNC, number)
     elif name in catalog.RANDOM_MODULES:
@@ -123,6 +124,18 @@ def _hook_flat_iterator(iterator: type, array: type) -> None:
         patch.hook_slot(iterator, slot, hook)
     fill = _operation("flat.fill", Family.METHOD, "numpy.ndarray.flat", "self value")
     patch.hook_attribute(vars(array)["flat"], None, _setter(fill))
+
+
+def _hook_raw_access(core: ModuleType) -> None:
+    """Hook the ways to write to an array that make no op on it."""
+    members = vars(core.ndarray)
+    for name in catalog.ADDRESS_ATTRIBUTES:
+        getter = Hook(HANDS_OVER, Convention.NOTHING, Receiver.ARRAY)
+        patch.hook_attribute(members[name], getter, None)
+    patch.hook_function(members["__dlpack__"], HANDS_OVER, Receiver.ARRAY)
+    patch.hook_function(core.nested_iters, HANDS_OVER, Receiver.NO_OPERAND)
+    initialiser = Hook(HANDS_OVER, Convention.TUPLE_AND_DICT, Receiver.NO_OPERAND, True)
+    patch.hook_slot(core.nditer, "tp_init", initialiser)
 
 
 def _hook_random(public_name: str, member: object) -> None:

@@ -27,6 +27,8 @@ CAP_NOTES = {
     "calls have no call stack, section or operands.",
     "links": "There were too many distinct pairs of calls. Pairs, chains and producers are "
     "incomplete.",
+    "arrays": "Too many arrays were alive to follow each. For the smallest, pairs and producers "
+    "are incomplete, and the bytes that they hold may be charged to another op.",
     "depth": "Some call stacks were too deep, and only their innermost frames are kept.",
     "sections": "There were too many section names. Later ones count as '(other sections)'.",
     "device": "Some OpenCL calls could not be read, so the device figures are incomplete.",

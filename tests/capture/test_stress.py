@@ -51,14 +51,14 @@ def test_a_child_forked_during_an_op_starts_from_zero(run_program):
     assert printed == "0 1\n1 1\n"
 
 
-def test_deep_recursion(run_program):
+def test_deep_stacks(run_program):
     printed = run_program(f"""{HEADER}
-        def dive(depth):
-            a + a
-            if depth: dive(depth - 1)
-        for depth in (900, 3000):
+        for level in range(1, 3001):
+            exec(f"def dive{{level}}(): a + a; dive{{level - 1}}()")
+        dive0 = lambda: a + a
+        for dive in (dive900, dive3000):
             with OpProfiler() as run:
-                dive(depth)
+                dive()
             data = run.profile.data
             print(run.profile.total_ops, len(data.stack(data.rows[-1].stack)), len(data.notes))
             sys.setrecursionlimit(5000)
@@ -81,11 +81,11 @@ def test_past_the_row_cap_counts_stay_exact_and_the_report_says_so(run_program):
     printed = run_program(f"""{HEADER}
         from ndprof import PenaltyCause
         strided = np.ones(4)[::2]
-        def branch(depth):
-            if depth: branch(depth - 1); branch(depth - 1)
-            else: strided + strided
+        for level in range(1, 19):
+            exec(f"def branch{{level}}(): branch{{level - 1}}(); branch{{level - 1}}()")
+        branch0 = lambda: strided + strided
         with OpProfiler() as run:
-            branch(18)
+            branch18()
         profile = run.profile
         print(profile.total_ops, profile.penalty_tree(PenaltyCause.STRIDED).events)
         print(len(profile.data.rows), "too many distinct calls" in profile.data.notes[0])
@@ -187,3 +187,38 @@ def test_memory_is_flat(run_program):
         print(late / early < 1.02)
     """)
     assert printed == "True\n"
+
+
+@posix
+def test_a_million_live_arrays_cost_little_and_their_bytes_come_back(run_program):
+    printed = run_program(f"""{HEADER}
+        import resource
+        def peak_megabytes():
+            kept = [np.empty(3) for _ in range(1_000_000)]
+            kilobytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+            return kilobytes / (1e6 if sys.platform == "darwin" else 1e3)
+        alone = peak_megabytes()
+        with OpProfiler() as run:
+            added = peak_megabytes() - alone
+            large = np.empty(2_000_000)
+            large + large
+        print(added < 50, run.profile.peak_bytes, "Too many arrays" in run.profile.data.notes[0])
+    """)
+    assert printed == "True 32000000 True\n"
+
+
+@posix
+def test_no_memory_is_read_that_the_op_does_not_read(run_program):
+    printed = run_program(f"""{HEADER}
+        import ctypes, mmap
+        array = np.ones(1_000_000)
+        guarded = ctypes.c_void_p((array.ctypes.data // mmap.PAGESIZE + 4) * mmap.PAGESIZE)
+        assert not ctypes.CDLL(None).mprotect(guarded, 4 * 2**20, 0)
+        with OpProfiler() as run:
+            for _ in range(3):
+                np.size(array), np.zeros_like(array), array.T, array[:300].sum()
+                array[np.arange(300)], np.take(array, np.arange(300))
+        print(run.profile.op_counts["size"], flush=True)
+        os._exit(0)
+    """)
+    assert printed == "3\n"

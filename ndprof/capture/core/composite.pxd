@@ -12,10 +12,11 @@ cdef class CompositeCall(dict):
     cdef Row row
     cdef Flag timed, in_sequence, first
     cdef Inputs inputs
-    cdef i64 started_ns, excluded_ns, elapsed_ns
+    cdef i64 started_ns, excluded_ns, elapsed_ns, stalled_ns, allocated
 
     cdef void attach(self, Frame frame) except *
-    cdef void extend(self, Thread thread, Row inner, Obj output) noexcept
+    cdef void start(self, Thread thread, i64 started_ns) noexcept
+    cdef void extend(self, Thread thread, Row inner, Obj output, i64 allocated) noexcept
 
 cdef Obj attached_to(Frame frame) noexcept
 cdef void read_arguments(Frame frame, Arguments arguments) except *

@@ -10,9 +10,14 @@ import cython
 from cython.cimports.ndprof.capture.core import native as c
 from cython.cimports.ndprof.capture.core.describe import describe_result
 from cython.cimports.ndprof.capture.core.lineage import Inputs
-from cython.cimports.ndprof.capture.core.lookup import frame_argument
 from cython.cimports.ndprof.capture.core.native import Flag, Frame, Obj, Size, i64
-from cython.cimports.ndprof.capture.core.outcome import note_sequence, note_time, open_gap
+from cython.cimports.ndprof.capture.core.outcome import (
+    note_sequence,
+    note_time,
+    note_waiting,
+    open_gap,
+    stalled_ns,
+)
 from cython.cimports.ndprof.capture.core.rows import COMPUTE, Row
 from cython.cimports.ndprof.capture.core.signature import (
     MAX_ARGUMENTS,
@@ -20,6 +25,7 @@ from cython.cimports.ndprof.capture.core.signature import (
     is_array,
     shown_items,
 )
+from cython.cimports.ndprof.capture.core.stacks import frame_argument
 from cython.cimports.ndprof.capture.core.state import Thread, current_thread, session
 from cython.cimports.ndprof.capture.core.stopwatch import TINY_NS
 
@@ -37,10 +43,14 @@ class CompositeCall(dict):  # type: ignore[type-arg]
     started_ns: i64
     excluded_ns: i64
     elapsed_ns: i64
+    stalled_ns: i64
+    allocated: i64
 
     def __dealloc__(self) -> None:
         if self.timed and not self.row.epoch.retired:
-            note_time(self.row, self.started_ns, self.elapsed_ns)
+            note_time(self.row, self.started_ns, self.elapsed_ns, self.allocated)
+            ended_ns: i64 = self.started_ns + self.elapsed_ns
+            note_waiting(self.row, current_thread(), self.stalled_ns, ended_ns, self.elapsed_ns)
             if self.elapsed_ns < TINY_NS:
                 open_gap(self.row, current_thread(), c.clock_ns())
 
@@ -52,9 +62,18 @@ class CompositeCall(dict):  # type: ignore[type-arg]
         frame.f_locals = cython.cast(Obj, self)
         c.Py_XDECREF(earlier)
 
-    def extend(self, thread: Thread, inner: Row, output: Obj) -> None:
+    def start(self, thread: Thread, started_ns: i64) -> None:
+        self.timed, self.started_ns = True, started_ns
+        self.excluded_ns, self.stalled_ns = thread.excluded_ns, thread.stalled_ns
+
+    def extend(self, thread: Thread, inner: Row, output: Obj, allocated: i64) -> None:
         """Take in an op that the function has just made. `inner` is None if it failed."""
         row: Row = self.row
+        self.allocated += allocated
+        if row.surprised_at and not self.timed:
+            stalled_ns(thread, c.clock_ns())
+            self.start(thread, row.surprised_at)
+        row.surprised_at = 0
         if self.timed:
             elapsed: i64 = c.clock_ns() - self.started_ns - (thread.excluded_ns - self.excluded_ns)
             thread.excluded_ns += elapsed - self.elapsed_ns + session.clock_cost
@@ -62,6 +81,7 @@ class CompositeCall(dict):  # type: ignore[type-arg]
             self.elapsed_ns = elapsed
         if inner is None:
             return
+        inner.wanted |= row.wanted
         if self.first:
             if row.effect != COMPUTE:
                 row.effect = inner.effect

@@ -1,8 +1,8 @@
-"""Describes a call's arguments as model records. Runs once for each new row.
+"""Describes a call's arguments as packed model records. Runs once for each new row.
 
-It walks them exactly as `signature` does, so that operand positions agree. A row keeps the records
-packed as bytes: as objects, they would set off the program's garbage collector, and add to the
-reference counts of its small integers.
+It walks them exactly as `signature` does, so that operand positions agree. As objects, the records
+would be slow to make, set off the program's garbage collector, and add to the reference counts of
+its small integers.
 """
 
 from __future__ import annotations
@@ -12,200 +12,261 @@ from typing import Any
 import cython
 import msgspec
 from cython.cimports.ndprof.capture.core import native as c
+from cython.cimports.ndprof.capture.core.describe import nbytes_of
 from cython.cimports.ndprof.capture.core.device_arrays import LayoutCopy, as_array
-from cython.cimports.ndprof.capture.core.native import (
-    Address,
-    ArrayFields,
-    Flag,
-    Obj,
-    Objs,
-    Size,
-    Type,
-)
+from cython.cimports.ndprof.capture.core.native import ArrayFields, Flag, Obj, Objs, Size, Type
 from cython.cimports.ndprof.capture.core.operations import Operation
+from cython.cimports.ndprof.capture.core.packing import Packer
 from cython.cimports.ndprof.capture.core.signature import (
-    MAX_TEXT,
+    LARGEST_CHOICE,
+    MAX_OPERANDS,
     Arguments,
+    OperandList,
     Selection,
     is_array,
     is_integer,
-    is_setting,
+    is_simple_fraction,
+    next_axis,
     owner_of,
     select,
+    shares_memory,
     shown_items,
 )
 from cython.cimports.ndprof.capture.core.state import session
 
-from ndprof.model.calls import Array, Items, Slice, Value
+from ndprof.capture import settings
 
 MAX_FIELDS = 256
+MAX_SUBSCRIPTS = 128
+SUBSCRIPT_SIGNS = frozenset("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ,.-> ")
+
+CHOICE = cython.declare(cython.int, settings.CHOICE)
+SIZE = cython.declare(cython.int, settings.SIZE)
+SEVERAL = cython.declare(cython.int, settings.SEVERAL)
+DTYPE = cython.declare(cython.int, settings.DTYPE)
+SUBSCRIPTS = cython.declare(cython.int, settings.SUBSCRIPTS)
 
 pack = msgspec.msgpack.Encoder().encode
-numbers: dict[int, Any] = {}
+#: What `describe_dtype` gave for each dtype of numbers.
+numbers = cython.declare(dict, {})
+
+
+@cython.no_gc
+@cython.freelist(2)
+@cython.cclass
+class Description:
+    """Packs an `Argument` for each value, with its fields in the order of `model.calls`."""
+
+    out: Packer
+    on_device: Flag
+    #: The arrays described so far, and their owners.
+    seen: OperandList
+
+    def add(self, value: Obj, setting: cython.int, depth: Size) -> cython.int:
+        """`setting` is the parameter's kind, or 0 if its value may be data."""
+        if is_array(value):
+            return self.add_array(value, value, owner_of(value))
+        layout = cython.declare(LayoutCopy)
+        stand_in: Obj = as_array(value, cython.address(layout)) if self.on_device else cython.NULL
+        if stand_in:
+            return self.add_array(value, stand_in, layout.memory)
+        shown: Size = shown_items(value, depth)
+        if shown >= 0:
+            if c.PyTuple_Check(value):
+                self.begin_items(b"tuple", c.Py_SIZE(value), shown)
+            else:
+                self.begin_items(b"list", c.Py_SIZE(value), shown)
+            items: Objs = c.PySequence_Fast_ITEMS(value)
+            for position in range(shown):
+                self.add(items[position], setting if setting & SEVERAL else 0, depth + 1)
+            return 0
+        self.out.array(3)
+        self.out.text(b"value")
+        if c.PyType_IsSubtype(c.Py_TYPE(value), session.dtype_type):
+            self.out.text(b"dtype")
+            return (
+                self.out.splice(describe_dtype(value)[0]) if setting & DTYPE else self.out.nothing()
+            )
+        self.out.text(c.Py_TYPE(value).tp_name)
+        return self.add_setting(value, setting) if setting else self.out.nothing()
+
+    def add_index(self, array: Obj, index: Obj) -> cython.int:
+        layout = cython.declare(LayoutCopy)
+        if self.on_device:
+            array = as_array(array, cython.address(layout))
+        if not array:
+            return self.add(index, 0, 0)
+        several: Flag = c.PyTuple_Check(index)
+        count: Size = c.Py_SIZE(index) if several else 1
+        items: Objs = c.PySequence_Fast_ITEMS(index) if several else cython.address(index)
+        if several:
+            self.begin_items(b"tuple", count, count)
+        axis: Size = 0
+        for position in range(count):
+            if c.PySlice_Check(items[position]):
+                chosen: Selection = select(array, axis, items[position])
+                self.out.array(3)
+                self.out.text(b"slice")
+                if chosen.length >= 0:
+                    self.out.integer(chosen.length)
+                else:
+                    self.out.nothing()
+                self.out.integer(chosen.step)
+            else:
+                self.add(items[position], 0, several)
+            axis = next_axis(array, axis, items + position, count - position)
+        return 0
+
+    def begin_items(self, kind: cython.p_const_char, length: Size, shown: Size) -> cython.int:
+        self.out.array(4)
+        self.out.text(b"items")
+        self.out.text(kind)
+        self.out.integer(length)
+        return self.out.array(shown)
+
+    def add_array(self, array: Obj, fields_holder: Obj, owner: Obj) -> cython.int:
+        """`fields_holder` is the ndarray itself, or the stand-in for an array on a device."""
+        # Read from the struct: a subclass may compute any attribute in Python.
+        fields = cython.cast(ArrayFields, fields_holder)
+        on_device: Flag = fields_holder != array
+        code, members = describe_dtype(cython.cast(Obj, fields.descr))
+        out: Packer = self.out
+        out.array(13)
+        out.text(b"array")
+        out.splice(code)
+        out.integer(c.item_size(fields.descr, session.numpy2))
+        out.array(fields.nd)
+        for axis in range(fields.nd):
+            out.integer(fields.dimensions[axis])
+        out.array(fields.nd)
+        for axis in range(fields.nd):
+            out.integer(fields.strides[axis])
+        out.flag(fields.flags & c.NPY_ARRAY_ALIGNED)
+        out.integer(0 if on_device else nbytes_of(owner))
+        self.add_relatives(array, owner)
+        if c.Py_TYPE(array) == session.array_type:
+            out.text(b"")
+        else:
+            out.text(c.Py_TYPE(array).tp_name)
+        out.splice(members)
+        out.flag(on_device)
+        return out.flag(on_device and array == owner)
+
+    def add_relatives(self, array: Obj, owner: Obj) -> cython.int:
+        """Add `same_as` and `shares_with`."""
+        count: Size = self.seen.count
+        same: Size = 0
+        while same < count and self.seen.arrays[same] != array:
+            same += 1
+        sharing: Size = 0
+        while sharing < count and not shares_memory(self.seen.owners[sharing], owner):
+            sharing += 1
+        if count < MAX_OPERANDS:
+            self.seen.arrays[count], self.seen.owners[count] = array, owner
+            self.seen.count += 1
+        self.out.integer(same) if same < count else self.out.nothing()
+        return self.out.integer(sharing) if sharing < count else self.out.nothing()
+
+    def add_setting(self, value: Obj, setting: cython.int) -> cython.int:
+        """Add the value if it is of the parameter's kind, and otherwise None."""
+        if c.PyUnicode_CheckExact(value):
+            if is_kept_text(cython.cast(str, value), setting):
+                return self.out.splice(pack(cython.cast(object, value)))
+        elif setting & DTYPE and c.PyType_Check(value):
+            return self.out.text(cython.cast(Type, value).tp_name)
+        elif setting & CHOICE and c.PyBool_Check(value):
+            return self.out.flag(cython.cast(object, value) is True)
+        elif setting & CHOICE and is_integer(value):
+            number: Size = c.PyNumber_AsSsize_t(value, cython.NULL)
+            if -LARGEST_CHOICE <= number <= LARGEST_CHOICE or setting & SIZE == SIZE:
+                return self.out.integer(number)
+        elif setting & CHOICE and c.PyFloat_Check(value):  # noqa: SIM102
+            if is_simple_fraction(c.PyFloat_AS_DOUBLE(value)):
+                return self.out.real(c.PyFloat_AS_DOUBLE(value))
+        return self.out.nothing()
+
+
+def begin_description(on_device: Flag) -> Description:
+    description: Description = Description.__new__(Description)
+    description.out, description.on_device = Packer.__new__(Packer), on_device
+    description.seen.count = 0
+    return description
 
 
 def describe_arguments(operation: Operation, arguments: Arguments) -> Any:
-    seen: list[Any] = []
-    described = []
-    on_device: Flag = operation.on_device
+    description: Description = begin_description(operation.on_device)
+    description.out.array(arguments.count)
     for position in range(arguments.count):
         value: Obj = arguments.values[position]
         if position == 1 and operation.indexes:
-            described.append(describe_index(arguments.values[0], value, seen, on_device))
-            continue
-        if position < arguments.positional:
-            keep: Flag = (operation.kept_values >> position) & 1
+            description.add_index(arguments.values[0], value)
+        elif is_array(value):
+            description.add(value, 0, 0)
         else:
-            keep = is_setting(arguments.names[position - arguments.positional])
-        described.append(describe(value, keep, 0, seen, on_device))
-    return pack(described)
-
-
-def name_arguments(operation: Operation, arguments: Arguments) -> tuple[str, ...]:
-    names = [operation.parameter(position) for position in range(arguments.positional)]
-    for keyword in range(arguments.count - arguments.positional):
-        names.append(cython.cast(object, arguments.names[keyword]))
-    return tuple(names)
+            description.add(
+                value, operation.settings.get(name_at(operation, arguments, position), 0), 0
+            )
+    return description.out.packed()
 
 
 def describe_result(result: Obj, on_device: Flag) -> Any:
     collecting: Flag = c.PyGC_Disable()
     try:
-        return pack(describe(result, False, 0, [], on_device))
+        description: Description = begin_description(on_device)
+        description.add(result, 0, 0)
+        return description.out.packed()
     finally:
         if collecting:
             c.PyGC_Enable()
 
 
-def describe(value: Obj, keep: Flag, depth: Size, seen: list[Any], on_device: Flag) -> Any:
-    """`seen` holds the address, and the owner's address, of each array described so far."""
-    if is_array(value):
-        return describe_array(value, value, owner_of(value), seen)
-    layout = cython.declare(LayoutCopy)
-    stand_in: Obj = as_array(value, cython.address(layout)) if on_device else cython.NULL
-    if stand_in:
-        return describe_array(value, stand_in, layout.memory, seen)
-    name = type_name(cython.cast(Obj, c.Py_TYPE(value)))
-    shown: Size = shown_items(value, depth)
-    if shown >= 0:
-        items: Objs = c.PySequence_Fast_ITEMS(value)
-        described = [describe(items[at], keep, depth + 1, seen, on_device) for at in range(shown)]
-        return Items("list" if name == "list" else "tuple", c.Py_SIZE(value), tuple(described))
-    if c.PyType_IsSubtype(c.Py_TYPE(value), session.dtype_type):
-        return Value("dtype", cython.cast(object, value).str if keep else None)
-    return Value(name, setting_value(value) if keep else None)
+def name_arguments(operation: Operation, arguments: Arguments) -> tuple[str, ...]:
+    names: tuple[str, ...] = operation.leading_parameters(arguments.positional)
+    for position in range(arguments.positional, arguments.count):
+        names += (name_at(operation, arguments, position),)
+    return names
 
 
-def describe_index(array: Obj, index: Obj, seen: list[Any], on_device: Flag) -> Any:
-    layout = cython.declare(LayoutCopy)
-    if on_device:
-        array = as_array(array, cython.address(layout))
-    if not array:
-        return describe(index, False, 0, seen, on_device)
-    if c.PySlice_Check(index):
-        return describe_slice(array, index, 0)
-    if not c.PyTuple_Check(index):
-        return describe(index, False, 0, seen, on_device)
-    items: Objs = c.PySequence_Fast_ITEMS(index)
-    described = [
-        describe_slice(array, index, position)
-        if c.PySlice_Check(items[position])
-        else describe(items[position], False, 1, seen, on_device)
-        for position in range(c.Py_SIZE(index))
-    ]
-    return Items("tuple", len(described), tuple(described))
+def name_at(operation: Operation, arguments: Arguments, position: Size) -> str:
+    if position < arguments.positional:
+        return operation.parameter(position)  # type: ignore[no-any-return]
+    given = cython.cast(str, arguments.names[position - arguments.positional])
+    return operation.keyword(given)  # type: ignore[no-any-return]
 
 
-def describe_slice(array: Obj, index: Obj, position: Size) -> Any:
-    chosen: Selection = select(array, index, position)
-    return Slice(chosen.length if chosen.length >= 0 else None, chosen.step)
+def is_kept_text(text: str, setting: cython.int) -> Flag:
+    if setting & DTYPE:
+        return text.lstrip("<>=|").rstrip("0123456789") in settings.DTYPE_NAMES
+    if setting & SUBSCRIPTS:
+        return len(text) <= MAX_SUBSCRIPTS and SUBSCRIPT_SIGNS.issuperset(text)
+    return text in settings.WORDS
 
 
-def describe_array(array: Obj, fields_holder: Obj, owner: Obj, seen: list[Any]) -> Any:
-    """`fields_holder` is the ndarray itself, or the stand-in for an array on a device."""
-    fields = cython.cast(ArrayFields, fields_holder)
-    on_device: bool = fields_holder != array
-    address, owner_address = cython.cast(Address, array), cython.cast(Address, owner)
-    same_as = shares_with = None
-    for position in range(len(seen) - 1, -1, -1):
-        if seen[position][0] == address:
-            same_as = position
-        if seen[position][1] == owner_address:
-            shares_with = position
-    seen.append((address, owner_address))
-    # Read from the struct: a subclass may compute any attribute in Python.
-    code, itemsize, members = describe_dtype(cython.cast(Obj, fields.descr))
-    plain: Flag = c.Py_TYPE(array) == session.array_type
-    return Array(
-        code,
-        itemsize,
-        tuple([fields.dimensions[axis] for axis in range(fields.nd)]),
-        tuple([fields.strides[axis] for axis in range(fields.nd)]),
-        (fields.flags & c.NPY_ARRAY_ALIGNED) != 0,
-        0 if on_device else nbytes_of(owner),
-        same_as,
-        shares_with,
-        "" if plain else type_name(cython.cast(Obj, c.Py_TYPE(array))),
-        members,
-        on_device,
-        on_device and array == owner,
-    )
-
-
-def describe_dtype(address: Obj) -> Any:
-    """Return its code, its item size and its fields. NumPy formats the code anew each time."""
+def describe_dtype(address: Obj) -> tuple[bytes, bytes]:
+    """Return its code and its fields, both packed. NumPy formats the code anew each time."""
     descr = cython.cast(cython.pointer[c.PyArray_Descr], address)
     dtype = cython.cast(object, address)
     is_number: Flag = descr.type_num < c.NPY_OBJECT and dtype.names is None
     key: Size = descr.type_num << 8 | descr.byteorder
     if is_number and key in numbers:
-        return numbers[key]
+        return numbers[key]  # type: ignore[no-any-return]
     itemsize: Size = dtype.itemsize  # formatting a Python number would run signal handlers
     # The `str` of a dtype with no letter code, such as StringDType, is made in Python.
     code = dtype.str if descr.type_num < c.NPY_NTYPES_LEGACY else f"|{dtype.kind}{itemsize}"
     members = [dtype.fields[name] for name in (dtype.names or ())[:MAX_FIELDS]]
-    described = code, itemsize, tuple([(member[0].str, member[1]) for member in members])
+    described = pack(code), pack([(member[0].str, member[1]) for member in members])
     if is_number:
         numbers[key] = described
     return described
 
 
-def setting_value(value: Obj) -> Any:
-    held = cython.cast(object, value)
-    if c.PyBool_Check(value):
-        return held
-    if is_integer(value):
-        return c.PyNumber_AsSsize_t(value, cython.NULL)
-    if c.PyFloat_Check(value):
-        number: cython.double = c.PyFloat_AS_DOUBLE(value)
-        return number if number - number == 0 else None  # not NaN or infinite
-    if c.PyUnicode_CheckExact(value):
-        return held if len(held) <= MAX_TEXT and held.isprintable() else None
-    return type_name(value) if c.PyType_Check(value) else None
-
-
-def type_name(kind: Obj) -> str:
-    name: str = cython.cast(Type, kind).tp_name.decode("utf-8", "replace")
-    return name
-
-
-def nbytes_of(array: Obj) -> Size:
-    fields = cython.cast(ArrayFields, array)
-    total: Size = c.item_size(fields.descr, session.numpy2)
-    for axis in range(fields.nd):
-        total *= fields.dimensions[axis]
-    return total
-
-
 def selects_element(operation: Operation, arguments: Arguments) -> Flag:
     """Whether the call reads or writes exactly one element."""
-    name = operation.op.name
-    if name in ("item", "itemset"):
-        return True
-    if name in ("flat.getitem", "flat.setitem"):
-        return arguments.count < 2 or is_integer(arguments.values[1])
     if not operation.indexes:
-        return False
+        name: str = operation.name
+        if name in ("flat.getitem", "flat.setitem"):
+            return arguments.count < 2 or is_integer(arguments.values[1])
+        return name in ("item", "itemset")
     index: Obj = arguments.values[1]
     several: Flag = c.PyTuple_Check(index)
     items: Objs = c.PySequence_Fast_ITEMS(index) if several else cython.address(index)

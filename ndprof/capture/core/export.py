@@ -9,13 +9,14 @@ import cython
 import msgspec
 from cython.cimports.ndprof.capture.core import native as c
 from cython.cimports.ndprof.capture.core.native import Flag, Size, i64
-from cython.cimports.ndprof.capture.core.rows import FEEDS, Epoch, Gauge, Link, Row, Shares
+from cython.cimports.ndprof.capture.core.rows import FEEDS, UNKNOWN, Epoch, Gauge, Link, Row, Shares
 from cython.cimports.ndprof.capture.core.sections import Totals, times_of
 from cython.cimports.ndprof.capture.core.stacks import Node
 from cython.cimports.ndprof.capture.core.stopwatch import timing_of
+from msgspec.structs import replace
 
 from ndprof.model import rows as model
-from ndprof.model.calls import Argument, Call, Effect
+from ndprof.model.calls import Argument, Call, Effect, Items, Value
 from ndprof.model.record import NOWHERE
 from ndprof.model.stacks import StackNode
 
@@ -28,6 +29,7 @@ RELATIONS = (
     model.Relation.OVERWRITES,
     model.Relation.INVERTS,
     model.Relation.REPEATS,
+    model.Relation.RERUNS,
     model.Relation.FEEDS,
 )
 unpack_arguments = msgspec.msgpack.Decoder(tuple[Argument, ...]).decode
@@ -90,6 +92,8 @@ class Exporter:
                 EFFECTS[row.effect],
                 row.destination if row.destination >= 0 else None,
             )
+            if row.effect == UNKNOWN:
+                call = without_values(call, row.site.operation.parameters)
             share: Shares = row.shares + position
             peak_since: Flag = share.peak_number != self.gauge.level.peak_number
             gap_ns: i64 = row.watch.gap_ns // row.watch.gaps if row.watch.gaps else 0
@@ -111,6 +115,7 @@ class Exporter:
                     gap_ns * row.watch.calls,
                     row.unread,
                     None if row.work is None else row.work.summary(),
+                    row.waited_ns,
                 )
             )
         totals: Totals
@@ -163,3 +168,15 @@ class Exporter:
                 self.events.append(
                     model.Event(process, event.thread, *span, row, name, LANES[event.lane])
                 )
+
+
+def without_values(call: Call, parameters: tuple[str, ...]) -> Call:
+    """Strip a call that only ever failed: what NumPy refused may have been anything."""
+    names = tuple([name if name in parameters else "" for name in call.names])
+    return replace(call, arguments=tuple(map(form_of, call.arguments)), names=names)
+
+
+def form_of(argument: Argument) -> Argument:
+    if type(argument) is Items:
+        return replace(argument, items=tuple(map(form_of, argument.items)))
+    return Value(argument.type_name) if type(argument) is Value else argument

@@ -6,10 +6,12 @@ import cython
 from cython.cimports.ndprof.capture.core import native
 from cython.cimports.ndprof.capture.core.hooks import Convention, Receiver, thunk_hooks
 from cython.cimports.ndprof.capture.core.intercept import PendingCall, intercept
+from cython.cimports.ndprof.capture.core.lineage import note_handed_over
 from cython.cimports.ndprof.capture.core.native import (
     THUNK_COUNT,
     Address,
     Flag,
+    Frame,
     Native,
     Obj,
     Objs,
@@ -19,12 +21,14 @@ from cython.cimports.ndprof.capture.core.native import (
 )
 from cython.cimports.ndprof.capture.core.operations import Operation, for_dispatcher, for_ufunc
 from cython.cimports.ndprof.capture.core.signature import MAX_ARGUMENTS, ArgumentList, Arguments
+from cython.cimports.ndprof.capture.core.stacks import past_numpy
 from cython.cimports.ndprof.capture.core.state import session
 from cython.cimports.ndprof.capture.core.table import Table, clear, put, slot_for
 
 from ndprof.errors import UnsupportedError
+from ndprof.model.calls import Family, Op
 
-__all__ = ["Convention", "Hook", "Receiver"]
+__all__ = ["HANDS_OVER", "Convention", "Hook", "Receiver"]
 
 thunk_count = 0
 by_original = cython.declare(Table)
@@ -36,12 +40,17 @@ by_object = cython.declare(Table)
 clear(cython.address(by_object))
 kept: dict[object, Hook] = {}
 SOME_POSITION = 0
+hands_over = cython.declare(Operation, Operation(Op("", Family.FUNCTION), ()))
+HANDS_OVER = hands_over
 
 
 @cython.no_gc
 @cython.cclass
 class Hook:
-    """How to call one C function. With no `operation`, the object called says what is counted."""
+    """How to call one C function. With no `operation`, the object called says what is counted.
+
+    A function whose operation is `HANDS_OVER` is no op, but gives away its arguments' addresses.
+    """
 
     original: Native
 
@@ -186,7 +195,13 @@ def on_thunk(a: Pointer, b: Pointer, c: Pointer, d: Pointer, number: cython.int)
         arguments.values += 1
         arguments.count -= 1
         arguments.positional -= 1
-    return intercept(cython.cast(Operation, operation), cython.address(call))
+    if operation != cython.cast(Obj, hands_over):
+        return intercept(cython.cast(Operation, operation), cython.address(call))
+    # NumPy's own `nditer`, as in `broadcast_to`, writes nothing.
+    frame: Frame = native.frame_of(native.python_thread())
+    if hook.receiver == Receiver.ARRAY or past_numpy(frame, cython.NULL) == frame:
+        note_handed_over(arguments)
+    return hook.original(a, b, c, d)
 
 
 def operation_of(callable: Obj) -> Obj:

@@ -9,7 +9,9 @@ import cython
 from cython.cimports.ndprof.capture.core import lineage
 from cython.cimports.ndprof.capture.core import native as c
 from cython.cimports.ndprof.capture.core.composite import CompositeCall, attached_to, read_arguments
-from cython.cimports.ndprof.capture.core.intercept import SMALL_PART, Pending
+from cython.cimports.ndprof.capture.core.describe import elements_of
+from cython.cimports.ndprof.capture.core.histories import history_of
+from cython.cimports.ndprof.capture.core.intercept import SMALL_PART, Lap, Pending
 from cython.cimports.ndprof.capture.core.lineage import Inputs
 from cython.cimports.ndprof.capture.core.lookup import cache_site, composite_at, row_for
 from cython.cimports.ndprof.capture.core.native import Flag, Frame, Obj, Size, i64, mix, u64
@@ -17,12 +19,16 @@ from cython.cimports.ndprof.capture.core.operations import Operation
 from cython.cimports.ndprof.capture.core.outcome import (
     close_gap,
     note_sequence,
+    note_surprise,
     note_time,
+    note_waiting,
     notify,
     open_gap,
     settle_effect,
+    start_timing,
 )
-from cython.cimports.ndprof.capture.core.repeats import elements_of, fingerprint_of, note_repeats
+from cython.cimports.ndprof.capture.core.repeats import fingerprint_of, note_computation
+from cython.cimports.ndprof.capture.core.reruns import note_entry
 from cython.cimports.ndprof.capture.core.rows import (
     COMPOSITE,
     COMPUTE,
@@ -46,6 +52,7 @@ from cython.cimports.ndprof.capture.core.signature import (
 from cython.cimports.ndprof.capture.core.stacks import (
     MAX_DEPTH,
     comes_from_pyopencl,
+    hash_stack,
     past_numpy,
 )
 from cython.cimports.ndprof.capture.core.state import (
@@ -62,20 +69,28 @@ from cython.cimports.ndprof.capture.lines.calls import notice_call
 def intercept(operation: Operation, call: Pending) -> Obj:
     """Run a hooked call, and return what it returns."""
     python = c.python_thread()
-    if python.id != session.thread_id:
-        running_thread()
-    thread: Thread = session.thread
+    thread: Thread = session.thread if python.id == session.thread_id else running_thread()
     if thread.muted or session.epoch is None:
-        return forward(call)
+        return call.original(call.a, call.b, call.c, call.d)
+    thread.in_hook = True
+    result: Obj = dispatch(operation, call, thread, c.frame_of(python))
+    thread.in_hook = False
+    return result
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def dispatch(operation: Operation, call: Pending, thread: Thread, frame: Frame) -> Obj:
+    """Find the row of a call, if it has one, and run the call."""
     within: Flag = thread.active.row != cython.NULL and not operation.on_device
-    if within and is_skipped_part(call, c.frame_of(python), thread):
-        return forward(call)
+    if within and is_skipped_part(call, frame, thread):
+        return forward(call, thread)
     entered_ns: i64 = 0
     if thread.active.timed or thread.gap_row:
         entered_ns = c.clock_ns()
         close_gap(thread, entered_ns)
 
-    frame: Frame = c.frame_of(python)
     nested: Flag = False
     site: Obj = find_site(operation, frame, thread, cython.address(nested))
     if not site or cython.cast(Site, site).author >= COMPOSITE:
@@ -83,25 +98,20 @@ def intercept(operation: Operation, call: Pending) -> Obj:
             return intercept_in_composite(cython.cast(Site, site), operation, call, thread, nested)
         for position in range(call.arguments.count):  # no op, but a reader all the same
             lineage.note_read(call.arguments.values[position])
-        return forward(call)
-    if cython.cast(Site, site).in_library:
-        notice_call(frame, False)
+        return forward(call, thread)
     operands = cython.declare(OperandList)
     signed: Operands = cython.address(operands)
-    found: Obj = find_row(
-        operation, cython.cast(Site, site), cython.address(call.arguments), signed
-    )
+    found: Obj = find_row(cython.cast(Site, site), frame, cython.address(call.arguments), signed)
     if not found:
-        return forward(call)
+        return forward(call, thread)
 
     row: Row = cython.cast(Row, found)  # counted, so that it outlives a reset during the call
     if not nested:
         thread.active = no_op()
     timed: Flag = thread.active.timed if row.internal else wants_timing(row, thread.active.timed)
-    # With constants, the compiler makes a short version of `record` for the commonest call.
-    if not (timed or nested or row.epoch.observed):
-        return record(row, call, signed, thread, frame, no_op(), False, False, 0)
-    return record(row, call, signed, thread, frame, thread.active, True, timed, entered_ns)
+    if timed or nested or row.epoch.observed:
+        return record_unusual(row, call, signed, thread, frame, timed, entered_ns)
+    return record(row, call, signed, thread, frame, no_op(), False, cython.NULL)
 
 
 @cython.cfunc
@@ -112,17 +122,19 @@ def find_site(
 ) -> Obj:
     """Key on the instruction pointers of the stack, up to the enclosing op if there is one."""
     key: u64 = session.salt + operation.key
-    enclosing: Frame = thread.active.caller
-    walker: Frame = frame
-    depth: Size = MAX_DEPTH
-    while walker != enclosing and walker and depth:
-        key = mix(key, c.frame_instruction(walker))
-        walker = walker.previous
-        depth -= 1
-    # The active op is on another greenlet's stack unless the walk met its caller.
-    if thread.active.row and walker == enclosing:
-        nested[0] = True
-        key = mix(key, cython.cast(Row, thread.active.row).id)
+    if not thread.active.row:
+        key = hash_stack(key, frame)
+    else:
+        depth: Size = MAX_DEPTH
+        walker: Frame = frame
+        while walker != thread.active.caller and walker and depth:
+            key = mix(key, c.frame_instruction(walker))
+            walker = walker.previous
+            depth -= 1
+        # The active op is on another greenlet's stack unless the walk met its caller.
+        if walker == thread.active.caller:
+            nested[0] = True
+            key = mix(key, cython.cast(Row, thread.active.row).id)
     if session.open_sections:
         key = mix(key, current_scope_key())
     key |= 1
@@ -145,12 +157,17 @@ def find_site(
 @cython.cfunc
 @cython.inline
 @cython.exceptval(check=False)
-def find_row(operation: Operation, site: Site, arguments: Arguments, operands: Operands) -> Obj:
-    operands.bucketed = site.bucketed
-    sign(operation, arguments, operands)
-    if site.latest_signature == operands.hash:
-        return site.latest_row
-    return row_for(cython.cast(Epoch, session.epoch), site, arguments, operands)
+def find_row(site: Site, frame: Frame, arguments: Arguments, operands: Operands) -> Obj:
+    if site.in_library:
+        notice_call(frame, False)
+    operands.grain = site.grain
+    sign(site.operation, arguments, operands)
+    found: Obj = site.latest_row
+    if site.latest_signature != operands.hash:
+        found = row_for(cython.cast(Epoch, session.epoch), site, arguments, operands)
+    if site.patience and found:
+        note_entry(cython.cast(Row, found), frame)
+    return found
 
 
 @cython.cfunc
@@ -163,12 +180,10 @@ def record(
     thread: Thread,
     frame: Frame,
     outer: Active,
-    unusual: Flag,
-    timed: Flag,
-    entered_ns: i64,
+    internal: Flag,
+    lap: cython.pointer[Lap],
 ) -> Obj:
-    """Run and count a call. Only an `unusual` one is nested, timed or observed."""
-    internal: Flag = unusual and row.internal
+    """Run and count a call. The commonest has constants for the last three, and a short version."""
     counted_row: Obj = outer.counted_row if internal else cython.cast(Obj, row)
     inputs = Inputs(destination_written=0, second_written=0)
     if not internal:
@@ -176,18 +191,20 @@ def record(
         inputs = lineage.note_inputs(row, operands)
     destination: Obj = operands.arrays[row.destination] if row.destination >= 0 else cython.NULL
     allocated_before: i64 = thread.allocated
-    excluded_before: i64 = thread.excluded_ns
     births_before: u64 = lineage.births
     arguments: Arguments = cython.address(call.arguments)
     # Before the call, which may overwrite an operand.
-    fingerprint: u64 = fingerprint_of(row, arguments, operands) if timed else 0
+    fingerprint: u64 = fingerprint_of(row, arguments, operands.hash) if row.patience else 0
 
+    timed: Flag = lap != cython.NULL and lap.timed
     thread.active = Active(
         row=cython.cast(Obj, row), counted_row=counted_row, caller=frame, timed=timed
     )
-    started_ns: i64 = c.clock_ns() if timed else 0
-    result: Obj = forward(call)
-    ended_ns: i64 = c.clock_ns() if timed else 0
+    if timed:
+        lap.started_ns, lap.stalled_ns = start_timing(thread), thread.stalled_ns
+    result: Obj = forward(call, thread)
+    if timed:
+        lap.ended_ns = c.clock_ns()
     leave(thread, cython.cast(Obj, row), frame, outer)
 
     allocated: i64 = thread.allocated - allocated_before
@@ -197,50 +214,78 @@ def record(
     output: Obj = output_of(call, result)
     if row.epoch.retired or (not output and row.site.operation.quiet_failure):
         return result
-    if unusual and row.on_device and output == c.Py_NotImplemented:
+    if lap and row.on_device and output == c.Py_NotImplemented:
         return result  # Python goes on to ask the other operand
     row.watch.calls += 1
     row.allocated += allocated
+    if lap:
+        lap.counted, lap.allocated = True, allocated
+    elif row.surprised_at:
+        note_surprise(row, allocated)
+    if not output:
+        return result
 
-    if output:
-        if fingerprint:
-            row.computes = fingerprint
-        computed: Flag = True
-        if row.effect != ELEMENT and output != destination:
-            computed = lineage.note_result(
-                output, cython.cast(Row, counted_row), internal, births_before
-            )
-        if row.effect == UNKNOWN:
-            settle_effect(row, arguments, output, computed)
-        if destination:
-            whole: Flag = row.effect == COMPUTE
-            lineage.note_write(destination, cython.cast(Row, counted_row), whole, internal)
-        if internal:
-            thread.latest_internal = cython.cast(Obj, row)
-        elif row.effect == COMPUTE:
-            note_sequence(row, thread, inputs)
-    if not unusual:
+    computed: Flag = True
+    if row.effect != ELEMENT and output != destination:
+        computed = lineage.note_result(
+            output, cython.cast(Row, counted_row), internal, births_before
+        )
+    if row.effect == UNKNOWN:
+        settle_effect(row, arguments, output, computed)
+    if destination:
+        lineage.note_write(
+            destination, cython.cast(Row, counted_row), row.effect == COMPUTE, internal
+        )
+    if row.has_side_effects:
+        lineage.note_side_effects(row, operands, output, births_before)
+    if row.patience:
+        note_computation(row, fingerprint, output, destination, births_before)
+    if internal:
+        thread.latest_internal = cython.cast(Obj, row)
+    elif row.effect == COMPUTE:
+        note_sequence(row, thread, inputs)
+    return result
+
+
+def record_unusual(
+    row: Row,
+    call: Pending,
+    operands: Operands,
+    thread: Thread,
+    frame: Frame,
+    timed: Flag,
+    entered_ns: i64,
+) -> Obj:
+    """Run and count a call that is timed, nested or observed."""
+    outer: Active = thread.active
+    excluded_before: i64 = thread.excluded_ns
+    lap = Lap(timed=timed, counted=False, started_ns=0, ended_ns=0, stalled_ns=0, allocated=0)
+    result: Obj = record(
+        row, call, operands, thread, frame, outer, row.internal, cython.address(lap)
+    )
+    if not lap.counted:
         return result
 
     elapsed_ns: i64 = 0
     if timed:
-        elapsed_ns = ended_ns - started_ns - session.clock_cost
+        elapsed_ns = lap.ended_ns - lap.started_ns - session.clock_cost
         elapsed_ns -= thread.excluded_ns - excluded_before
-        calls: i64 = note_time(row, started_ns, elapsed_ns)
-        # The untimed calls up to the next sample are taken to repeat if this one did.
-        if fingerprint and not (
-            output and row.may_repeat and note_repeats(row, fingerprint, calls)
-        ):
-            row.computes = 0
-    observed: Flag = row.epoch.observed and output != cython.NULL and not internal
-    if observed and notify(row, row, arguments, output, elapsed_ns) < 0:
+        note_time(row, lap.started_ns, elapsed_ns, lap.allocated)
+        note_waiting(row, thread, lap.stalled_ns, lap.ended_ns, elapsed_ns)
+    elif row.surprised_at:
+        elapsed_ns = note_surprise(row, lap.allocated)
+    output: Obj = output_of(call, result)
+    observed: Flag = row.epoch.observed and output != cython.NULL and not row.internal
+    if observed and notify(row, row, cython.address(call.arguments), output, elapsed_ns) < 0:
         return fail(call, result)
     if timed:
-        measures_gap: Flag = not internal and elapsed_ns < TINY_NS
-        left_ns: i64 = c.clock_ns() if outer.timed or measures_gap else ended_ns
+        measures_gap: Flag = not row.internal and elapsed_ns < TINY_NS
+        left_ns: i64 = c.clock_ns() if outer.timed or measures_gap else lap.ended_ns
         # An enclosing op keeps only the time of its internal calls: not ours, not a callback's.
-        spent_ns: i64 = left_ns - (entered_ns if outer.timed else started_ns) + session.clock_cost
-        thread.excluded_ns = excluded_before + spent_ns - (elapsed_ns if internal else 0)
+        spent_ns: i64 = (
+            left_ns - (entered_ns if outer.timed else lap.started_ns) + session.clock_cost
+        )
+        thread.excluded_ns = excluded_before + spent_ns - (elapsed_ns if row.internal else 0)
         if measures_gap:
             open_gap(row, thread, left_ns)
     return result
@@ -273,8 +318,11 @@ def wants_timing(row: Row, enclosing_timed: Flag) -> Flag:
     return True
 
 
-def forward(call: Pending) -> Obj:
-    return call.original(call.a, call.b, call.c, call.d)
+def forward(call: Pending, thread: Thread) -> Obj:
+    thread.in_hook = False
+    result: Obj = call.original(call.a, call.b, call.c, call.d)
+    thread.in_hook = True
+    return result
 
 
 def output_of(call: Pending, result: Obj) -> Obj:
@@ -314,7 +362,7 @@ def intercept_in_composite(
         named = composite_at(frame) if site.composite.named_by_instance else site.composite
         composite = begin_composite(named, frame, thread)
         if composite is None:
-            return forward(call)
+            return forward(call, thread)
 
     row = cython.cast(Obj, composite.row)
     outer: Active = thread.active
@@ -324,6 +372,7 @@ def intercept_in_composite(
     thread.active = Active(row=row, counted_row=row, caller=frame.previous, timed=composite.timed)
     thread.latest_internal = cython.NULL
     result: Obj = intercept(operation, call)
+    thread.in_hook = True
     leave(thread, row, frame.previous, outer)
 
     allocated: i64 = thread.allocated - allocated_before
@@ -335,8 +384,8 @@ def intercept_in_composite(
     inner: Row = None
     if output and thread.latest_internal:
         inner = cython.cast(Row, thread.latest_internal)
-        lineage.count_small_result(lineage.history_of(output))
-    composite.extend(thread, inner, output)
+        lineage.count_small_result(history_of(output))
+    composite.extend(thread, inner, output, allocated)
     if inner is not None and composite.row.epoch.observed:
         arguments: Arguments = cython.address(call.arguments)
         if notify(inner, composite.row, arguments, output, composite.elapsed_ns) < 0:
@@ -362,10 +411,8 @@ def begin_composite(operation: Operation, frame: Frame, thread: Thread) -> Compo
     site: Obj = find_site(operation, frame.previous, thread, cython.address(nested))
     found: Obj = cython.NULL
     if site and cython.cast(Site, site).author == PROGRAM:
-        if cython.cast(Site, site).in_library:
-            notice_call(frame.previous, False)
         signed: Operands = cython.address(operands)
-        found = find_row(operation, cython.cast(Site, site), cython.address(arguments), signed)
+        found = find_row(cython.cast(Site, site), frame.previous, cython.address(arguments), signed)
     if not found:
         return None
 
@@ -376,5 +423,5 @@ def begin_composite(operation: Operation, frame: Frame, thread: Thread) -> Compo
     row.watch.calls += 1
     composite.timed = wants_timing(row, nested and thread.active.timed)
     if composite.timed:
-        composite.started_ns, composite.excluded_ns = c.clock_ns(), thread.excluded_ns
+        composite.start(thread, start_timing(thread))
     return composite

@@ -1,13 +1,22 @@
 """Follows each array from the op that made it to its death, by address alone."""
 
+# mypy: disable-error-code="untyped-decorator"
+# Cython's decorators have no types, and only they can make a function of this file inline.
+
 from __future__ import annotations
 
 import cython
-from cython.cimports.libc.stdlib import malloc
 from cython.cimports.ndprof.capture.core import native as c
 from cython.cimports.ndprof.capture.core.describe import nbytes_of
 from cython.cimports.ndprof.capture.core.device_arrays import memory_of
-from cython.cimports.ndprof.capture.core.lineage import SCRATCH, ArrayHistory, History, Inputs
+from cython.cimports.ndprof.capture.core.histories import (
+    History,
+    begin_history,
+    followed,
+    history_of,
+    leave_crowd,
+)
+from cython.cimports.ndprof.capture.core.lineage import SCRATCH, Inputs
 from cython.cimports.ndprof.capture.core.native import (
     Address,
     ArrayFields,
@@ -17,41 +26,18 @@ from cython.cimports.ndprof.capture.core.native import (
     Size,
     u64,
 )
-from cython.cimports.ndprof.capture.core.rows import FEEDS, Row, count_link
-from cython.cimports.ndprof.capture.core.signature import Operands, is_array, owner_of
+from cython.cimports.ndprof.capture.core.rows import FEEDS, Row, count_link, hold
+from cython.cimports.ndprof.capture.core.signature import (
+    Arguments,
+    Operands,
+    is_array,
+    owner_of,
+    shown_items,
+)
 from cython.cimports.ndprof.capture.core.state import current_thread, session
-from cython.cimports.ndprof.capture.core.table import Table, clear, put, slot_for
+from cython.cimports.ndprof.capture.core.table import slot_for
 
-histories = cython.declare(Table)
-clear(cython.address(histories))
-spare: History = cython.NULL
 births = 0
-versions = 0
-
-
-def history_of(array: Obj) -> History:
-    return cython.cast(History, slot_for(histories, cython.cast(Address, array)).value)
-
-
-def begin_history(array: Obj) -> History:
-    """Start to follow an array. Return NULL if memory has run out."""
-    global spare, versions
-    history: History = spare
-    if history:
-        spare = history.next_spare
-    else:
-        history = cython.cast(History, malloc(cython.sizeof(ArrayHistory)))
-        if not history:
-            return history
-    versions += 1
-    history.version, history.maker, history.last_link = versions, cython.NULL, cython.NULL
-    history.writer = history.written = history.last_read = history.reads = history.birth = 0
-    slot = slot_for(histories, cython.cast(Address, array))
-    if slot.key:
-        slot.value = history
-    else:
-        put(cython.address(histories), cython.cast(Address, array), history)
-    return history
 
 
 def note_inputs(row: Row, operands: Operands) -> Inputs:
@@ -83,9 +69,36 @@ def note_read(array: Obj) -> None:
         history.reads += 1
 
 
+def note_look(array: Obj) -> None:
+    """Note that an array's length, shape or dtype was read. That is a use, but of no element."""
+    history: History = history_of(array)
+    if history:
+        history.looked_at = True
+
+
+def note_handed_over(arguments: Arguments) -> None:
+    """Note the arrays that compiled code is given, by themselves or in a list or a tuple."""
+    for position in range(arguments.count if session.array_type else 0):
+        value: Obj = arguments.values[position]
+        if is_array(value):
+            expose(value)
+        elif shown_items(value, 0) > 0 and is_array(c.PySequence_Fast_ITEMS(value)[0]):
+            for index in range(c.Py_SIZE(value)):
+                if is_array(c.PySequence_Fast_ITEMS(value)[index]):
+                    expose(c.PySequence_Fast_ITEMS(value)[index])
+
+
+def expose(array: Obj) -> None:
+    """Note that something has an array's address. It may keep it, and write there at any time."""
+    note_read(array)
+    if cython.cast(ArrayFields, array).flags & c.NPY_ARRAY_WRITEABLE:
+        history: History = history_of(owner_of(array)) or begin_history(owner_of(array))
+        if history:
+            history.exposed = True
+
+
 def note_write(array: Obj, row: Row, whole: Flag, internal: Flag) -> None:
     """Note that an array was written to. If as a whole, `row` is now its producer."""
-    global versions
     owner: Obj = array
     if not row.on_device or is_array(array):
         owner = owner_of(array)
@@ -93,30 +106,36 @@ def note_write(array: Obj, row: Row, whole: Flag, internal: Flag) -> None:
         return
     history: History = history_of(owner)
     if history:
-        versions += 1
-        history.version = row.computes if row.computes and whole and not internal else versions
+        followed.versions += 1
+        history.version = followed.versions
         if whole and history.maker and is_array(owner) and nbytes_of(owner) != history.nbytes:
-            cython.cast(Row, history.maker).hold(nbytes_of(owner) - history.nbytes)  # by `resize`
+            hold(cython.cast(Row, history.maker), nbytes_of(owner) - history.nbytes)  # by `resize`
             history.nbytes = nbytes_of(owner)
     if whole:
         if owner != array or not history:
             history = history_of(array) or begin_history(array)
         if history:
             history.writer, history.written = row.id, session.serial
-            history.reads, history.last_read = internal, 0
+            history.reads, history.last_read, history.looked_at = internal, 0, False
 
 
 def note_result(result: Obj, row: Row, internal: Flag, births_before: u64) -> Flag:
     """Make `row` the producer of the new arrays in a result. Return False if all are views."""
+    if c.Py_TYPE(result) == session.array_type and not row.on_device:
+        return note_array(result, row, internal, births_before, 1)
+    return note_results(result, row, internal, births_before)
+
+
+def note_results(result: Obj, row: Row, internal: Flag, births_before: u64) -> Flag:
     if row.on_device:
         return note_device_result(result, row, births_before)
-    if is_array(result):
-        return note_array(result, row, internal, births_before, 1)
-    if not (c.PyTuple_Check(result) or c.PyList_CheckExact(result)):
-        return True
-    items: Objs = c.PySequence_Fast_ITEMS(result)
-    count: Size = c.Py_SIZE(result)
-    if not count or not (c.PyTuple_Check(result) or is_array(items[0])):  # as from `tolist`
+    count: Size = 1
+    items: Objs = cython.address(result)
+    if c.PyTuple_Check(result) or c.PyList_CheckExact(result):
+        count, items = c.Py_SIZE(result), c.PySequence_Fast_ITEMS(result)
+        if not count or not (c.PyTuple_Check(result) or is_array(items[0])):  # as from `tolist`
+            return True
+    elif not is_array(result):
         return True
     one_owner: Flag = True  # as the index arrays of `nonzero` have
     for index in range(count):
@@ -130,43 +149,61 @@ def note_result(result: Obj, row: Row, internal: Flag, births_before: u64) -> Fl
     return computed
 
 
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
 def note_array(array: Obj, row: Row, internal: Flag, births_before: u64, views: Size) -> Flag:
-    """Return whether the array's memory is new. An op may also hand back what it was given.
-
-    An object is new if an internal op has just made it, or if only the result refers to it.
-    """
-    history: History = history_of(array)
-    if not (history and history.birth):
-        if c.Py_REFCNT(array) > 1:
-            return False
-        history = note_birth(array, history)
-    if not history or history.birth <= births_before:
+    """Return whether the array's memory is new. An op may also hand back what it was given."""
+    made_parts: Flag = births != births_before
+    history: History = history_if_new(array, 1, births_before, made_parts)
+    if not history:
         return False
     history.writer, history.written = row.id, session.serial
     # Reads by NumPy's own code go unseen, so what it makes for itself counts as read.
-    history.reads = internal
+    history.reads, history.looked_at = internal, False
 
     owner: Obj = owner_of(array)
     if owner != array:
-        history = history_of(owner)
-        if not (history and history.birth):
-            if c.Py_REFCNT(owner) > views:
-                return False
-            history = note_birth(owner, history)
-    if not history or history.birth <= births_before:
-        return False
-    if not cython.cast(ArrayFields, owner).flags & c.NPY_ARRAY_OWNDATA:
+        history = history_if_new(owner, views, births_before, made_parts)
+    if not (history and cython.cast(ArrayFields, owner).flags & c.NPY_ARRAY_OWNDATA):
         return False
     if not history.maker:
         history.maker, history.nbytes = cython.cast(Obj, row), nbytes_of(owner)
         c.Py_INCREF(history.maker)
-        row.hold(history.nbytes)
+        hold(row, history.nbytes)
         history.uncounted = history.nbytes if history.nbytes <= SCRATCH else 0
     if not internal:
         count_small_result(history)
-        if row.computes:  # the results of one call differ in the order of their births
-            history.version = c.mix(row.computes, history.birth - births_before)
     return True
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def history_if_new(array: Obj, references: Size, births_before: u64, made_parts: Flag) -> History:
+    """An object is new if an internal op has just made it, or if only the result refers to it."""
+    is_shared: Flag = c.Py_REFCNT(array) > references
+    if is_shared and not made_parts:
+        return cython.NULL
+    history: History = history_of(array)
+    if history and history.birth:
+        return history if history.birth > births_before else cython.NULL
+    return cython.NULL if is_shared else note_birth(array, history)
+
+
+def note_side_effects(row: Row, operands: Operands, output: Obj, births_before: u64) -> None:
+    """Note a record that can be written through, or operands that came back, as a second `out`."""
+    if not row.site.operation.returns_outputs:
+        expose(operands.arrays[0])
+        return
+    several: Flag = c.PyTuple_Check(output)
+    items: Objs = c.tuple_items(output) if several else cython.address(output)
+    for index in range(c.Py_SIZE(output) if several else 1):
+        history: History = (
+            history_of(owner_of(items[index])) if is_array(items[index]) else cython.NULL
+        )
+        if history and history.birth <= births_before:
+            note_write(items[index], row, False, False)
 
 
 def count_small_result(history: History) -> None:
@@ -201,9 +238,10 @@ def note_device_result(result: Obj, row: Row, births_before: u64) -> Flag:
 
 
 def note_death(array: Obj) -> None:
-    global spare
-    slot = slot_for(histories, cython.cast(Address, array))
+    slot = slot_for(followed.by_address, cython.cast(Address, array))
     history = cython.cast(History, slot.value)
+    if followed.forgotten and not (history and history.maker):
+        leave_crowd(array)
     if not history:
         return
     slot.value = cython.NULL
@@ -211,11 +249,13 @@ def note_death(array: Obj) -> None:
     if history.last_read == session.serial and history.last_link:
         history.last_link.last_uses += 1
         history.last_link.only_uses += history.reads == 1
+    history.next_spare, followed.spare = followed.spare, history
     maker: Obj = history.maker
     if maker:
-        cython.cast(Row, maker).hold(-history.nbytes)
-        watched: Flag = session.epoch is not None and history.written > session.resumed_serial
-        if watched and not history.reads and history.writer == cython.cast(Row, maker).id:
-            cython.cast(Row, maker).unread += 1
-    history.next_spare, spare = spare, history
-    c.Py_XDECREF(maker)
+        hold(cython.cast(Row, maker), -history.nbytes)
+        if not (history.reads or history.looked_at):
+            watched: Flag = session.epoch is not None and history.written > session.resumed_serial
+            cython.cast(Row, maker).unread += (
+                watched and history.writer == cython.cast(Row, maker).id
+            )
+        c.Py_XDECREF(maker)

@@ -13,10 +13,11 @@ cdef enum:
 cdef Obj cache_site(u64 key, Operation operation, Frame frame, Thread thread, Flag nested) noexcept
 cdef Site site_at(Epoch epoch, Operation operation, Frame frame, Thread thread, Flag nested)
 cdef Size device_author(Operation operation, Thread thread, Flag nested) except -1
-cdef Site intern_site(Epoch epoch, Site site)
+cdef Site new_site(Epoch epoch, u64 key, Operation operation, Size author)
 cdef Site stackless_site(Epoch epoch, Operation operation)
 cdef Flag is_full(Epoch epoch) except -1
 cdef Obj row_for(Epoch epoch, Site site, Arguments arguments, Operands operands) noexcept
 cdef Obj add_row(Epoch epoch, Site site, Arguments arguments, Operands operands) except? NULL
+cdef Flag has_new_types(Epoch epoch, Site site, Arguments arguments) except -1
+cdef void describe_row(Row row, Arguments arguments) except *
 cdef Operation composite_at(Frame frame)
-cdef Obj frame_argument(Frame frame, Size position) noexcept

@@ -18,6 +18,9 @@ from cython.cimports.ndprof.capture.core.lookup import (
 )
 from cython.cimports.ndprof.capture.core.native import Flag, Frame, Obj, Pointer, Size, mix, u64
 from cython.cimports.ndprof.capture.core.operations import Operation, for_composite
+from cython.cimports.ndprof.capture.core.outcome import FEW_BYTES
+from cython.cimports.ndprof.capture.core.repeats import PATIENCE
+from cython.cimports.ndprof.capture.core.reruns import watch_if_first
 from cython.cimports.ndprof.capture.core.rows import (
     BUCKETED,
     COMPOSITE,
@@ -29,19 +32,32 @@ from cython.cimports.ndprof.capture.core.rows import (
     Epoch,
     Row,
     Site,
+    new_row,
 )
 from cython.cimports.ndprof.capture.core.sections import current_scope_key, current_visit, scope_of
 from cython.cimports.ndprof.capture.core.signature import (
+    BY_BUCKET,
+    BY_SHAPE,
+    BY_TYPE,
     Arguments,
+    OperandList,
     Operands,
-    destination_of,
     operand_at,
     sign,
 )
-from cython.cimports.ndprof.capture.core.stacks import Origin, node_of, origin_of
+from cython.cimports.ndprof.capture.core.stacks import (
+    Node,
+    Origin,
+    frame_argument,
+    is_too_deep,
+    node_of,
+    origin_of,
+)
 from cython.cimports.ndprof.capture.core.state import Thread, session
-from cython.cimports.ndprof.capture.core.table import clear, put, slot_for
+from cython.cimports.ndprof.capture.core.table import put, slot_for, wipe
 from cython.cimports.ndprof.capture.lines.authors import is_in_library_call
+
+NO_SCOPE = scope_of(None)
 
 
 def cache_site(key: u64, operation: Operation, frame: Frame, thread: Thread, nested: Flag) -> Obj:
@@ -55,7 +71,7 @@ def cache_site(key: u64, operation: Operation, frame: Frame, thread: Thread, nes
         if collecting:
             c.PyGC_Enable()
     if epoch.site_cache.used > 4 * len(epoch.sites) + 4096:
-        clear(cython.address(epoch.site_cache))  # most keys are of code that has died
+        wipe(cython.address(epoch.site_cache))  # most keys are of dead code, or of a recursion
     put(cython.address(epoch.site_cache), key, cython.cast(Obj, site))
     return cython.cast(Obj, site)
 
@@ -63,48 +79,55 @@ def cache_site(key: u64, operation: Operation, frame: Frame, thread: Thread, nes
 def site_at(epoch: Epoch, operation: Operation, frame: Frame, thread: Thread, nested: Flag) -> Site:
     """Return the site of a call made from `frame`; `nested` if within the thread's active op."""
     origin: Origin = origin_of(frame, thread.active.caller, nested)
-    site: Site = Site.__new__(Site)
-    site.operation, site.author = operation, PROGRAM
-    if origin.too_deep:
-        epoch.caps_reached.add("depth")
-
+    author: Size = PROGRAM
+    composite: Operation | None = None
     if operation.on_device:
-        site.author = device_author(operation, thread, nested)
-        if site.author == INTERNAL:
+        author = device_author(operation, thread, nested)
+        if author == INTERNAL:
             frame = thread.active.caller
             origin = origin_of(frame, cython.NULL, False)
-        elif site.author == PROGRAM and is_full(epoch):
-            return stackless_site(epoch, operation)
         for _ in range(origin.pyopencl_frames):
             frame = frame.previous
-    elif origin.ignored or (origin.only_numpy and is_full(epoch)):
-        site.author = IGNORED
+    node: Node | None = node_of(frame, cython.address(epoch.node_count))
+    if operation.on_device:
+        pass
+    elif origin.ignored or (node is not None and node.hides_ops):
+        author = IGNORED
     elif origin.only_numpy:
-        site.author = INTERNAL
+        author = IGNORED if is_full(epoch) else INTERNAL
     elif origin.pyopencl_frames:
-        site.author = IGNORED
+        author = IGNORED
     elif origin.numpy_frames:
         for _ in range(origin.numpy_frames - 1):
             frame = frame.previous
-        site.author, site.composite_depth = COMPOSITE, origin.numpy_frames
-        site.composite = composite_at(frame)
-        if site.composite is None:
-            site.author = IGNORED
-    elif is_full(epoch):
+        composite = composite_at(frame)
+        author = IGNORED if composite is None else COMPOSITE
+    if author == PROGRAM and is_full(epoch):
         return stackless_site(epoch, operation)
+    if is_too_deep(frame):
+        epoch.caps_reached.add("depth")
 
-    key: u64 = mix(operation.key, site.author)
-    if site.author == COMPOSITE:
-        key = mix(mix(key, site.composite.key), site.composite_depth)
-    elif site.author != IGNORED:
-        site.node = node_of(frame, cython.address(epoch.node_count))
-        site.in_library = site.author == PROGRAM and is_in_library_call(frame)
-        site.parent_row = cython.cast(Row, thread.active.row).id if nested else 0
-        site.scope = scope_of(current_visit())
-        key = mix(mix(key, site.node.id if site.node is not None else 0), site.parent_row)
-        key = mix(key, current_scope_key())
-    site.id = key | 1
-    return intern_site(epoch, site)
+    key: u64 = mix(operation.key, author)
+    parent_row: u64 = cython.cast(Row, thread.active.row).id if nested else 0
+    if author == COMPOSITE:
+        key = mix(mix(key, composite.key), origin.numpy_frames)
+    elif author != IGNORED:
+        key = mix(mix(key, node.id if node is not None else 0), parent_row)
+        key = mix(key, current_scope_key() if session.open_sections else 1)
+    known: Pointer = slot_for(epoch.sites_by_key, key | 1).value
+    if known:
+        return cython.cast(Site, known)
+
+    site: Site = new_site(epoch, key | 1, operation, author)
+    if author == COMPOSITE:
+        site.composite, site.composite_depth = composite, origin.numpy_frames
+    elif author != IGNORED:
+        site.node, site.parent_row = node, parent_row
+        site.scope = scope_of(current_visit()) if session.open_sections else NO_SCOPE
+    if author == PROGRAM:
+        site.in_library = is_in_library_call(frame)
+        watch_if_first(site, frame, epoch)
+    return site
 
 
 def device_author(operation: Operation, thread: Thread, nested: Flag) -> Size:
@@ -114,20 +137,21 @@ def device_author(operation: Operation, thread: Thread, nested: Flag) -> Size:
     return IGNORED if operation.op.command is None else INTERNAL
 
 
-def intern_site(epoch: Epoch, site: Site) -> Site:
-    known: Pointer = slot_for(epoch.sites_by_key, site.id).value
-    if known:
-        return cython.cast(Site, known)
+def new_site(epoch: Epoch, key: u64, operation: Operation, author: Size) -> Site:
+    site: Site = Site.__new__(Site)
+    site.id, site.operation, site.author = key, operation, author
     epoch.sites.append(site)
-    put(cython.address(epoch.sites_by_key), site.id, cython.cast(Pointer, site))
+    put(cython.address(epoch.sites_by_key), key, cython.cast(Pointer, site))
     return site
 
 
 def stackless_site(epoch: Epoch, operation: Operation) -> Site:
-    site: Site = Site.__new__(Site)
-    site.operation, site.author, site.bucketed = operation, PROGRAM, True
-    site.id, site.scope = operation.key | 1, scope_of(None)
-    return intern_site(epoch, site)
+    known: Pointer = slot_for(epoch.sites_by_key, operation.key | 1).value
+    if known:
+        return cython.cast(Site, known)
+    site: Site = new_site(epoch, operation.key | 1, operation, PROGRAM)
+    site.grain, site.scope = BY_BUCKET, NO_SCOPE
+    return site
 
 
 def is_full(epoch: Epoch) -> Flag:
@@ -152,42 +176,74 @@ def row_for(epoch: Epoch, site: Site, arguments: Arguments, operands: Operands) 
 
 
 def add_row(epoch: Epoch, site: Site, arguments: Arguments, operands: Operands) -> Obj:
-    if site.row_count == EXACT_ROWS_PER_SITE and not site.bucketed:
-        site.bucketed = operands.bucketed = True
+    if site.row_count == EXACT_ROWS_PER_SITE and site.grain == BY_SHAPE:
+        site.grain = operands.grain = BY_BUCKET
         sign(site.operation, arguments, operands)
         return row_for(epoch, site, arguments, operands)
 
     key: u64 = mix(site.id, operands.hash) | 1
-    detail: Size = BUCKETED if site.bucketed else EXACT
+    detail: Size = EXACT if site.grain == BY_SHAPE else BUCKETED
     stackless: Flag = site.id == site.operation.key | 1
-    if site.row_count >= MAX_ROWS_PER_SITE or (not stackless and is_full(epoch)):
+    crowded: Flag = site.row_count >= MAX_ROWS_PER_SITE
+    if (crowded and not has_new_types(epoch, site, arguments)) or (
+        not stackless and is_full(epoch)
+    ):
         epoch.caps_reached.add("rows")
         if site.author == INTERNAL and not site.operation.on_device:
             return cython.NULL
         if not (stackless or site.author == INTERNAL):
-            operands.bucketed = True
+            operands.grain = BY_BUCKET
             sign(site.operation, arguments, operands)
             return row_for(epoch, stackless_site(epoch, site.operation), arguments, operands)
         key, detail = site.id, DROPPED
         if slot_for(epoch.rows_by_key, key).value:
             return cython.cast(Obj, slot_for(epoch.rows_by_key, key).value)
 
-    row: Row = Row(epoch, site)
-    row.internal, row.detail = site.author == INTERNAL, detail
+    row: Row = new_row(epoch, site)
+    row.internal, row.detail, row.usual_bytes = site.author == INTERNAL, detail, FEW_BYTES
+    row.has_side_effects = site.operation.returns_outputs
     row.names, row.destination, row.second = (), -1, -1
     if detail != DROPPED:
-        row.arguments = describe_arguments(site.operation, arguments)
-        names = name_arguments(site.operation, arguments)
-        row.names = epoch.namings.setdefault(names, names)
-        row.keywords = arguments.count - arguments.positional
-        row.destination = destination_of(site.operation, arguments)
-        second: Size = site.operation.second_operand
-        if second < arguments.positional and second != site.operation.destination:
-            row.second = operand_at(site.operation, arguments, second)
+        describe_row(row, arguments)
     site.row_count += 1
     epoch.rows.append(row)
     put(cython.address(epoch.rows_by_key), key, cython.cast(Pointer, row))
     return cython.cast(Obj, row)
+
+
+def has_new_types(epoch: Epoch, site: Site, arguments: Arguments) -> Flag:
+    """Whether a site that is full must take one more row, since the rules rely on its types."""
+    operands = cython.declare(OperandList)
+    operands.grain = BY_TYPE
+    sign(site.operation, arguments, cython.address(operands))
+    key: u64 = mix(site.id, operands.hash) | 1
+    if site.row_count >= 2 * MAX_ROWS_PER_SITE or slot_for(epoch.firsts, key).value:
+        return False
+    put(cython.address(epoch.firsts), key, cython.cast(Pointer, site))
+    return True
+
+
+def describe_row(row: Row, arguments: Arguments) -> None:
+    operation: Operation = row.site.operation
+    row.arguments = describe_arguments(operation, arguments)
+    row.names = name_arguments(operation, arguments)
+    row.keywords = arguments.count - arguments.positional
+    written: Size = operation.destination if operation.destination < arguments.positional else -1
+    for position in range(arguments.positional, arguments.count):
+        if row.names[position] == "out":
+            written = position
+    if written >= 0:
+        row.destination = operand_at(operation, arguments, written)
+    second: Size = operation.second_operand
+    if second < arguments.positional and second != operation.destination:
+        row.second = operand_at(operation, arguments, second)
+    # What NumPy's own code computes matters only where it is the result, as in `np.eye`.
+    if row.internal:
+        enclosing: Row = cython.cast(Row, session.thread.active.counted_row)
+        enclosing.part_rows += 1
+        if not enclosing.site.operation.composite:
+            return
+    row.patience = PATIENCE if operation.is_pure else 0
 
 
 def composite_at(frame: Frame) -> Operation:
@@ -198,11 +254,3 @@ def composite_at(frame: Frame) -> Operation:
     function = cython.cast(object, c.frame_function(frame))
     first: Obj = frame_argument(frame, 0) if code.co_argcount else c.Py_None
     return for_composite(function, cython.cast(object, first))
-
-
-def frame_argument(frame: Frame, position: Size) -> Obj:
-    """Return what a running function's parameter holds now, or None if it was deleted."""
-    value: Obj = c.frame_local(frame, position)
-    if value and c.PyCell_Check(value):
-        value = c.PyCell_GET(value)
-    return value if value else c.Py_None

@@ -1,4 +1,4 @@
-/* What Cython cannot say: interpreter frames, thread-locals and a table of thunks. */
+/* What Cython cannot say: interpreter frames, clocks, thread-locals and a table of thunks. */
 #ifndef NDPROF_NATIVE_H
 #define NDPROF_NATIVE_H
 
@@ -16,9 +16,13 @@
 #define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
 #include <numpy/ndarraytypes.h>
 
-/* NumPy 2 moved the item size. Reading both layouts lets one build serve 1.26 and 2.x. */
-#define item_size(descr, numpy2) \
-    ((numpy2) ? ((_PyArray_DescrNumPy2 *)(descr))->elsize : ((PyArray_DescrProto *)(descr))->elsize)
+/* NumPy 2 moved a dtype's members. Reading both layouts lets one build serve 1.26 and 2.x. */
+#define member_of(descr, numpy2, name) \
+    ((numpy2) ? ((_PyArray_LegacyDescr *)(descr))->name : ((PyArray_DescrProto *)(descr))->name)
+#define item_size(descr, numpy2) member_of(descr, numpy2, elsize)
+#define record_fields(descr, numpy2) member_of(descr, numpy2, fields)
+#define time_unit(descr, numpy2) \
+    (((PyArray_DatetimeDTypeMetaData *)member_of(descr, numpy2, c_metadata))->meta)
 
 #define Py_BUILD_CORE 1
 #if PY_VERSION_HEX >= 0x030E0000
@@ -57,10 +61,32 @@ static inline int64_t clock_ns(void) { PyTime_t now; PyTime_PerfCounterRaw(&now)
 #define clock_ns() _PyTime_GetPerfCounter()
 #endif
 
+/* The commonest arguments are read without a call. */
+static inline uint64_t word_at(const void *place) { uint64_t w; memcpy(&w, place, 8); return w; }
+#define tuple_items(o) (((PyTupleObject *)(o))->ob_item)
+#define text_hash(o) (((PyASCIIObject *)(o))->hash != -1 ? ((PyASCIIObject *)(o))->hash : PyObject_Hash(o))
+#if PY_VERSION_HEX >= 0x030C0000
+#define is_small_int(o) (PyLong_CheckExact(o) && PyUnstable_Long_IsCompact((PyLongObject *)(o)))
+#define small_int(o) PyUnstable_Long_CompactValue((PyLongObject *)(o))
+#else
+#define is_small_int(o) (PyLong_CheckExact(o) && (size_t)(Py_SIZE(o) + 1) < 3)
+#define small_int(o) (Py_SIZE(o) * (Py_ssize_t)((PyLongObject *)(o))->ob_digit[0])
+#endif
+
 #ifdef _MSC_VER
+#include <intrin.h>
 #define THREAD_LOCAL __declspec(thread)
+static inline int bit_length(uint64_t n) { unsigned long top; _BitScanReverse64(&top, n); return top + 1; }
+/* Windows counts a thread's time in steps of 16 ms, so there a thread never seems to wait. */
+#define own_cpu_ns() clock_ns()
 #else
 #define THREAD_LOCAL _Thread_local
+#define bit_length(n) (64 - __builtin_clzll(n))
+static inline int64_t own_cpu_ns(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+}
 #endif
 
 /* Zeroed words for each thread. Every module that calls this gets words of its own. */

@@ -19,9 +19,11 @@ ctypedef bint Flag
 
 cdef extern from "Python.h":
     ctypedef struct PyMappingMethods:
+        Pointer mp_length
         Pointer mp_subscript
         Pointer mp_ass_subscript
     ctypedef struct PySequenceMethods:
+        Pointer sq_length
         Pointer sq_item
         Pointer sq_contains
     ctypedef struct PyBufferProcs:
@@ -42,6 +44,7 @@ cdef extern from "Python.h":
     ctypedef struct PyGetSetDef:
         Pointer get
         Pointer set
+        Pointer closure
     ctypedef struct PyCFunctionObject:
         PyMethodDef* m_ml
         Obj m_self
@@ -57,9 +60,10 @@ cdef extern from "Python.h":
         Obj start, stop, step
     ctypedef struct PyCodeObject:
         int co_argcount, co_kwonlyargcount, co_flags
+        Obj co_names
 
     enum: METH_VARARGS, METH_KEYWORDS, METH_NOARGS, METH_O, METH_FASTCALL, METH_COEXIST, METH_STATIC
-    enum: CO_OPTIMIZED, CO_VARARGS, Py_TPFLAGS_HEAPTYPE
+    enum: CO_OPTIMIZED, CO_VARARGS, CO_VARKEYWORDS, Py_TPFLAGS_HEAPTYPE, PyBUF_WRITABLE
     Obj Py_None
     Obj Py_Ellipsis
     Obj Py_NotImplemented
@@ -73,11 +77,15 @@ cdef extern from "Python.h":
     bint PyType_IsSubtype(PyTypeObject*, PyTypeObject*)
     bint PyBool_Check(Obj)
     bint PyCell_Check(Obj)
+    bint PyCallable_Check(Obj)
+    bint PyComplex_CheckExact(Obj)
     bint PyFloat_Check(Obj)
+    bint PyFloat_CheckExact(Obj)
     bint PyIndex_Check(Obj)
     bint PyObject_IS_GC(Obj)
     bint PyList_CheckExact(Obj)
     bint PyLong_CheckExact(Obj)
+    bint PyModule_Check(Obj)
     bint PySlice_Check(Obj)
     bint PyTuple_Check(Obj)
     bint PyType_Check(Obj)
@@ -88,6 +96,8 @@ cdef extern from "Python.h":
     Size PyObject_Hash(Obj)
     Objs PySequence_Fast_ITEMS(Obj)
     Size PyVectorcall_NARGS(size_t)
+    Obj PyDict_GetItem(Obj, Obj)
+    Obj PyFunction_GET_CLOSURE(Obj)
     bint PyDict_Next(Obj, Size*, Obj*, Obj*)
     int PySlice_Unpack(Obj, Size*, Size*, Size*)
     Size PySlice_AdjustIndices(Size, Size*, Size*, Size)
@@ -117,6 +127,8 @@ cdef extern from "native.h":
         Obj base
         PyArray_Descr* descr
         int flags
+    ctypedef struct PyArray_DatetimeMetaData:
+        int base, num
     ctypedef struct PyArrayIterObject:
         Pointer ao
     ctypedef struct PyDataMemAllocator:
@@ -126,7 +138,10 @@ cdef extern from "native.h":
     ctypedef struct PyDataMem_Handler:
         PyDataMemAllocator allocator
     enum: NPY_ARRAY_ALIGNED, NPY_ARRAY_OWNDATA, NPY_ABI_VERSION, NPY_NTYPES_LEGACY, NPY_OBJECT
+    enum: NPY_ARRAY_WRITEABLE, NPY_DATETIME, NPY_TIMEDELTA, NPY_VOID
     Size item_size(PyArray_Descr*, bint numpy2)
+    Obj record_fields(PyArray_Descr*, bint numpy2)  # a dictionary, None or NULL
+    PyArray_DatetimeMetaData time_unit(PyArray_Descr*, bint numpy2)
 
     ctypedef struct InterpreterFrame "_PyInterpreterFrame":
         InterpreterFrame* previous
@@ -142,7 +157,15 @@ cdef extern from "native.h":
     bint frame_is_real(InterpreterFrame*)
     bint frame_is_generator(InterpreterFrame*)
 
+    u64 word_at(const void*)
+    Objs tuple_items(Obj)
+    Size text_hash(Obj)
+    bint is_small_int(Obj)
+    Size small_int(Obj)
+    int bit_length(u64)  # of a number that is not 0
+
     i64 clock_ns()
+    i64 own_cpu_ns()
 
     enum: THREAD_WORDS
     Pointer thread_words()

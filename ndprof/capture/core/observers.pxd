@@ -1,7 +1,7 @@
 from ndprof.capture.core.native cimport Flag, Obj, Pointer, Size
 
 ctypedef void (*Destructor)(Obj) noexcept
-ctypedef Size (*Hasher)(Obj) noexcept
+ctypedef Size (*Measurer)(Obj) noexcept  # gives a hash or a length
 ctypedef int (*BufferGetter)(Obj, Pointer, int) noexcept
 ctypedef Obj (*UfuncMaker)(
     Pointer, Pointer, Pointer, int, int, int, int, Pointer, Pointer, int, Pointer
@@ -22,6 +22,8 @@ cdef Flag in_main_interpreter() noexcept
 cdef void on_array_dealloc(Obj array) noexcept
 cdef void on_code_dealloc(Obj code) noexcept
 cdef int on_getbuffer(Obj array, Pointer view, int flags) noexcept
+cdef Size on_length(Obj array) noexcept
+cdef Obj on_form_attribute(Obj array, Pointer getter) noexcept
 cdef Size on_builtin_hash(Obj function) noexcept
 cdef Pointer on_malloc(Pointer context, size_t size) noexcept
 cdef Pointer on_calloc(Pointer context, size_t count, size_t size) noexcept

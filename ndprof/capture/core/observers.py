@@ -15,7 +15,13 @@ from cython.cimports.ndprof.capture.core.hooks import (
     disguise,
     original_of,
 )
-from cython.cimports.ndprof.capture.core.lineage import SCRATCH, note_death, note_read
+from cython.cimports.ndprof.capture.core.lineage import (
+    SCRATCH,
+    expose,
+    note_death,
+    note_look,
+    note_read,
+)
 from cython.cimports.ndprof.capture.core.native import (
     Flag,
     Native,
@@ -25,16 +31,19 @@ from cython.cimports.ndprof.capture.core.native import (
     Size,
     Type,
 )
-from cython.cimports.ndprof.capture.core.patch import definition_of, replace_slot
+from cython.cimports.ndprof.capture.core.patch import attribute_of, definition_of, replace_slot
+from cython.cimports.ndprof.capture.core.rows import Row
 from cython.cimports.ndprof.capture.core.stacks import forget_code
-from cython.cimports.ndprof.capture.core.state import current_thread, session
+from cython.cimports.ndprof.capture.core.state import Thread, current_thread, session
 from cython.cimports.ndprof.capture.lines.charging import before_death
 
+from ndprof.capture.catalog import FORM_ATTRIBUTES
 from ndprof.errors import UnsupportedError
 
 # The functions that the hooks below stand in for.
 array_dealloc = cython.declare(Pointer, cython.NULL)
 array_getbuffer = cython.declare(Pointer, cython.NULL)
+array_length = cython.declare(Pointer, cython.NULL)
 array_reduce = cython.declare(Pointer, cython.NULL)
 builtin_hash = cython.declare(Pointer, cython.NULL)
 code_dealloc = cython.declare(Pointer, cython.NULL)
@@ -84,6 +93,8 @@ def watch_numpy(core: Any) -> None:
     session.dtype_type = cython.cast(Type, cython.cast(Obj, core.dtype))
     integer = core.dtype("i").type.__mro__[2]
     session.integer_type = cython.cast(Type, cython.cast(Obj, integer))
+    number = integer.__base__
+    session.number_type = cython.cast(Type, cython.cast(Obj, number))
     ufunc_type = native.Py_TYPE(cython.cast(Obj, core.add))
     dispatcher = core._ArrayFunctionDispatcher
     dispatcher_type = cython.cast(Type, cython.cast(Obj, dispatcher))
@@ -94,6 +105,13 @@ def watch_numpy(core: Any) -> None:
     replace_slot(core.ndarray, "tp_dealloc", cython.cast(Pointer, on_array_dealloc), at)
     at = cython.address(array_getbuffer)
     replace_slot(core.ndarray, "bf_getbuffer", cython.cast(Pointer, on_getbuffer), at)
+    at = cython.address(array_length)
+    replace_slot(core.ndarray, "sq_length", cython.cast(Pointer, on_length), at)
+    replace_slot(core.ndarray, "mp_length", cython.cast(Pointer, on_length), at)
+    for name in FORM_ATTRIBUTES:
+        # NumPy's getters and setters have no use for the closure.
+        attribute = attribute_of(vars(core.ndarray)[name])
+        attribute.closure, attribute.get = attribute.get, cython.cast(Pointer, on_form_attribute)
     at = cython.address(builtin_hash)
     replace_slot(BuiltinFunctionType, "tp_hash", cython.cast(Pointer, on_builtin_hash), at)
     at = cython.address(dispatcher_new)
@@ -230,8 +248,25 @@ def on_code_dealloc(code: Obj) -> None:
 
 
 def on_getbuffer(array: Obj, view: Pointer, flags: cython.int) -> cython.int:
-    note_read(array)
+    # Most consumers do not say whether they will write. pyopencl does.
+    thread: Thread = current_thread()
+    is_upload: Flag = thread.active.row != cython.NULL and not flags & native.PyBUF_WRITABLE
+    is_upload = is_upload and cython.cast(Row, thread.active.row).on_device
+    if is_upload or thread.muted or session.epoch is None:
+        note_read(array)
+    else:
+        expose(array)
     return cython.cast(observers.BufferGetter, array_getbuffer)(array, view, flags)
+
+
+def on_length(array: Obj) -> Size:
+    note_look(array)
+    return cython.cast(observers.Measurer, array_length)(array)
+
+
+def on_form_attribute(array: Obj, getter: Pointer) -> Obj:
+    note_look(array)
+    return cython.cast(Native, getter)(array, cython.NULL, cython.NULL, cython.NULL)
 
 
 def on_reduce(a: Pointer, b: Pointer, c: Pointer, d: Pointer) -> Obj:
@@ -245,11 +280,11 @@ def on_builtin_hash(function: Obj) -> Size:
     builtin = cython.cast(cython.pointer[native.PyCFunctionObject], function)
     original: Pointer = original_of(builtin.m_ml.ml_meth) if in_main_interpreter() else cython.NULL
     if not original:
-        return cython.cast(observers.Hasher, builtin_hash)(function)
+        return cython.cast(observers.Measurer, builtin_hash)(function)
     definition: native.PyMethodDef = builtin.m_ml[0]
     copy: native.PyCFunctionObject = builtin[0]
     definition.ml_meth, copy.m_ml = original, cython.address(definition)
-    return cython.cast(observers.Hasher, builtin_hash)(cython.cast(Obj, cython.address(copy)))
+    return cython.cast(observers.Measurer, builtin_hash)(cython.cast(Obj, cython.address(copy)))
 
 
 def on_malloc(context: Pointer, size: cython.size_t) -> Pointer:
@@ -266,5 +301,15 @@ def on_realloc(context: Pointer, memory: Pointer, size: cython.size_t) -> Pointe
 
 def counted(memory: Pointer, size: cython.size_t) -> Pointer:
     if memory and size > SCRATCH:
-        current_thread().allocated += size
+        thread: Thread = current_thread()
+        thread.allocated += size
+        row: Obj = thread.active.counted_row
+        if (
+            row
+            and not thread.active.timed
+            and cython.cast(Size, size) > cython.cast(Row, row).usual_bytes
+        ):
+            cython.cast(Row, row).surprised_at = (
+                cython.cast(Row, row).surprised_at or native.clock_ns()
+            )
     return memory

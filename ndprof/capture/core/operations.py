@@ -8,15 +8,19 @@ from typing import Any
 import cython
 from cython.cimports.ndprof.capture.core.native import Size, mix, u64
 
-from ndprof.capture import catalog
+from ndprof.capture import catalog, settings
 from ndprof.model.calls import Family, Op
+from ndprof.model.device import Command
 
 # Looking a member up on an enum class runs Python code.
 UFUNC, UFUNC_METHOD, FUNCTION = Family.UFUNC, Family.UFUNC_METHOD, Family.FUNCTION
 INDEX, RANDOM, FORTRAN = Family.INDEX, Family.RANDOM, Family.FORTRAN
 METHOD, COMPOSITE = Family.METHOD, Family.COMPOSITE
+NO_DATA = (Command.BUILD, Command.FETCH, Command.WAIT)
 
 _operations: dict[Op, Operation] = {}
+#: By module and qualified name.
+_composites: dict[tuple[str, str], Operation] = {}
 _implementations: set[object] = set()
 
 
@@ -26,23 +30,27 @@ class Operation:
     """`parameters` names the positional arguments; a final `*` repeats the name before it."""
 
     def __init__(self, op: Op, parameters: tuple[str, ...]) -> None:
-        self.op = op
+        self.op, self.name = op, op.name
         self.key = mix(1, hash((op, parameters)))
         self.variadic = parameters[-1:] == ("*",)
         self.parameters: tuple[str, ...] = parameters[:-1] if self.variadic else parameters
+        self.namings: dict[int, tuple[str, ...]] = {}
         self.named_by_instance = False
         self.methods: list[Operation] = []
 
-        # One bit for each position. A value that is hashed tells rows apart; a kept one is stored.
-        self.kept_values = 0
+        self.settings = settings_of(op)
+        #: The keywords whose names are kept. None where the callable refuses all but its own.
+        self.keywords: frozenset[str] | None = None if op.target or self.settings else frozenset()
+        #: A bit for each position whose value tells rows apart, whether it is kept or not.
+        self.hashed_values = 0
         position: Size
-        for position in range(64):
-            if self.parameter(position) in catalog.SETTINGS:
-                self.kept_values |= cython.cast(u64, 1) << position
-        if op.family is UFUNC and op.name in catalog.POWERS:
-            self.kept_values |= 2
-        unnamed = op.family is RANDOM or op.family is FORTRAN or op.name == "arange"
-        self.hashed_values = ~cython.cast(u64, 0) if unnamed else self.kept_values
+        for position in range(len(self.parameters)):
+            if self.parameters[position] in self.settings:
+                self.hashed_values |= cython.cast(u64, 1) << min(position, 63)
+        if self.variadic and self.parameters[-1] in self.settings:
+            self.hashed_values |= ~cython.cast(u64, 0) << len(self.parameters)
+        if op.family is RANDOM or op.family is FORTRAN or op.name == "arange":  # which are unnamed
+            self.hashed_values = ~cython.cast(u64, 0)
 
         on_array = op.family is METHOD or op.family is INDEX or op.family is COMPOSITE
         mutates = op.name in catalog.MUTATING_FUNCTIONS or op.name.endswith(".at")
@@ -52,8 +60,13 @@ class Operation:
             self.destination = self.parameters.index("out") if "out" in self.parameters else -1
         self.on_device = bool(op.device)
         self.composite = op.family is COMPOSITE
+        self.inspects = op.name in catalog.INSPECTIONS or op.command in NO_DATA
         is_impure = self.on_device or self.composite or op.family is RANDOM
-        self.can_repeat = not (is_impure or op.name in catalog.WORK_ARRAYS)
+        self.is_pure = not (is_impure or op.name in catalog.UNPREDICTABLE)
+        self.makes_work_array = op.name in catalog.WORK_ARRAYS
+        self.is_costly = op.name.startswith(catalog.COSTLY_NAMESPACES)
+        #: Whether an operand that it returns has been written to.
+        self.returns_outputs = op.name.startswith(catalog.MAY_OVERWRITE)
         self.indexes = op.family is INDEX
         self.second_operand = 2 if self.indexes else 1
         # Iteration ends with a failed index, which the program never asked for.
@@ -62,6 +75,27 @@ class Operation:
     def parameter(self, position: Size) -> str:
         last = self.parameters[-1] if self.variadic else ""
         return self.parameters[position] if position < len(self.parameters) else last
+
+    def leading_parameters(self, count: Size) -> tuple[str, ...]:
+        """Return the names of so many positional arguments, in a tuple that rows share."""
+        if count not in self.namings:
+            self.namings[count] = tuple([self.parameter(position) for position in range(count)])
+        return self.namings[count]
+
+    def keyword(self, name: str) -> str:
+        """Return a keyword's name, or "" if the program made it up, as it does for `savez`."""
+        return name if self.keywords is None or name in self.keywords else ""
+
+
+def settings_of(op: Op) -> dict[str, int]:
+    if op.device:
+        return settings.OF_OPENCL
+    if op.family is RANDOM:
+        return settings.OF_RANDOM
+    if not (op.target.startswith("numpy.") or op.family is UFUNC or op.family is UFUNC_METHOD):
+        return {}
+    own = settings.OF_OP.get(op.name)
+    return settings.OF_NUMPY | own if own else settings.OF_NUMPY
 
 
 def for_ufunc(ufunc: Any) -> Operation:
@@ -77,6 +111,7 @@ def for_ufunc(ufunc: Any) -> Operation:
         count: cython.int = ufunc.nin  # formatting a Python number would run signal handlers
         inputs = tuple([f"x{number + 1}" for number in range(count)])
         operation = Operation(op, (*inputs, "out", "*"))
+        operation.returns_outputs = ufunc.nout > 1
         for method, parameters in catalog.UFUNC_METHODS.items():
             method_op = Op(f"{name}.{method}", UFUNC_METHOD, target and f"{target}.{method}")
             operation.methods.append(Operation(method_op, tuple(parameters.split())))
@@ -90,13 +125,15 @@ def for_dispatcher(dispatcher: Any) -> Operation:
     _implementations.add(implementation)
     name = implementation.__name__
     module = dispatcher.__dict__.get("__module__") or "numpy"
-    if name == "einsum":
-        parameters: tuple[str, ...] = ("subscripts",)
-    elif hasattr(implementation, "__code__"):
-        parameters = positional_parameters(implementation)
-    else:
-        parameters = tuple(catalog.DISPATCHED.get(name, "").split())
-    return Operation(Op(public_name(module, name), FUNCTION, f"{module}.{name}"), parameters)
+    op = Op(public_name(module, name), FUNCTION, f"{module}.{name}")
+    if not hasattr(implementation, "__code__"):
+        return Operation(op, tuple(catalog.DISPATCHED.get(name, "").split()))
+    parameters = ("subscripts",) if name == "einsum" else positional_parameters(implementation)
+    operation = Operation(op, parameters)
+    code = implementation.__code__
+    named = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    operation.keywords = frozenset(named + settings.FURTHER_KEYWORDS.get(name, ()))
+    return operation
 
 
 def for_composite(function: Any, first: Any) -> Operation | None:
@@ -105,6 +142,8 @@ def for_composite(function: Any, first: Any) -> Operation | None:
         # Its dispatcher has counted it, before an override or another greenlet came between.
         return None
     module, qualified = function.__module__ or "numpy", function.__qualname__
+    if (module, qualified) in _composites:
+        return _composites[module, qualified]
     owner, _, name = qualified.rpartition(".")
     # One class serves many public objects: `np.ma.add` and `np.ma.sqrt`, `np.r_` and `np.c_`.
     by_instance = owner in catalog.SHARED_CLASSES and name in ("__call__", "__getitem__")
@@ -126,6 +165,8 @@ def for_composite(function: Any, first: Any) -> Operation | None:
     if op not in _operations:
         operation = _operations[op] = Operation(op, positional_parameters(function))
         operation.named_by_instance = by_instance
+    if not by_instance:
+        _composites[module, qualified] = _operations[op]
     return _operations[op]
 
 

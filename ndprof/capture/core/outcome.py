@@ -4,54 +4,95 @@ from __future__ import annotations
 
 import cython
 from cython.cimports.ndprof.capture.core import native as c
-from cython.cimports.ndprof.capture.core.describe import describe_result, selects_element
-from cython.cimports.ndprof.capture.core.native import Flag, Obj, Size, i64
-from cython.cimports.ndprof.capture.core.outcome import LONGEST_GAP_NS
-from cython.cimports.ndprof.capture.core.repeats import MIN_ELEMENTS, elements_of
+from cython.cimports.ndprof.capture.core.describe import (
+    describe_result,
+    elements_of,
+    selects_element,
+)
+from cython.cimports.ndprof.capture.core.native import ArrayFields, Flag, Obj, Size, i64
+from cython.cimports.ndprof.capture.core.operations import Operation
+from cython.cimports.ndprof.capture.core.outcome import LONGEST_GAP_NS, STALL_INTERVAL_NS
+from cython.cimports.ndprof.capture.core.repeats import judge_repeats
 from cython.cimports.ndprof.capture.core.rows import COMPUTE, ELEMENT, INSPECT, VIEW, Epoch, Row
-from cython.cimports.ndprof.capture.core.signature import Arguments, OperandList, is_array, sign
+from cython.cimports.ndprof.capture.core.signature import (
+    BY_TYPE,
+    Arguments,
+    OperandList,
+    is_array,
+    sign,
+)
 from cython.cimports.ndprof.capture.core.state import Thread, current_thread, session
-from cython.cimports.ndprof.capture.core.stopwatch import add_sample
-
-from ndprof.capture.catalog import INSPECTIONS
-from ndprof.model.device import Command
-
-NO_DATA = (Command.BUILD, Command.FETCH, Command.WAIT)
+from cython.cimports.ndprof.capture.core.stopwatch import TINY_NS, add_sample
 
 
 def settle_effect(row: Row, arguments: Arguments, result: Obj, computed: Flag) -> None:
     """Learn from a row's first success what its calls do."""
+    operation: Operation = row.site.operation
     operands = cython.declare(OperandList)
-    operands.bucketed = False
-    sign(row.site.operation, arguments, cython.address(operands))
-    if selects_element(row.site.operation, arguments):
+    operands.grain = BY_TYPE
+    sign(operation, arguments, cython.address(operands))
+    if selects_element(operation, arguments):
         row.effect = ELEMENT
-    elif row.site.operation.op.name in INSPECTIONS or row.site.operation.op.command in NO_DATA:
+        if not row.on_device and row.destination < 0:
+            kind: Size = cython.cast(ArrayFields, operands.arrays[0]).descr.type_num
+            row.has_side_effects |= kind == c.NPY_VOID
+    elif operation.inspects:
         row.effect = INSPECT
     else:
         row.effect = COMPUTE if computed or row.destination >= 0 else VIEW
 
     elements: Size = elements_of(result) if is_array(result) else 0
-    for position in range(0 if row.on_device else operands.count):
+    # An index does not go through all of the array that it is applied to.
+    for position in range(operation.indexes, 0 if row.on_device else operands.count):
         elements += elements_of(operands.arrays[position])
-    row.may_repeat = (
-        row.effect == COMPUTE
-        and elements >= MIN_ELEMENTS
-        and operands.count > 0
-        and not row.internal
-        and row.site.operation.can_repeat
-    )
+    judge_repeats(row, elements, operands.count)
     row.result = describe_result(result, row.on_device)
 
 
-def note_time(row: Row, started_ns: i64, elapsed_ns: i64) -> i64:
-    """Take the duration of a timed call, and return how many calls it stands for."""
+def start_timing(thread: Thread) -> i64:
+    """Return the time, with the thread's `stalled_ns` brought up to date."""
+    now: i64 = c.clock_ns()
+    if now - thread.stall_known_at < STALL_INTERVAL_NS:
+        return now
+    stalled_ns(thread, now)
+    return c.clock_ns()
+
+
+def stalled_ns(thread: Thread, now: i64) -> i64:
+    """Read a clock that runs only while the thread has no processor. It may be a little behind."""
+    if now - thread.stall_known_at >= STALL_INTERVAL_NS:
+        thread.stalled_ns, thread.stall_known_at = now - c.own_cpu_ns(), now
+    return thread.stalled_ns
+
+
+def note_time(row: Row, started_ns: i64, elapsed_ns: i64, allocated: i64) -> None:
+    """Take the duration of a timed call."""
     if row.epoch.event_limit and not row.internal:
         row.epoch.log_event(row.id, started_ns, max(elapsed_ns, 1))
-    calls: i64 = add_sample(cython.address(row.watch), elapsed_ns)
-    if row.on_device:  # the driver can hold up any call, so none goes untimed
-        row.watch.countdown = 0
-    return calls
+    if elapsed_ns < TINY_NS:
+        row.site.samples += 1
+        row.usual_bytes = max(row.usual_bytes, 2 * allocated)
+    elif allocated > row.usual_bytes and row.watch.timed:  # its values decide how long it takes
+        row.watch.times_all, row.watch.countdown = True, 0
+    add_sample(cython.address(row.watch), elapsed_ns, row.site.samples)
+
+
+def note_waiting(row: Row, thread: Thread, stalled_before: i64, now: i64, elapsed_ns: i64) -> None:
+    """Note for how much of a timed call its thread stood still. A device has its own account."""
+    if elapsed_ns >= STALL_INTERVAL_NS and not row.on_device:
+        row.waited_ns += max(min(stalled_ns(thread, now) - stalled_before, elapsed_ns), 0)
+
+
+def note_surprise(row: Row, allocated: i64) -> i64:
+    """Time an untimed call from the moment that it asked for unusually much. Return the time."""
+    started_ns: i64 = row.surprised_at
+    elapsed_ns: i64 = c.clock_ns() - started_ns
+    row.surprised_at = 0
+    if elapsed_ns >= TINY_NS:
+        note_time(row, started_ns, elapsed_ns, allocated)
+    else:  # which leaves out too much of so short a call to be a sample
+        row.usual_bytes = 2 * allocated
+    return elapsed_ns
 
 
 def open_gap(row: Row, thread: Thread, now: i64) -> None:
@@ -93,7 +134,7 @@ def notify(
     writes: Flag = (row.effect == COMPUTE or row.destination >= 0) and not row.on_device
     if answer and epoch.watcher is not None and writes:
         operands = cython.declare(OperandList)
-        operands.bucketed = False
+        operands.grain = BY_TYPE
         sign(row.site.operation, arguments, cython.address(operands))
         if 0 <= row.destination < operands.count:
             output = operands.arrays[row.destination]

@@ -44,14 +44,11 @@ def hook_function(
     definition.ml_meth = cython.cast(Pointer, thunk_for(definition.ml_meth, hook))
 
 
-def hook_attribute(descriptor: object, getter: Hook | None, setter: Hook) -> None:
-    if type(descriptor) is not GetSetDescriptorType:
-        raise UnsupportedError(f"ndprof expected {descriptor!r} to be a C-level attribute")
-    address = cython.cast(Obj, descriptor)
-    definition = cython.cast(cython.pointer[c.PyGetSetDescrObject], address).d_getset
+def hook_attribute(descriptor: object, getter: Hook | None, setter: Hook | None) -> None:
+    definition = attribute_of(descriptor)
     if getter is not None:
         definition.get = cython.cast(Pointer, thunk_for(definition.get, getter))
-    if definition.set:
+    if definition.set and setter is not None:
         definition.set = cython.cast(Pointer, thunk_for(definition.set, setter))
 
 
@@ -65,6 +62,13 @@ def hook_routine(routine: object, operation: Operation) -> None:
     """Hook one of the objects by which f2py offers a Fortran routine."""
     adopt(cython.cast(Obj, routine), operation, cython.NULL)
     hook_slot(type(routine), "tp_call", Hook(None, Convention.TUPLE_AND_DICT, Receiver.NO_OPERAND))
+
+
+def attribute_of(descriptor: object) -> cython.pointer[c.PyGetSetDef]:
+    if type(descriptor) is not GetSetDescriptorType:
+        raise UnsupportedError(f"ndprof expected {descriptor!r} to be a C-level attribute")
+    address = cython.cast(Obj, descriptor)
+    return cython.cast(cython.pointer[c.PyGetSetDescrObject], address).d_getset
 
 
 def definition_of(function: object) -> cython.pointer[PyMethodDef]:
@@ -93,6 +97,10 @@ def slot_of(kind: object, slot: str) -> Pointers:
         return cython.cast(Pointers, cython.address(fields.tp_iternext))
     if slot == "tp_new":
         return cython.cast(Pointers, cython.address(fields.tp_new))
+    if slot == "mp_length" and fields.tp_as_mapping != cython.NULL:
+        return cython.cast(Pointers, cython.address(fields.tp_as_mapping.mp_length))
+    if slot == "sq_length" and fields.tp_as_sequence != cython.NULL:
+        return cython.cast(Pointers, cython.address(fields.tp_as_sequence.sq_length))
     if slot == "mp_subscript" and fields.tp_as_mapping != cython.NULL:
         return cython.cast(Pointers, cython.address(fields.tp_as_mapping.mp_subscript))
     if slot == "mp_ass_subscript" and fields.tp_as_mapping != cython.NULL:

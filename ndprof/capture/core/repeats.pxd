@@ -1,24 +1,31 @@
-from ndprof.capture.core.native cimport Flag, Obj, Size, i64, u64
+from ndprof.capture.core.native cimport Flag, Obj, Size, u64
 from ndprof.capture.core.rows cimport Row
-from ndprof.capture.core.signature cimport Arguments, Operands
+from ndprof.capture.core.signature cimport Arguments
 
 cdef enum:
     SLOTS = 1024
-    WAYS = 8
+    WAYS = 4
     PROBES = 8
-    MIN_ELEMENTS = 256  # smaller calls are not worth the look
+    MIN_ELEMENTS = 256  # on fewer, only a costly op is worth the look
+    MIN_PARTS = 4  # an op for which NumPy makes so many calls of its own is costly
+    PATIENCE = 8  # how many calls of a cheap row are fingerprinted to no avail
 
 ctypedef struct Computation:
     u64 fingerprint
     u64 row
     u64 serial
+ctypedef Computation* Computations
 
 cdef Computation recent[SLOTS]
 
-cdef u64 fingerprint_of(Row row, Arguments arguments, Operands operands) noexcept
-cdef u64 hash_call(Row row, Arguments arguments, u64 signature) noexcept
-cdef Flag note_repeats(Row row, u64 fingerprint, i64 calls) noexcept
-cdef u64 hash_input(u64 state, Obj value, Size depth) noexcept
-cdef u64 hash_contents(u64 state, Obj array) noexcept
-cdef Size elements_of(Obj array) noexcept
-cdef Size slot_of(u64 fingerprint) noexcept
+cdef void judge_repeats(Row row, Size elements, Size operands) noexcept
+cdef u64 fingerprint_of(Row row, Arguments arguments, u64 signature) noexcept
+cdef void note_computation(Row row, u64 fingerprint, Obj output, Obj destination, u64 births_before) noexcept
+cdef u64 stamp_result(u64 fingerprint, Obj result, u64 births_before, Flag sampled) noexcept
+cdef void note_upload_of(Obj array, Row row) noexcept
+cdef void count_if_repeat(Row row, u64 fingerprint) noexcept
+cdef u64 recall(Computations table, u64 fingerprint, u64 row) noexcept
+cdef u64 hash_input(u64 state, Obj value, Size depth, Flag wanted) noexcept
+cdef u64 hash_contents(u64 state, Obj array, Flag wanted) noexcept
+cdef u64 hash_sample(u64 state, Obj array) noexcept
+cdef u64 hash_scalar(u64 state, Obj value) noexcept

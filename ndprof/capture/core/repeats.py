@@ -1,14 +1,16 @@
-"""Notices a call that redoes a recent one: the same op, on inputs that look unchanged.
+"""Notices a call that redoes a recent one: the same op, on inputs that have not changed.
 
 A call's fingerprint becomes the version of its result, so the ops on a repeated result repeat too.
+A fingerprint of 0 means that nothing vouches for an input. Repeats are counted for rows that cost
+enough to matter. A cheap row is fingerprinted only while it gives one of those the same result.
 """
 
 from __future__ import annotations
 
 import cython
-from cython.cimports.libc.string import memcpy
 from cython.cimports.ndprof.capture.core import native as c
-from cython.cimports.ndprof.capture.core.lineage import History, begin_history, history_of
+from cython.cimports.ndprof.capture.core.describe import nbytes_of
+from cython.cimports.ndprof.capture.core.histories import History, begin_history, history_of
 from cython.cimports.ndprof.capture.core.native import (
     Address,
     ArrayFields,
@@ -16,116 +18,197 @@ from cython.cimports.ndprof.capture.core.native import (
     Obj,
     Objs,
     Size,
-    i64,
     mix,
     u64,
 )
-from cython.cimports.ndprof.capture.core.repeats import PROBES, SLOTS, WAYS, Computation, recent
-from cython.cimports.ndprof.capture.core.rows import REPEATS, UNKNOWN, Link, Row, count_link
+from cython.cimports.ndprof.capture.core.operations import Operation
+from cython.cimports.ndprof.capture.core.repeats import (
+    MIN_ELEMENTS,
+    MIN_PARTS,
+    PATIENCE,
+    PROBES,
+    SLOTS,
+    WAYS,
+    Computation,
+    Computations,
+    recent,
+)
+from cython.cimports.ndprof.capture.core.rows import COMPUTE, REPEATS, Row, count_link
 from cython.cimports.ndprof.capture.core.signature import (
+    BY_SHAPE,
     MAX_NESTING,
     Arguments,
-    Operands,
+    hash_value,
     is_array,
-    is_integer,
     owner_of,
     shown_items,
 )
 from cython.cimports.ndprof.capture.core.state import session
 
 
-def fingerprint_of(row: Row, arguments: Arguments, operands: Operands) -> u64:
-    """Identify what a call is about to compute, or return 0 if it cannot be a repeat."""
-    is_first: Flag = row.effect == UNKNOWN and not row.internal and operands.count > 0
-    if row.may_repeat or (is_first and row.site.operation.can_repeat):
-        return hash_call(row, arguments, operands.hash)
-    return 0
+HEADER_BYTES = cython.declare(Size, cython.sizeof(c.PyObject))
 
 
-def hash_call(row: Row, arguments: Arguments, signature: u64) -> u64:
+def judge_repeats(row: Row, elements: Size, operands: Size) -> None:
+    """Decide how far to follow a row, whose first call went through so many elements."""
+    operation: Operation = row.site.operation
+    is_large: Flag = elements >= MIN_ELEMENTS
+    is_costly: Flag = operation.is_costly or row.part_rows >= MIN_PARTS
+    is_blank: Flag = operation.makes_work_array or not (operands or is_costly)
+    if row.effect != COMPUTE or (is_large and is_blank):
+        row.patience = 0
+    row.may_repeat = row.patience and (is_large or is_costly) and not (row.internal or is_blank)
+    row.wanted = row.may_repeat
+
+
+def fingerprint_of(row: Row, arguments: Arguments, signature: u64) -> u64:
+    """Identify what a call is about to compute."""
     fingerprint: u64 = mix(row.site.operation.key, signature)
     for position in range(arguments.count):
-        fingerprint = hash_input(fingerprint, arguments.values[position], 0)
+        fingerprint = hash_input(fingerprint, arguments.values[position], 0, row.wanted)
     return fingerprint
 
 
-def note_repeats(row: Row, fingerprint: u64, calls: i64) -> Flag:
-    """Look at a call that stands for `calls` of its row. Return whether the row repeats itself."""
-    again: Flag = False
-    slot: Size = slot_of(fingerprint)
-    if recent[slot].fingerprint == fingerprint and recent[slot].serial > session.resumed_serial:
-        link: Link = count_link(row, recent[slot].row, REPEATS)
-        again = recent[slot].row == row.id
-        if link and again:
-            link.count += calls - 1
-    recent[slot] = Computation(fingerprint=fingerprint, row=row.id, serial=session.serial)
-    return again
+def note_computation(
+    row: Row, fingerprint: u64, output: Obj, destination: Obj, births_before: u64
+) -> None:
+    """Take in a fingerprinted call that has succeeded."""
+    if fingerprint and destination:
+        history: History = history_of(owner_of(destination))
+        if history:
+            history.version = fingerprint
+            row.wanted |= history.maker != cython.NULL and cython.cast(Row, history.maker).wanted
+    elif fingerprint and c.PyTuple_Check(output):
+        for index in range(c.Py_SIZE(output)):
+            item: Obj = c.tuple_items(output)[index]
+            fingerprint = stamp_result(fingerprint, item, births_before, row.may_repeat)
+    elif fingerprint:
+        fingerprint = stamp_result(fingerprint, output, births_before, row.may_repeat)
+
+    if row.may_repeat:
+        count_if_repeat(row, fingerprint)
+    else:
+        pays: Flag = row.wanted and fingerprint != 0 and fingerprint == row.latest_fingerprint
+        row.patience = PATIENCE if pays else row.patience - 1
+        row.latest_fingerprint = fingerprint
 
 
-def slot_of(fingerprint: u64) -> Size:
-    """Find it among a few slots, or else their oldest, so that no chance collision hides it."""
-    first: Size = fingerprint % (SLOTS - WAYS)
-    oldest: Size = first
-    for slot in range(first, first + WAYS):
-        if recent[slot].fingerprint == fingerprint:
-            return slot
-        if recent[slot].serial < recent[oldest].serial:
-            oldest = slot
-    return oldest
+def stamp_result(fingerprint: u64, result: Obj, births_before: u64, sampled: Flag) -> u64:
+    """Give a new array its version, and return the fingerprint with what the result shows.
+
+    A write to an operand through an address that was taken unseen gives itself away here.
+    """
+    if not is_array(result):
+        return hash_scalar(fingerprint, result) or fingerprint
+    owner: Obj = owner_of(result)
+    history: History = history_of(owner)
+    if history and history.maker and history.birth > births_before:
+        fingerprint = hash_sample(fingerprint, owner) if sampled else mix(fingerprint, 1)
+        history.version = fingerprint
+    return fingerprint
 
 
-def hash_input(state: u64, value: Obj, depth: Size) -> u64:
-    if is_array(value):
-        return hash_contents(state, value)
-    if is_integer(value):
-        return mix(state, c.PyObject_Hash(value))
-    if c.PyFloat_Check(value):
-        number: cython.double = c.PyFloat_AS_DOUBLE(value)
-        bits: u64 = 0
-        memcpy(cython.address(bits), cython.address(number), cython.sizeof(bits))
-        return mix(state, bits)
-    if c.PyUnicode_CheckExact(value):
+def note_upload_of(array: Obj, row: Row) -> None:
+    """Take in a command that has just copied the whole of a contiguous array to a device."""
+    fingerprint: u64 = hash_contents(row.site.operation.key, array, False)
+    count_if_repeat(row, hash_sample(fingerprint, array) if fingerprint else 0)
+
+
+def count_if_repeat(row: Row, fingerprint: u64) -> None:
+    earlier: u64 = recall(recent, fingerprint, row.id) if fingerprint else 0
+    if earlier:
+        count_link(row, earlier, REPEATS)
+
+
+def recall(table: Computations, fingerprint: u64, row: u64) -> u64:
+    """Remember a row's fingerprint, and return the row that had it last, or 0."""
+    # Among a few slots, so that no chance collision hides it.
+    first: Computations = table + fingerprint % (SLOTS // WAYS) * WAYS
+    chosen: Computations = first
+    earlier: u64 = 0
+    for way in range(WAYS):
+        if first[way].fingerprint == fingerprint:
+            chosen = first + way
+            earlier = chosen.row if chosen.serial > session.resumed_serial else 0
+            break
+        if first[way].serial < chosen.serial:
+            chosen = first + way
+    chosen[0] = Computation(fingerprint=fingerprint, row=row, serial=session.serial)
+    return earlier
+
+
+def hash_input(state: u64, value: Obj, depth: Size, wanted: Flag) -> u64:
+    """Hash what a value holds. If `wanted`, the row that made an array is to go on vouching."""
+    if not state:
+        return 0
+    if c.Py_TYPE(value) == session.array_type:  # a subclass may have more state, such as a mask
+        return hash_contents(state, value, wanted)
+    if c.is_small_int(value):
+        return mix(state, c.small_int(value))
+    if value in (c.Py_None, c.Py_Ellipsis) or c.PyBool_Check(value) or c.PyType_Check(value):
+        return mix(state, cython.cast(Address, value))
+    if c.PyUnicode_CheckExact(value) or c.PyLong_CheckExact(value):
         return mix(state, c.PyObject_Hash(value))
     if c.PySlice_Check(value) and depth < MAX_NESTING:
         parts = cython.cast(cython.pointer[c.PySliceObject], value)
-        return hash_input(hash_input(state, parts.start, depth + 1), parts.stop, depth + 1)
-    if value in (c.Py_None, c.Py_Ellipsis) or c.PyBool_Check(value) or c.PyType_Check(value):
-        return mix(state, cython.cast(Address, value))
-    if c.PyType_IsSubtype(c.Py_TYPE(value), session.dtype_type):
-        return state  # the signature covers it
+        state = hash_input(state, parts.start, depth + 1, wanted)
+        state = hash_input(state, parts.stop, depth + 1, wanted)
+        return hash_input(state, parts.step, depth + 1, wanted)
     shown: Size = shown_items(value, depth)
-    if shown < 0 or shown < c.Py_SIZE(value):
-        return mix(state, session.serial)  # nothing says that it is unchanged
+    if shown < 0:
+        return hash_scalar(state, value)
+    if shown < c.Py_SIZE(value):
+        return 0
     items: Objs = c.PySequence_Fast_ITEMS(value)
     for index in range(shown):
-        state = hash_input(state, items[index], depth + 1)
-    return state
+        state = hash_input(state, items[index], depth + 1, wanted)
+    return mix(state, shown) if state else 0
 
 
-def hash_contents(state: u64, array: Obj) -> u64:
-    """Hash the owner's version, the offset in it and, for writes outside NumPy, a few elements."""
-    fields = cython.cast(ArrayFields, array)
-    history: History = history_of(owner_of(array)) or begin_history(owner_of(array))
-    state = mix(state, history.version if history else session.serial)
-    state = mix(state, fields.data - cython.cast(ArrayFields, owner_of(array)).data)
-    if not cython.cast(ArrayFields, owner_of(array)).flags & c.NPY_ARRAY_OWNDATA:
-        return mix(state, session.serial)  # a mapped or foreign buffer changes unseen
-    if not elements_of(array):
+def hash_scalar(state: u64, value: Obj) -> u64:
+    """Hash a float, a complex number, a number of NumPy or a dtype; give 0 for anything else."""
+    kind = c.Py_TYPE(value)
+    if (
+        c.PyFloat_CheckExact(value)
+        or c.PyComplex_CheckExact(value)
+        or (
+            not kind.tp_flags & c.Py_TPFLAGS_HEAPTYPE
+            and c.PyType_IsSubtype(kind, session.number_type)
+        )
+    ):
+        state = mix(state, cython.cast(Address, kind))
+        for offset in range(HEADER_BYTES, kind.tp_basicsize - 7, 8):
+            state = mix(state, c.word_at(cython.cast(cython.p_char, value) + offset))
         return state
-    width: Size = min(c.item_size(fields.descr, session.numpy2), 8)
-    for probe in range(PROBES):
-        offset: Size = 0
-        for axis in range(fields.nd):
-            offset += (fields.dimensions[axis] - 1) * probe // (PROBES - 1) * fields.strides[axis]
-        element: u64 = 0
-        memcpy(cython.address(element), fields.data + offset, width)
-        state = mix(state, element)
-    return state
+    if c.PyType_IsSubtype(kind, session.dtype_type):
+        return hash_value(mix(state, cython.cast(Address, kind)), value, BY_SHAPE)
+    return 0
 
 
-def elements_of(array: Obj) -> Size:
+def hash_contents(state: u64, array: Obj, wanted: Flag) -> u64:
+    """Hash the owner's version and the array's place in it. No element is read."""
     fields = cython.cast(ArrayFields, array)
-    count: Size = 1
+    owner: Obj = owner_of(array)
+    # Objects, and a mapped or borrowed buffer, change unseen.
+    if fields.descr.type_num == c.NPY_OBJECT:
+        return 0
+    if not cython.cast(ArrayFields, owner).flags & c.NPY_ARRAY_OWNDATA:
+        return 0
+    history: History = history_of(owner) or begin_history(owner)
+    if not history or history.exposed:
+        return 0
+    if wanted and history.maker:
+        cython.cast(Row, history.maker).wanted = True
+    state = mix(mix(state, history.version), fields.data - cython.cast(ArrayFields, owner).data)
     for axis in range(fields.nd):
-        count *= fields.dimensions[axis]
-    return count
+        state = mix(mix(state, fields.dimensions[axis]), fields.strides[axis])
+    return mix(state, fields.descr.type_num)
+
+
+def hash_sample(state: u64, array: Obj) -> u64:
+    """Hash a few words of contiguous memory that an op has just gone through."""
+    data: cython.p_char = cython.cast(ArrayFields, array).data
+    words: Size = nbytes_of(array) // 8
+    for probe in range(PROBES if words else 0):
+        state = mix(state, c.word_at(data + 8 * ((words - 1) * probe // (PROBES - 1))))
+    return mix(state, 1)

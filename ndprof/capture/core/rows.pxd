@@ -8,9 +8,9 @@ from ndprof.capture.core.table cimport Table
 
 # A row remembers its latest link of each kind. An operand's kind is FEEDS plus its position.
 cdef enum:
-    FOLLOWS, OVERWRITES, INVERTS, REPEATS, FEEDS
+    FOLLOWS, OVERWRITES, INVERTS, REPEATS, RERUNS, FEEDS
 cdef enum:
-    REMEMBERED_LINKS = 7
+    REMEMBERED_LINKS = 8
     MAX_LINKS = 1000000
 
 cdef enum:
@@ -75,8 +75,8 @@ cdef class Epoch:
     cdef public object ledger  # the times of lines and library calls
     cdef readonly set caps_reached
     cdef Table sites_by_key, rows_by_key, links_by_key
+    cdef Table firsts  # a set of keys: the functions, and the types of full sites, seen so far
     cdef list sites, rows
-    cdef dict namings
     cdef Link newest_link
     cdef Size link_count, node_count
     cdef Events events
@@ -92,8 +92,11 @@ cdef class Epoch:
 @cython.final
 cdef class Site:
     cdef Size author
-    cdef Flag bucketed
     cdef Flag in_library  # whether a library makes its calls, for the user's code
+    cdef int grain
+    cdef Size patience  # for how many more calls its function's inputs are looked at
+    cdef Flag runs_once  # in each call of its function
+    cdef i64 samples
     cdef u64 latest_signature
     cdef Obj latest_row
     cdef u64 next_key
@@ -112,10 +115,16 @@ cdef class Site:
 cdef class Row:
     cdef u64 id
     cdef Size effect
-    cdef Flag internal, may_repeat, on_device
+    cdef Flag internal, on_device
+    cdef Flag has_side_effects  # whether an operand other than `destination` may change
     cdef Size destination, second  # positions among the array operands, or -1
-    cdef u64 computes  # the fingerprint of what its calls now compute, or 0 if that varies
-    cdef i64 allocated, held, unread
+    cdef Size patience  # for how many more calls it is fingerprinted
+    cdef Flag may_repeat, wanted  # whether its repeats are counted; or those of a row that it feeds
+    cdef u64 latest_fingerprint
+    cdef Size part_rows  # how many internal rows it has
+    cdef i64 allocated, held, unread, waited_ns
+    cdef i64 usual_bytes  # a call that allocates more may be a slow one
+    cdef i64 surprised_at  # when the running call did so, if it is not being timed
     cdef Shares shares
     cdef Size share_count
     cdef Epoch epoch
@@ -127,12 +136,32 @@ cdef class Row:
     cdef object arguments, result  # packed, or None
     cdef object work  # what its OpenCL commands did, or None
 
-    cdef void hold(self, i64 change) noexcept
     cdef Link find_link(self, u64 source, Size kind) noexcept
 
 
+cdef Row new_row(Epoch epoch, Site site)
+
+
+# These two are here, and not in rows.py, so that every module inlines them.
+
+cdef inline void hold(Row row, i64 change) noexcept:
+    # Notes that the row's live results grew or shrank by `change` bytes.
+    cdef Shares share
+    for index in range(row.share_count):
+        share = row.shares + index
+        level = share.level
+        if share.peak_number != level.peak_number:
+            share.peak_number, share.held_at_peak = level.peak_number, row.held
+        level.live += change
+        if change > 0 and level.live > share.highest:
+            share.highest = level.live
+            if level.live > level.peak:
+                level.peak = level.live
+                level.peak_number += 1
+    row.held += change
+
+
 cdef inline Link count_link(Row target, u64 source, Size kind) noexcept:
-    # Here, and not in rows.py, so that every module inlines it.
     cdef Link link = target.links[kind] if kind < REMEMBERED_LINKS else NULL
     if not link or link.source != source:
         link = target.find_link(source, kind)

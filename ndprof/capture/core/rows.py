@@ -50,6 +50,7 @@ class Epoch:
     sites_by_key: Table
     rows_by_key: Table
     links_by_key: Table
+    firsts: Table
 
     def __init__(self, gauges: tuple[Gauge, ...]) -> None:
         self.gauges = gauges
@@ -64,11 +65,10 @@ class Epoch:
         self.caps_reached: set[str] = set()
         self.sites: list[Site] = []
         self.rows: list[Row] = []
-        #: Rows with the same names of arguments share one tuple.
-        self.namings: dict[object, object] = {}
         clear(cython.address(self.site_cache))
         clear(cython.address(self.sites_by_key))
         clear(cython.address(self.rows_by_key))
+        clear(cython.address(self.firsts))
         clear(cython.address(self.links_by_key))
         self.newest_link = cython.NULL
         self.link_count = self.node_count = 0
@@ -78,6 +78,7 @@ class Epoch:
         release(cython.address(self.sites_by_key))
         release(cython.address(self.rows_by_key))
         release(cython.address(self.links_by_key))
+        release(cython.address(self.firsts))
 
     def observe(self, watcher: object, on_long_op: object, long_op_ns: i64) -> None:
         """Set the callbacks that `CaptureOptions` describes."""
@@ -93,6 +94,7 @@ class Epoch:
         clear(cython.address(self.site_cache))
         clear(cython.address(self.sites_by_key))
         clear(cython.address(self.rows_by_key))
+        clear(cython.address(self.firsts))
         self.sites.clear()
         self.rows.clear()
         self.sections.clear()
@@ -172,38 +174,25 @@ class Row:
     watch: Stopwatch
     links: list[Link]
 
-    def __init__(self, epoch: Epoch, site: Site) -> None:
-        self.id = session.new_id()
-        self.epoch, self.site, self.on_device = epoch, site, site.operation.on_device
-        self.work: object = None
-        self.share_count = len(epoch.gauges)
-        self.shares = cython.cast(Shares, calloc(self.share_count, cython.sizeof(Share)))
-        if not self.shares:
-            raise MemoryError
-        for index in range(self.share_count):
-            self.shares[index].level = cython.address(cython.cast(Gauge, epoch.gauges[index]).level)
-
     def __dealloc__(self) -> None:
         free(self.shares)
         free(self.watch.buckets)
-
-    def hold(self, change: i64) -> None:
-        """Note that the row's live results grew or shrank by `change` bytes."""
-        for index in range(self.share_count):
-            share: Shares = self.shares + index
-            level = share.level
-            if share.peak_number != level.peak_number:
-                share.peak_number, share.held_at_peak = level.peak_number, self.held
-            level.live += change
-            if change > 0 and level.live > share.highest:
-                share.highest = level.live
-                if level.live > level.peak:
-                    level.peak = level.live
-                    level.peak_number += 1
-        self.held += change
 
     def find_link(self, source: u64, kind: Size) -> Link:
         link: Link = self.epoch.link_between(source, self.id, kind)
         if kind < REMEMBERED_LINKS:
             self.links[kind] = link
         return link
+
+
+def new_row(epoch: Epoch, site: Site) -> Row:
+    row: Row = Row.__new__(Row)
+    row.id = session.new_id()
+    row.epoch, row.site, row.on_device = epoch, site, site.operation.on_device
+    row.share_count = len(epoch.gauges)
+    row.shares = cython.cast(Shares, calloc(row.share_count, cython.sizeof(Share)))
+    if not row.shares:
+        raise MemoryError
+    for index in range(row.share_count):
+        row.shares[index].level = cython.address(cython.cast(Gauge, epoch.gauges[index]).level)
+    return row

@@ -1,5 +1,5 @@
 from ndprof.capture.core.native cimport (
-    ArrayFields, Flag, Obj, Objs, Py_TYPE, PyType_IsSubtype, Size, u64
+    ArrayFields, Flag, Obj, Objs, Py_TYPE, PyArray_Descr, PyType_IsSubtype, Size, u64
 )
 from ndprof.capture.core.operations cimport Operation
 from ndprof.capture.core.state cimport session
@@ -9,8 +9,13 @@ cdef enum:
     MAX_OPERANDS = 32
     MAX_ITEMS = 12  # a longer list or tuple is known by its first item
     MAX_NESTING = 4
-    MAX_TEXT = 128
+    LARGEST_CHOICE = 64  # no array has more axes
+    TWELFTHS = 12  # halves, thirds and quarters: the exponents that have a cheaper form
     SMALL = 8  # sizes up to this stay apart when shapes are bucketed
+
+# What tells one form of arguments from another. Types and overlaps always do.
+cdef enum:
+    BY_SHAPE, BY_BUCKET, BY_TYPE
 
 # A call's arguments, whichever convention passed them. Keywords come last.
 ctypedef struct ArgumentList:
@@ -22,11 +27,13 @@ ctypedef ArgumentList* Arguments
 
 ctypedef struct OperandList:
     u64 hash
-    Flag bucketed
+    int grain
     Flag on_device  # whether pyopencl's arrays are operands too
+    Flag has_borrower  # whether an owner has its memory from something that is no array
     Size count
     Obj long_list  # holds operands beyond `arrays`
     Obj arrays[MAX_OPERANDS]
+    Obj owners[MAX_OPERANDS]
 ctypedef OperandList* Operands
 
 ctypedef struct Selection:
@@ -34,21 +41,26 @@ ctypedef struct Selection:
     Size step
     Size extent
 
+ctypedef struct Span:
+    char* start
+    char* end
+
 cdef void sign(Operation operation, Arguments arguments, Operands operands) noexcept
 cdef Size operand_at(Operation operation, Arguments arguments, Size position) noexcept
-cdef Size destination_of(Operation operation, Arguments arguments) noexcept
-cdef u64 hash_other(u64 state, Operation operation, Arguments arguments, Size position, Operands operands) noexcept
-cdef Flag is_setting(Obj name) noexcept
 cdef Flag is_integer(Obj value) noexcept
+cdef Flag is_simple_fraction(double number) noexcept
+cdef Flag shares_memory(Obj owner, Obj other) noexcept
+cdef Span span_of(ArrayFields array) noexcept
 cdef Size shown_items(Obj sequence, Size depth) noexcept
-cdef Selection select(Obj array, Obj index, Size position) noexcept
+cdef Selection select(Obj array, Size axis, Obj item) noexcept
+cdef Size next_axis(Obj array, Size axis, Objs items, Size count) noexcept
 cdef Size axes_taken(Obj item) noexcept
 cdef u64 hash_argument(u64 state, Obj value, Flag by_value, Size depth, Operands operands) noexcept
-cdef u64 hash_device_array(u64 state, Obj stand_in, Obj memory, Operands operands) noexcept
-cdef u64 hash_index(u64 state, Obj array, Obj index, Operands operands) noexcept
-cdef u64 hash_layout_kind(u64 state, ArrayFields array) noexcept
-cdef u64 hash_value(u64 state, Obj value, Flag bucketed) noexcept
-cdef u64 magnitude(Size number) noexcept
+cdef u64 hash_device_index(u64 state, Obj array, Obj index, Operands operands) noexcept
+cdef u64 hash_device_array(u64 state, Obj value, Operands operands) noexcept
+cdef u64 hash_sized_dtype(u64 state, PyArray_Descr* descr) noexcept
+cdef u64 hash_overlaps(u64 state, Operands operands) noexcept
+cdef u64 hash_value(u64 state, Obj value, int grain) noexcept
 
 
 cdef inline Flag is_array(Obj value) noexcept:

@@ -6,7 +6,6 @@
 from __future__ import annotations
 
 import cython
-from cython.cimports.libc.string import memcpy
 from cython.cimports.ndprof.capture.core import native as c
 from cython.cimports.ndprof.capture.core.device_arrays import LayoutCopy, as_array
 from cython.cimports.ndprof.capture.core.native import (
@@ -22,91 +21,75 @@ from cython.cimports.ndprof.capture.core.native import (
 )
 from cython.cimports.ndprof.capture.core.operations import Operation
 from cython.cimports.ndprof.capture.core.signature import (
+    BY_BUCKET,
+    BY_SHAPE,
+    BY_TYPE,
+    LARGEST_CHOICE,
     MAX_ITEMS,
     MAX_NESTING,
     MAX_OPERANDS,
     SMALL,
+    TWELFTHS,
     ArgumentList,
     Arguments,
     OperandList,
     Operands,
     Selection,
+    Span,
     is_array,
+    owner_of,
 )
 from cython.cimports.ndprof.capture.core.state import session
 from cython.cimports.ndprof.capture.core.table import Table, clear, put, slot_for
 
-from ndprof.capture.catalog import SETTINGS
+from ndprof.capture import settings
 
 setting_names = cython.declare(Table)
 clear(cython.address(setting_names))
-for setting in SETTINGS:
-    put(
-        cython.address(setting_names),
-        cython.cast(Size, hash(setting)),
-        cython.cast(Pointer, setting),
-    )
+for name in settings.NAMES:
+    put(cython.address(setting_names), cython.cast(Size, hash(name)), cython.cast(Pointer, name))
 
 
 def sign(operation: Operation, arguments: Arguments, operands: Operands) -> None:
-    """Fill in `operands`, of which the caller has set `bucketed`."""
+    """Fill in `operands`, of which the caller has set `grain`."""
     operands.count, operands.long_list = 0, cython.NULL
+    operands.on_device, operands.has_borrower = operation.on_device, False
     state: u64 = 1
+    values: Objs = arguments.values
     for position in range(arguments.count):
-        value: Obj = arguments.values[position]
+        value: Obj = values[position]
+        by_value: Flag
+        if position < arguments.positional:
+            by_value = (operation.hashed_values >> position) & 1
+        else:
+            keyword: u64 = c.text_hash(arguments.names[position - arguments.positional])
+            state = mix(state, keyword)
+            by_value = slot_for(setting_names, keyword).value != cython.NULL
         if c.Py_TYPE(value) == session.array_type:
             state = hash_array(state, value, operands)
-        elif c.PyLong_CheckExact(value) and operation.indexes:
-            state = mix(state, 1)
+        elif position != 1 or not operation.indexes:
+            if value == c.Py_None or c.PyFloat_CheckExact(value) > by_value:
+                state = mix(state, cython.cast(Address, c.Py_TYPE(value)))
+            else:
+                state = hash_argument(state, value, by_value, 0, operands)
+        elif operation.on_device:
+            state = hash_device_index(state, values[0], value, operands)
         else:
-            state = hash_other(state, operation, arguments, position, operands)
-    for keyword in range(arguments.count - arguments.positional):
-        state = mix(state, c.PyObject_Hash(arguments.names[keyword]))
-    operands.hash = state
-
-
-def hash_other(
-    state: u64, operation: Operation, arguments: Arguments, position: Size, operands: Operands
-) -> u64:
-    value: Obj = arguments.values[position]
-    operands.on_device = operation.on_device
-    if position == 1 and operation.indexes:
-        indexed: Obj = arguments.values[0]
-        layout = cython.declare(LayoutCopy)
-        if operation.on_device:
-            indexed = as_array(indexed, cython.address(layout))
-        if indexed:
-            return hash_index(state, indexed, value, operands)
-    if position < arguments.positional:
-        by_value: Flag = (operation.hashed_values >> position) & 1
-    else:
-        by_value = is_setting(arguments.names[position - arguments.positional])
-    return hash_argument(state, value, by_value, 0, operands)
-
-
-def destination_of(operation: Operation, arguments: Arguments) -> Size:
-    """Return the position, among the array operands, of the one that the call overwrites."""
-    for position in range(arguments.positional, arguments.count):
-        if cython.cast(object, arguments.names[position - arguments.positional]) == "out":
-            return operand_at(operation, arguments, position)
-    given: Flag = 0 <= operation.destination < arguments.positional
-    return operand_at(operation, arguments, operation.destination) if given else -1
+            state = hash_index(state, values[0], value, operands)
+    operands.hash = hash_overlaps(state, operands) if operands.has_borrower else state
 
 
 def operand_at(operation: Operation, arguments: Arguments, position: Size) -> Size:
     """Return the position, among the array operands, of an argument's first array, or -1."""
     operands = cython.declare(OperandList)
-    operands.bucketed = False
+    operands.grain = BY_TYPE
     leading: ArgumentList = arguments[0]
-    leading.count, leading.positional = position, min(position, arguments.positional)
+    leading.count = position
     sign(operation, cython.address(leading), cython.address(operands))
     before: Size = operands.count
-    hash_other(1, operation, arguments, position, cython.address(operands))
+    leading.count += 1
+    sign(operation, cython.address(leading), cython.address(operands))
     return before if operands.count > before else -1
-
-
-def is_setting(name: Obj) -> Flag:
-    return slot_for(setting_names, c.PyObject_Hash(name)).value != cython.NULL
 
 
 def is_integer(value: Obj) -> Flag:
@@ -116,6 +99,11 @@ def is_integer(value: Obj) -> Flag:
         and c.PyType_IsSubtype(c.Py_TYPE(value), session.integer_type)
         and c.PyIndex_Check(value)
     )
+
+
+def is_simple_fraction(number: cython.double) -> Flag:
+    parts: cython.double = TWELFTHS * number
+    return abs(number) <= LARGEST_CHOICE and parts == cython.cast(Size, parts)
 
 
 def shown_items(sequence: Obj, depth: Size) -> Size:
@@ -134,18 +122,15 @@ def shown_items(sequence: Obj, depth: Size) -> Size:
 def hash_argument(state: u64, value: Obj, by_value: Flag, depth: Size, operands: Operands) -> u64:
     if is_array(value):
         return hash_array(state, value, operands)
-    if operands.on_device:
-        layout = cython.declare(LayoutCopy)
-        stand_in: Obj = as_array(value, cython.address(layout))
-        if stand_in:
-            return hash_device_array(state, stand_in, layout.memory, operands)
     state = mix(state, cython.cast(Address, c.Py_TYPE(value)))
     shown: Size = shown_items(value, depth)
     if shown < 0:
-        return hash_value(state, value, operands.bucketed) if by_value else state
+        if operands.on_device:
+            state = hash_device_array(state, value, operands)
+        return hash_value(state, value, operands.grain) if by_value else state
 
     length: Size = c.Py_SIZE(value)
-    state = mix(state, magnitude(length) if operands.bucketed and shown < length else length)
+    state = mix(state, length if shown == length else coarsened(length, operands.grain))
     before: Size = operands.count
     items: Objs = c.PySequence_Fast_ITEMS(value)
     for index in range(shown):
@@ -155,92 +140,78 @@ def hash_argument(state: u64, value: Obj, by_value: Flag, depth: Size, operands:
     return state
 
 
-def hash_device_array(state: u64, stand_in: Obj, memory: Obj, operands: Operands) -> u64:
-    position: Size = operands.count
-    state = hash_array(state, stand_in, operands)
-    if position < MAX_OPERANDS:
-        operands.arrays[position] = memory
-    for earlier in range(position):
-        state = mix(state, operands.arrays[earlier] == memory)
-    return state
-
-
-def hash_value(state: u64, value: Obj, bucketed: Flag) -> u64:
+def hash_value(state: u64, value: Obj, grain: cython.int) -> u64:
     """Hash a setting."""
-    if is_integer(value):
-        number: Size = c.PyNumber_AsSsize_t(value, cython.NULL)
-        return mix(state, magnitude(number) if bucketed else number)
-    if c.PyUnicode_CheckExact(value):
-        return mix(state, c.PyObject_Hash(value))
+    if c.is_small_int(value):
+        return mix(state, coarsened(c.small_int(value), grain))
     if c.PyBool_Check(value) or c.PyType_Check(value):
         return mix(state, cython.cast(Address, value))
+    if c.PyUnicode_CheckExact(value):
+        return mix(state, c.text_hash(value))
     if c.PyFloat_Check(value):
-        # Only an exponent matters, and only if it is a simple one.
-        halves: cython.double = 2 * c.PyFloat_AS_DOUBLE(value)
-        simple: Flag = abs(halves) <= 2 * SMALL and halves == cython.cast(Size, halves)
-        return mix(state, cython.cast(Size, halves) if simple else 4 * SMALL)
+        number: cython.double = c.PyFloat_AS_DOUBLE(value)
+        simple: Flag = grain != BY_TYPE and is_simple_fraction(number)
+        return mix(state, cython.cast(Size, TWELFTHS * number)) if simple else state
     if c.PyType_IsSubtype(c.Py_TYPE(value), session.dtype_type):
-        dtype = cython.cast(cython.pointer[c.PyArray_Descr], value)
-        return mix(state, c.item_size(dtype, session.numpy2) << 8 | dtype.byteorder)
+        return mix(state, hash_dtype(cython.cast(cython.pointer[c.PyArray_Descr], value)))
+    if is_integer(value):
+        return mix(state, coarsened(c.PyNumber_AsSsize_t(value, cython.NULL), grain))
     return state
 
 
+def hash_device_array(state: u64, value: Obj, operands: Operands) -> u64:
+    """Take a value as an operand if it is one of pyopencl's arrays. Its buffer stands for it."""
+    layout = cython.declare(LayoutCopy)
+    stand_in: Obj = as_array(value, cython.address(layout))
+    if not stand_in:
+        return state
+    return hash_operand(state, stand_in, layout.memory, layout.memory, operands)
+
+
+def hash_device_index(state: u64, array: Obj, index: Obj, operands: Operands) -> u64:
+    layout = cython.declare(LayoutCopy)
+    stand_in: Obj = as_array(array, cython.address(layout))
+    if not stand_in:
+        return hash_argument(state, index, False, 0, operands)
+    return hash_index(state, stand_in, index, operands)
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
 def hash_index(state: u64, array: Obj, index: Obj, operands: Operands) -> u64:
     """Hash an index by what it selects, so that a sliding window stays one row."""
     several: Flag = c.PyTuple_Check(index)
     count: Size = c.Py_SIZE(index) if several else 1
-    items: Objs = c.PySequence_Fast_ITEMS(index) if several else cython.address(index)
-    state = mix(state, 2 + several)
+    items: Objs = c.tuple_items(index) if several else cython.address(index)
+    state = mix(state, several)
+    axis: Size = 0
     for position in range(count):
         item: Obj = items[position]
         if c.PyLong_CheckExact(item):
             state = mix(state, 1)
         elif c.PySlice_Check(item):
-            chosen: Selection = select(array, index, position)
-            if operands.bucketed:
-                state = mix(state, min(chosen.length, 2) + 4 * (chosen.length == chosen.extent))
-                state = mix(mix(state, magnitude(chosen.length)), magnitude(chosen.step))
-            else:
-                state = mix(mix(state, chosen.length), chosen.step)
+            chosen: Selection = select(array, axis, item)
+            whole: Flag = operands.grain == BY_BUCKET and chosen.length == chosen.extent
+            length: u64 = coarsened(chosen.length, operands.grain)
+            state = mix(state, 8 * length + 4 * whole + 2 * (chosen.step != 1))
+            if chosen.step != 1:
+                state = mix(state, coarsened(chosen.step, operands.grain))
         else:
             state = hash_argument(state, item, False, several, operands)
+            axis = next_axis(array, axis, items + position, count - position) - 1
+        axis += 1
     return state
 
 
-def select(array: Obj, index: Obj, position: Size) -> Selection:
-    """Resolve the slice at `position` of an index against the axis that it falls on."""
-    fields = cython.cast(ArrayFields, array)
-    axis: Size = 0
-    item: Obj = index
-    if c.PyTuple_Check(index):
-        items: Objs = c.PySequence_Fast_ITEMS(index)
-        item = items[position]
-        for earlier in range(position):
-            if items[earlier] == c.Py_Ellipsis:
-                axis = fields.nd
-                for later in range(position, c.Py_SIZE(index)):
-                    axis -= axes_taken(items[later])
-                break
-            axis += axes_taken(items[earlier])
-
-    chosen = Selection(length=-1, step=1, extent=0)
-    parts = cython.cast(cython.pointer[c.PySliceObject], item)
-    if not (
-        0 <= axis < fields.nd
-        and (parts.start == c.Py_None or is_integer(parts.start))
-        and (parts.stop == c.Py_None or is_integer(parts.stop))
-        and (parts.step == c.Py_None or is_integer(parts.step))
-    ):
-        return chosen
-    start: Size = 0
-    stop: Size = 0
-    at_start, at_stop = cython.address(start), cython.address(stop)
-    if c.PySlice_Unpack(item, at_start, at_stop, cython.address(chosen.step)) < 0:
-        c.PyErr_Clear()  # NumPy will raise it again
-        return chosen
-    chosen.extent = fields.dimensions[axis]
-    chosen.length = c.PySlice_AdjustIndices(chosen.extent, at_start, at_stop, chosen.step)
-    return chosen
+def next_axis(array: Obj, axis: Size, items: Objs, count: Size) -> Size:
+    """Given the last `count` items of an index, and the axis of the first, return the second's."""
+    if items[0] != c.Py_Ellipsis:
+        return axis + axes_taken(items[0])
+    axis = cython.cast(ArrayFields, array).nd
+    for later in range(1, count):
+        axis -= axes_taken(items[later])
+    return axis
 
 
 def axes_taken(item: Obj) -> Size:
@@ -251,59 +222,186 @@ def axes_taken(item: Obj) -> Size:
     return 1
 
 
+def select(array: Obj, axis: Size, item: Obj) -> Selection:
+    """Resolve a slice against the axis that it falls on."""
+    fields = cython.cast(ArrayFields, array)
+    chosen = Selection(length=-1, step=1, extent=0)
+    if not 0 <= axis < fields.nd:
+        return chosen
+    chosen.extent = fields.dimensions[axis]
+    parts = cython.cast(cython.pointer[c.PySliceObject], item)
+    start: Size = bound_of(parts.start, 0, chosen.extent)
+    stop: Size = bound_of(parts.stop, chosen.extent, chosen.extent)
+    if start < 0 or stop < 0:
+        return chosen
+    if parts.step == c.Py_None:
+        chosen.length = max(stop - start, 0)
+    elif is_integer(parts.step):
+        at_start, at_stop, step = cython.address(start), cython.address(stop), cython.declare(Size)
+        if c.PySlice_Unpack(item, at_start, at_stop, cython.address(step)) < 0:
+            c.PyErr_Clear()  # NumPy will raise it again
+            return chosen
+        chosen.length, chosen.step = (
+            c.PySlice_AdjustIndices(chosen.extent, at_start, at_stop, step),
+            step,
+        )
+    return chosen
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def bound_of(given: Obj, default: Size, extent: Size) -> Size:
+    """Return where a forward slice starts or stops; -1 if only the program's code could tell."""
+    bound: Size
+    if given == c.Py_None:
+        return default
+    if c.is_small_int(given):
+        bound = c.small_int(given)
+    elif is_integer(given):
+        bound = c.PyNumber_AsSsize_t(given, cython.NULL)
+    else:
+        return -1
+    return max(bound + extent, 0) if bound < 0 else min(bound, extent)
+
+
 @cython.cfunc
 @cython.inline
 @cython.exceptval(check=False)
 def hash_array(state: u64, array: Obj, operands: Operands) -> u64:
-    fields = cython.cast(ArrayFields, array)
-    count: Size = operands.count
-    same_as: Size = 0
-    while same_as < count and operands.arrays[same_as] != array:
-        same_as += 1
-    if count < MAX_OPERANDS:
-        operands.arrays[count], operands.count = array, count + 1
+    owner: Obj = owner_of(array)
+    if not cython.cast(ArrayFields, owner).flags & c.NPY_ARRAY_OWNDATA:
+        operands.has_borrower = True
+    return hash_operand(state, array, array, owner, operands)
 
-    # A dtype's kind, byte order and type number fill one word. They fix a number's size.
-    own: u64 = 0
-    memcpy(cython.address(own), cython.address(fields.descr.kind), cython.sizeof(own))
-    if fields.descr.type_num >= c.NPY_OBJECT:
-        own = mix(own, c.item_size(fields.descr, session.numpy2))
-    traits: u64 = (fields.flags & c.NPY_ARRAY_ALIGNED) + fields.nd + (same_as << 9)
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def hash_operand(state: u64, array: Obj, operand: Obj, owner: Obj, operands: Operands) -> u64:
+    """Hash the fields of `array`, and how `operand` is related to the operands before it."""
+    fields = cython.cast(ArrayFields, array)
     # Hashed apart from `state`, so that the processor works on several operands at once.
-    own = mix(own, 0) + (cython.cast(Address, c.Py_TYPE(array)) << 12) + traits
-    if operands.bucketed:
-        return mix(state, hash_layout_kind(own, fields))
-    for axis in range(fields.nd):
-        own = mix(own, mix(fields.dimensions[axis], 0) + fields.strides[axis])
+    own: u64 = cython.cast(Address, c.Py_TYPE(array)) + (fields.flags & c.NPY_ARRAY_ALIGNED)
+    own = mix((own << 7) + fields.nd, hash_dtype(fields.descr))
+    count: Size = operands.count
+    for earlier in range(count):
+        if operands.owners[earlier] == owner:
+            own = mix(own, 2 * earlier + (operands.arrays[earlier] == operand))
+    if count < MAX_OPERANDS:
+        operands.arrays[count], operands.owners[count], operands.count = operand, owner, count + 1
+
+    if operands.grain == BY_SHAPE:
+        for axis in range(fields.nd):
+            own = mix(own, mix(fields.dimensions[axis], 0) + fields.strides[axis])
+    elif operands.grain == BY_BUCKET:
+        own = hash_layout_kind(own, fields)
     return mix(state, own)
 
 
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def hash_dtype(descr: cython.pointer[c.PyArray_Descr]) -> u64:
+    # The kind, the byte order and the type number fill one word. They fix a number's size.
+    word: u64 = c.word_at(cython.address(descr.kind))
+    return word if descr.type_num <= c.NPY_OBJECT else hash_sized_dtype(word, descr)
+
+
+def hash_sized_dtype(state: u64, descr: cython.pointer[c.PyArray_Descr]) -> u64:
+    """Hash what else tells a dtype from its like: its size, its unit of time, or its fields."""
+    state = mix(mix(state, 0), c.item_size(descr, session.numpy2))
+    if descr.type_num in (c.NPY_DATETIME, c.NPY_TIMEDELTA):
+        unit: c.PyArray_DatetimeMetaData = c.time_unit(descr, session.numpy2)
+        return mix(mix(state, unit.base), unit.num)
+    fields: Obj = (
+        c.record_fields(descr, session.numpy2) if descr.type_num == c.NPY_VOID else cython.NULL
+    )
+    cursor: Size = 0
+    field: Obj = cython.NULL
+    while fields and c.PyDict_Next(
+        fields, cython.address(cursor), cython.NULL, cython.address(field)
+    ):
+        dtype_and_offset: Objs = c.tuple_items(field)
+        state = hash_value(state, dtype_and_offset[0], BY_SHAPE)
+        state = hash_value(state, dtype_and_offset[1], BY_SHAPE)
+    return state
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
 def hash_layout_kind(state: u64, array: ArrayFields) -> u64:
     """Hash the rough size, and every fact that a layout rule reads, so penalties stay exact."""
     itemsize: Size = c.item_size(array.descr, session.numpy2)
     size: Size = 1
     for axis in range(array.nd):
         length: Size = array.dimensions[axis]
-        stride: Size = array.strides[axis]
         size *= length
-        state = mix(state, min(length, 2) + (length > SMALL))
         if length <= 1:
+            state = mix(state, length)
             continue
-        state = mix(state, (stride > 0) + 2 * (stride < 0) + 4 * (abs(stride) == itemsize))
-        for other in range(array.nd):
+        stride: Size = array.strides[axis]
+        step: Size = 1 if stride == itemsize else 2 if stride == -itemsize else 4 + sign_of(stride)
+        state = mix(state, 2 * step + (length > SMALL))
+        for other in range(axis):
             if array.dimensions[other] > 1:
-                faster: Flag = abs(array.strides[other]) < abs(stride)
-                continues: Flag = array.strides[other] * array.dimensions[other] == stride
-                state = mix(state, faster + 2 * continues)
-    return mix(state, magnitude(size))
+                its_stride: Size = array.strides[other]
+                inside: Flag = stride * length == its_stride
+                outside: Flag = its_stride * array.dimensions[other] == stride
+                state = mix(
+                    state, 4 * sign_of(abs(its_stride) - abs(stride)) + 2 * inside + outside
+                )
+    return state + coarsened(size, BY_BUCKET)
 
 
-def magnitude(number: Size) -> u64:
-    """Return a small number as it is, and for any other a code for its power of two."""
-    if -SMALL <= number <= SMALL:
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def sign_of(number: Size) -> Size:
+    return (number > 0) - (number < 0)
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def coarsened(number: Size, grain: cython.int) -> u64:
+    """Return what tells a number from others. A bucket holds a small one, or a power of two."""
+    if grain == BY_TYPE:
+        return 0
+    if grain == BY_SHAPE or -SMALL <= number <= SMALL:
         return number
-    code: Size = SMALL
-    while number != 0 and number != -1:
-        number >>= 1
-        code += 1
-    return code if number == 0 else -code
+    return SMALL + c.bit_length(number) if number > 0 else -SMALL - c.bit_length(~number)
+
+
+def hash_overlaps(state: u64, operands: Operands) -> u64:
+    """Hash the overlaps that no common owner shows, as that of an array and its `as_strided`."""
+    for later in range(operands.count):
+        for earlier in range(later):
+            if operands.owners[earlier] == operands.owners[later]:
+                break
+            if shares_memory(operands.owners[earlier], operands.owners[later]):
+                state = mix(state, later * MAX_OPERANDS + earlier)
+                break
+    return state
+
+
+def shares_memory(owner: Obj, other: Obj) -> Flag:
+    """Whether two owners are one, or have borrowed memory whose bounds meet."""
+    if owner == other or not (is_array(owner) and is_array(other)):
+        return owner == other
+    first, second = cython.cast(ArrayFields, owner), cython.cast(ArrayFields, other)
+    if first.flags & second.flags & c.NPY_ARRAY_OWNDATA:
+        return False
+    one: Span = span_of(first)
+    two: Span = span_of(second)
+    return one.start < two.end and two.start < one.end
+
+
+def span_of(array: ArrayFields) -> Span:
+    span = Span(start=array.data, end=array.data + c.item_size(array.descr, session.numpy2))
+    for axis in range(array.nd):
+        reach: Size = (array.dimensions[axis] - 1) * array.strides[axis]
+        span.start += min(reach, 0)
+        span.end += max(reach, 0)
+    return span

@@ -1,6 +1,6 @@
 cimport cython
 
-from ndprof.capture.core.native cimport Flag, Frame, Obj, Size, u64
+from ndprof.capture.core.native cimport Flag, Frame, Obj, Size, frame_instruction, u64
 
 cdef enum:
     MAX_DEPTH = 1024
@@ -36,6 +36,8 @@ cdef class Node:
     cdef u64 id
     cdef readonly Node parent
     cdef readonly Place place
+    cdef Flag is_first  # whether no outer frame runs the same code
+    cdef Flag hides_ops  # whether any frame's code does
 
 
 # Who made the call at the top of a stack.
@@ -43,8 +45,7 @@ ctypedef struct Origin:
     Size numpy_frames  # how many frames, from the innermost, are NumPy's own
     Flag only_numpy  # whether those reach all the way to the enclosing op
     Size pyopencl_frames  # how many frames it takes to get past pyopencl's, if those come next
-    Flag ignored  # whether it comes from importing NumPy, or from an assertion of numpy.testing
-    Flag too_deep
+    Flag ignored  # whether it comes from an assertion of numpy.testing
 
 cdef dict interned
 
@@ -55,4 +56,19 @@ cdef Origin origin_of(Frame frame, Frame enclosing, Flag nested) except *
 cdef Frame past_numpy(Frame frame, Frame limit) noexcept
 cdef Flag comes_from_pyopencl(Frame frame) noexcept
 cdef Node node_of(Frame frame, Size* created)
+cdef Node node_from(Frame frame, Size* created)
+cdef Node step(Node outer, Frame frame, Size* created)
+cdef Node child_of(Node parent, Place place, Size* created)
+cdef Flag is_too_deep(Frame frame) noexcept
+cdef Obj frame_argument(Frame frame, Size position) noexcept
 cdef void forget_code(Obj code) noexcept
+
+
+cdef inline u64 hash_stack(u64 key, Frame frame) noexcept:
+    # Hashes the instruction pointers. Every op does this, so a frame gets one multiplication.
+    cdef Size depth = MAX_DEPTH
+    while frame and depth:
+        key = (key + frame_instruction(frame)) * 0x9E3779B97F4A7C15ULL
+        frame = frame.previous
+        depth -= 1
+    return key

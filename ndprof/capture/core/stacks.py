@@ -15,16 +15,21 @@ from cython.cimports.ndprof.capture.core.native import (
     Frame,
     Obj,
     Pointer,
+    Py_None,
+    PyCell_Check,
+    PyCell_GET,
     PyCode_Addr2Location,
     PyCodeObject,
     Size,
     frame_code,
+    frame_instruction,
     frame_is_real,
+    frame_local,
     frame_offset,
     mix,
     u64,
 )
-from cython.cimports.ndprof.capture.core.stacks import MAX_DEPTH, MAX_INTERNED, Origin
+from cython.cimports.ndprof.capture.core.stacks import MAX_DEPTH, MAX_INTERNED, Origin, hash_stack
 from cython.cimports.ndprof.capture.core.state import session
 from cython.cimports.ndprof.capture.core.table import Table, clear, put, slot_for
 
@@ -35,6 +40,12 @@ places = cython.declare(Table)
 clear(cython.address(places))
 nodes = cython.declare(Table)
 clear(cython.address(nodes))
+#: From a node and an instruction pointer to the next node.
+steps = cython.declare(Table)
+clear(cython.address(steps))
+# The stack that called the latest function to be asked about, and its key.
+latest_caller = cython.declare(object, None)
+latest_caller_key = cython.declare(u64, 0)
 interned: dict[object, Any] = {}
 
 
@@ -82,6 +93,8 @@ class Node:
     id: u64
     parent: Node | None
     place: Place
+    is_first: Flag
+    hides_ops: Flag
 
 
 def fingerprint(code: Any) -> object:
@@ -150,39 +163,23 @@ def place_of(frame: Frame) -> Place:
 
 def origin_of(frame: Frame, enclosing: Frame, nested: Flag) -> Origin:
     """Tell whether NumPy or the program made a call, within the op called from `enclosing`."""
-    if len(interned) > MAX_INTERNED:
-        # Sites keep their own nodes, so this only stops new sites from sharing them.
-        clear(cython.address(codes))
-        clear(cython.address(places))
-        clear(cython.address(nodes))
-        interned.clear()
-        session.salt = mix(session.salt, 1)
-
-    origin = Origin(
-        numpy_frames=0, only_numpy=False, pyopencl_frames=0, ignored=False, too_deep=False
-    )
+    origin = Origin(numpy_frames=0, only_numpy=False, pyopencl_frames=0, ignored=False)
     leading: Flag = True
-    in_libraries: Flag = True
-    depth: Size = 0
-    while True:
-        if nested and leading and frame == enclosing:
-            origin.only_numpy = True
-        if not frame or depth == MAX_DEPTH:
-            origin.too_deep = frame != cython.NULL
-            return origin
-        depth += 1
-        if frame_is_real(frame) and not code_of(frame).transparent:
+    for depth in range(1, MAX_DEPTH):
+        origin.only_numpy |= nested and leading and frame == enclosing
+        if not frame:
+            break
+        if frame_is_real(frame):
             code: Code = code_of(frame)
-            if code.ends_stack:
-                return origin
-            leading &= code.in_numpy
-            origin.ignored |= code.hides_ops or (leading and code.tests_numpy)
-            if leading:
+            if code.in_numpy and leading:
                 origin.numpy_frames = depth
-            in_libraries &= leading or code.in_pyopencl
-            if in_libraries and not leading:
-                origin.pyopencl_frames = depth
+                origin.ignored |= code.tests_numpy
+            elif code.in_pyopencl:
+                origin.pyopencl_frames, leading = depth, False
+            elif not code.transparent:
+                break
         frame = frame.previous
+    return origin
 
 
 def past_numpy(frame: Frame, limit: Frame) -> Frame:
@@ -207,30 +204,95 @@ def comes_from_pyopencl(frame: Frame) -> Flag:
 
 def node_of(frame: Frame, created: cython.pointer[Size]) -> Node | None:
     """Return the node for the stack from `frame` outwards, and add to the count of new nodes."""
-    path = []
-    for _ in range(MAX_DEPTH):
-        if not frame:
-            break
-        if frame_is_real(frame):
-            if code_of(frame).ends_stack:
-                break
-            path.append(place_of(frame))
-        frame = frame.previous
+    global latest_caller, latest_caller_key
+    if len(interned) > MAX_INTERNED:
+        # Sites keep their own nodes, so this only stops new sites from sharing them.
+        clear(cython.address(codes))
+        clear(cython.address(places))
+        clear(cython.address(nodes))
+        interned.clear()
+        session.salt = mix(session.salt, 1)
+    if steps.used > 4 * len(interned) + 4096:
+        clear(cython.address(steps))  # most keys have an old salt
+    if not frame:
+        return None
+    # A function makes several ops in a row, so the outer frames are mostly those of last time.
+    key: u64 = hash_stack(session.salt, frame.previous)
+    if key != latest_caller_key:
+        latest_caller, latest_caller_key = node_from(frame.previous, created), key
+    return step(latest_caller, frame, created)
 
+
+def node_from(frame: Frame, created: cython.pointer[Size]) -> Node | None:
+    frames = cython.declare(Frame[MAX_DEPTH])
+    depth: Size = 0
+    while frame and depth < MAX_DEPTH - 1:
+        frames[depth], frame = frame, frame.previous
+        depth += 1
     node: Node | None = None
-    place: Place
-    for place in reversed(path):
-        key: u64 = mix(mix(1, node.id if node is not None else 0), place.id) | 1
-        found: Pointer = slot_for(nodes, key).value
-        if found:
-            node = cython.cast(Node, found)
-            continue
-        child: Node = Node.__new__(Node)
-        child.id, child.parent, child.place = session.new_id(), node, place
-        node = interned[key] = child
-        put(cython.address(nodes), key, cython.cast(Pointer, child))
-        created[0] += 1
+    for index in range(depth - 1, -1, -1):
+        node = step(node, frames[index], created)
     return node
+
+
+def step(outer: Node | None, frame: Frame, created: cython.pointer[Size]) -> Node | None:
+    """Return the stack that `frame` makes of the one that called it."""
+    if not frame_is_real(frame):
+        return outer
+    key: u64 = (
+        mix(mix(session.salt, outer.id if outer is not None else 0), frame_instruction(frame)) | 1
+    )
+    found: Pointer = slot_for(steps, key).value
+    if found:
+        return cython.cast(Node, found)  # type: ignore[no-any-return]
+    place: Place = place_of(frame)
+    node: Node | None = None if place.code.ends_stack else child_of(outer, place, created)
+    put(cython.address(steps), key, cython.cast(Pointer, node))
+    return node
+
+
+def child_of(parent: Node | None, place: Place, created: cython.pointer[Size]) -> Node:
+    """Return `parent` with one more frame, or less if that is a recursive call.
+
+    Such a call takes the place of the earlier one, along with all between them, unless a function
+    would vanish from the stack. So a wrapper that several functions share hides none of them.
+    """
+    earlier: Node | None = parent
+    foldable: Flag = not place.code.in_numpy  # its stack has to continue that of its op
+    while earlier is not None and earlier.place.code is not place.code:
+        foldable &= not earlier.is_first
+        earlier = earlier.parent
+    is_first: Flag = earlier is None
+    if earlier is not None and foldable:
+        parent, is_first = earlier.parent, earlier.is_first
+
+    key: u64 = mix(mix(1, parent.id if parent is not None else 0), place.id) | 1
+    found: Pointer = slot_for(nodes, key).value
+    if found:
+        return cython.cast(Node, found)  # type: ignore[no-any-return]
+    child: Node = Node.__new__(Node)
+    child.id, child.parent, child.place, child.is_first = session.new_id(), parent, place, is_first
+    child.hides_ops = place.code.hides_ops or (parent is not None and parent.hides_ops)
+    interned[key] = child
+    put(cython.address(nodes), key, cython.cast(Pointer, child))
+    created[0] += 1
+    return child
+
+
+def is_too_deep(frame: Frame) -> Flag:
+    depth: Size = 0
+    while frame and depth < MAX_DEPTH:
+        frame = frame.previous
+        depth += 1
+    return frame != cython.NULL
+
+
+def frame_argument(frame: Frame, position: Size) -> Obj:
+    """Return what a running function's parameter holds now, or None if it was deleted."""
+    value: Obj = frame_local(frame, position)
+    if value and PyCell_Check(value):
+        value = PyCell_GET(value)
+    return value if value else Py_None
 
 
 def forget_code(code: Obj) -> None:

@@ -24,6 +24,7 @@ ctypedef struct ThreadState:
     Flag gave_command  # whether the running op of pyopencl has reached the driver
     Obj gap_row  # the row that waits to learn when the next op starts
     i64 gap_start
+    i64 stalled_ns, stall_known_at  # how far its processor time lags the clock, and as of when
     # The sampler reads these from its own thread.
     u64 python_id  # of the thread's PyThreadState
     Flag in_hook  # whether the profiler's own code is running, and not the op
@@ -51,7 +52,7 @@ cdef class Session:
     cdef Size open_sections
     cdef Type array_type
     cdef Type dtype_type
-    cdef Type integer_type
+    cdef Type integer_type, number_type
     cdef Flag numpy2
 
     cdef u64 new_id(self) noexcept

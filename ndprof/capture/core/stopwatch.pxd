@@ -3,6 +3,7 @@ from ndprof.capture.core.native cimport Flag, Size, i64, u64
 cdef enum:
     TINY_NS = 20000
     PROOF_CALLS = 64
+    NEW_ROW_CALLS = 3  # the proof that a new row of a proven site needs
     MOST_CREDIT = 128
     MOST_DEBT = 1024
     SLOW_PENALTY = 16
@@ -17,11 +18,12 @@ ctypedef struct Stopwatch:
     i64 total_ns, min_ns, max_ns, first_ns, last_tiny_ns
     i64 gap_ns, gaps
     i64 credit
+    Flag times_all
     Counts buckets
     Size first_bucket, bucket_count
 ctypedef Stopwatch* Watch
 
-cdef i64 add_sample(Watch watch, i64 elapsed) noexcept
+cdef void add_sample(Watch watch, i64 elapsed, i64 site_samples) noexcept
 cdef void add_to_histogram(Watch watch, i64 elapsed, i64 calls) noexcept
 cdef Size bucket_of(i64 elapsed) noexcept
 cdef object timing_of(Watch watch)

@@ -4,6 +4,7 @@ Reading the clock twice costs as much as the rest of the hook. So each call unde
 its row a credit, and with `PROOF_CALLS` credits about one call in 16 is timed, later one in 64,
 and stands for the untimed ones before it. A slow sample costs credit by its length: an interrupt
 does not end the sampling, but a row that is really slow now and then has all its calls timed.
+A site whose shapes keep changing earns its credit once, and not again for each new row.
 """
 
 from __future__ import annotations
@@ -16,6 +17,7 @@ from cython.cimports.ndprof.capture.core.state import session
 from cython.cimports.ndprof.capture.core.stopwatch import (
     MOST_CREDIT,
     MOST_DEBT,
+    NEW_ROW_CALLS,
     PROOF_CALLS,
     SLOW_PENALTY,
     TINY_NS,
@@ -28,8 +30,8 @@ from ndprof.aggregators.timing import BUCKETS_PER_OCTAVE, Timing
 octave = cython.declare(Size, BUCKETS_PER_OCTAVE)
 
 
-def add_sample(watch: Watch, elapsed: i64) -> i64:
-    """Take the duration of the call just counted. Return how many calls it stands for."""
+def add_sample(watch: Watch, elapsed: i64, site_samples: i64) -> None:
+    """Take the duration of the call just counted. Its site has had so many tiny samples."""
     elapsed = max(elapsed, 1)
     if not watch.timed:
         watch.first_ns = watch.min_ns = watch.last_tiny_ns = elapsed
@@ -42,10 +44,12 @@ def add_sample(watch: Watch, elapsed: i64) -> i64:
         watch.credit = min(watch.credit + 1, MOST_CREDIT)
     elif watch.timed > 1:  # a first call is slow for reasons of its own
         watch.credit = max(watch.credit - SLOW_PENALTY * elapsed // TINY_NS, -MOST_DEBT)
-    if watch.credit >= PROOF_CALLS:
+    if site_samples >= PROOF_CALLS and watch.credit >= max(watch.timed - 1, NEW_ROW_CALLS):
+        watch.credit = max(watch.credit, PROOF_CALLS)
+    if watch.credit >= PROOF_CALLS and not watch.times_all:
         # An irregular interval cannot fall into step with a pattern in the program.
         session.random = mix(session.random, 1)
-        watch.countdown = session.random & (127 if watch.timed > 4 * PROOF_CALLS else 31)
+        watch.countdown = session.random & (127 if site_samples > 4 * PROOF_CALLS else 31)
 
     untimed: i64 = max(watch.calls - watch.covered - 1, 0)
     watch.covered += untimed + 1
@@ -56,7 +60,6 @@ def add_sample(watch: Watch, elapsed: i64) -> i64:
         add_to_histogram(watch, elapsed, 1)
         if untimed:
             add_to_histogram(watch, watch.last_tiny_ns, untimed)
-    return untimed + 1
 
 
 def add_to_histogram(watch: Watch, elapsed: i64, calls: i64) -> None:

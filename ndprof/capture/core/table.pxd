@@ -13,6 +13,7 @@ ctypedef Table* TableRef
 
 cdef void put(TableRef table, u64 key, Pointer value) except *
 cdef void clear(TableRef table) except *
+cdef void wipe(TableRef table) noexcept
 cdef void release(TableRef table) noexcept
 cdef void rebuild(TableRef table, Size room) except *
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import cython
 from cython.cimports.libc.stdlib import calloc, free
+from cython.cimports.libc.string import memset
 from cython.cimports.ndprof.capture.core.native import Pointer, Size, u64
 from cython.cimports.ndprof.capture.core.table import Slot, Slots, Table, TableRef, slot_for
 
@@ -28,6 +29,12 @@ def put(table: TableRef, key: u64, value: Pointer) -> None:
 
 def clear(table: TableRef) -> None:
     rebuild(table, 0)
+
+
+def wipe(table: TableRef) -> None:
+    """Empty a table that will soon be as full again."""
+    memset(table.slots, 0, (table.mask + 1) * cython.sizeof(Slot))
+    table.used = 0
 
 
 def release(table: TableRef) -> None:

@@ -13,17 +13,19 @@ import cython
 from cython.cimports.ndprof.capture.core import native as c
 from cython.cimports.ndprof.capture.core.composite import read_arguments
 from cython.cimports.ndprof.capture.core.describe import describe_arguments, name_arguments
-from cython.cimports.ndprof.capture.core.lookup import frame_argument
 from cython.cimports.ndprof.capture.core.native import Address, Flag, Frame, Obj, mix, u64
 from cython.cimports.ndprof.capture.core.operations import Operation
 from cython.cimports.ndprof.capture.core.sections import publish_scope
 from cython.cimports.ndprof.capture.core.signature import (
+    BY_BUCKET,
+    BY_SHAPE,
     MAX_ARGUMENTS,
     ArgumentList,
     Arguments,
     OperandList,
     sign,
 )
+from cython.cimports.ndprof.capture.core.stacks import frame_argument
 from cython.cimports.ndprof.capture.core.state import Thread, running_thread, session
 from cython.cimports.ndprof.capture.lines.authors import entry_of
 from cython.cimports.ndprof.capture.lines.calls import EXACT_FORMS, MAX_FORMS
@@ -151,7 +153,7 @@ def name_callee(callee: Callee, entry: Frame) -> None:
 def count_form(callee: Callee, arguments: Arguments) -> Form:
     """Count a call under the form of its arguments."""
     operands = cython.declare(OperandList)
-    operands.hash, operands.bucketed = 1, len(callee.forms) >= EXACT_FORMS
+    operands.hash, operands.grain = 1, BY_BUCKET if len(callee.forms) >= EXACT_FORMS else BY_SHAPE
     if session.array_type:  # only NumPy can tell what is an array
         sign(callee.operation, arguments, cython.address(operands))
     if operands.hash != callee.latest_signature:

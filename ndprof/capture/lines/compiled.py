@@ -9,6 +9,7 @@ import cython
 from cython.cimports.ndprof.capture.core import native
 from cython.cimports.ndprof.capture.core.describe import describe_result
 from cython.cimports.ndprof.capture.core.hooks import append, append_keywords, vector, vectorcall_of
+from cython.cimports.ndprof.capture.core.lineage import note_handed_over
 from cython.cimports.ndprof.capture.core.native import (
     Address,
     Flag,
@@ -160,6 +161,8 @@ def call_compiled(
 ) -> Obj:
     """Run a hooked call, and count it if the user's code made it."""
     original: Native = cython.cast(Target, target).original
+    if in_main_interpreter():
+        note_handed_over(arguments)
     if not is_users_call():
         return original(a, b, c, d)
     thread: Thread = running_thread()

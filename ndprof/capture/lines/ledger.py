@@ -9,13 +9,12 @@ from cython.cimports.ndprof.capture.core.native import (
     Frame,
     Pointer,
     Size,
-    frame_instruction,
     i64,
     mix,
     u64,
 )
 from cython.cimports.ndprof.capture.core.rows import Epoch
-from cython.cimports.ndprof.capture.core.stacks import MAX_DEPTH, Node, node_of
+from cython.cimports.ndprof.capture.core.stacks import Node, hash_stack, node_of
 from cython.cimports.ndprof.capture.core.state import session
 from cython.cimports.ndprof.capture.core.table import Table, clear, put, release, slot_for
 from cython.cimports.ndprof.capture.lines.ledger import MAX_CALLEES, MAX_SPANS, MAX_TALLIES
@@ -124,12 +123,7 @@ def add_span(edges: list[Any], start_ns: i64, end_ns: i64) -> None:
 
 
 def stack_key(frame: Frame, scope_key: u64) -> u64:
-    key: u64 = mix(session.salt, scope_key)
-    depth: Size = MAX_DEPTH
-    while frame and depth:
-        key = mix(key, frame_instruction(frame))
-        frame, depth = frame.previous, depth - 1
-    return key | 1
+    return hash_stack(mix(session.salt, scope_key), frame) | 1
 
 
 def current_ledger() -> Ledger | None:

@@ -10,9 +10,9 @@ from cython.cimports.ndprof.capture.core.describe import nbytes_of
 from cython.cimports.ndprof.capture.core.device_arrays import is_device_array
 from cython.cimports.ndprof.capture.core.native import Address, Flag, Obj, Pointer, Size, Type, i64
 from cython.cimports.ndprof.capture.core.operations import Operation
-from cython.cimports.ndprof.capture.core.repeats import hash_call, note_repeats
+from cython.cimports.ndprof.capture.core.repeats import note_upload_of
 from cython.cimports.ndprof.capture.core.rows import WAITING, Row
-from cython.cimports.ndprof.capture.core.signature import ArgumentList, is_array
+from cython.cimports.ndprof.capture.core.signature import is_array
 from cython.cimports.ndprof.capture.core.state import Thread, current_thread
 from cython.cimports.ndprof.capture.core.table import Table, clear, put, slot_for
 from cython.cimports.ndprof.capture.opencl import entries as read
@@ -250,7 +250,4 @@ def note_upload(call: Invocation, row: Row) -> None:
     source = call.given(read.HOSTBUF)
     address: Obj = cython.cast(Obj, source)
     if is_array(address) and not call.entry.takes(read.REGION):
-        arguments = ArgumentList(
-            count=1, positional=1, values=cython.address(address), names=cython.NULL
-        )
-        note_repeats(row, hash_call(row, cython.address(arguments), nbytes_of(address)), 1)
+        note_upload_of(address, row)

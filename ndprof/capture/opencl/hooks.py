@@ -14,9 +14,10 @@ from typing import Any
 import cython
 from cython.cimports.ndprof.capture.core import native
 from cython.cimports.ndprof.capture.core.describe import nbytes_of
+from cython.cimports.ndprof.capture.core.histories import history_of
 from cython.cimports.ndprof.capture.core.hooks import disguise, vectorcall_of
 from cython.cimports.ndprof.capture.core.intercept import PendingCall, intercept
-from cython.cimports.ndprof.capture.core.lineage import history_of, note_birth, note_death
+from cython.cimports.ndprof.capture.core.lineage import note_birth, note_death
 from cython.cimports.ndprof.capture.core.native import (
     Address,
     Flag,
