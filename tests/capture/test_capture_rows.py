@@ -1,5 +1,7 @@
 """What a row holds: its stack, operands, time, bytes and links."""
 
+import itertools
+import os
 import pickle
 import time
 
@@ -329,3 +331,106 @@ def test_a_setting_that_is_not_valid_text_is_left_out():
     with OpProfiler() as run, pytest.raises((ValueError, UnicodeError)):
         MATRIX.copy(order="\udce9")
     assert run.profile.op_counts == {"copy": 1}
+
+
+def functions_in(profile, row):
+    names = [frame.function for frame in profile.data.stack(row.stack)]
+    return names[max(n for n, name in enumerate(names) if name.startswith("test_")) + 1 :]
+
+
+def test_recursive_frames_are_folded():
+    def direct(depth):
+        return MATRIX + 1 if depth == 0 else (direct(depth - 1), direct(depth - 1))
+
+    def even(depth):
+        return MATRIX * 2 if depth == 0 else (odd(depth), odd(depth))
+
+    def odd(depth):
+        return even(depth - 1)
+
+    with OpProfiler() as run:
+        direct(10)
+        even(10)
+    (row,) = rows_of(run.profile, "add")
+    assert (row.count, functions_in(run.profile, row)) == (1024, ["direct"])
+    rows = rows_of(run.profile, "multiply")
+    assert [(row.count, functions_in(run.profile, row)) for row in rows] == 2 * [
+        (512, ["even", "odd", "even"])
+    ]
+
+
+def test_a_shared_wrapper_hides_no_function():
+    def call(function):
+        return function()
+
+    def outer():
+        return call(inner)
+
+    def inner():
+        return MATRIX + 1
+
+    with OpProfiler() as run:
+        call(outer)
+    (row,) = rows_of(run.profile, "add")
+    assert functions_in(run.profile, row) == ["call", "outer", "call", "inner"]
+
+
+def test_a_rare_slow_call_among_tiny_ones_is_timed():
+    values, few, many = np.arange(2), np.array([1, 1]), np.array([1, 2_000_000])
+    with OpProfiler() as run:
+        for step in range(1, 15_001):
+            values.repeat(few if step % 5000 else many)
+    (row,) = rows_of(run.profile, "repeat")
+    assert row.timing.calls_over(200_000)[0] >= 3
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows counts a thread's time too coarsely")
+def test_waiting_is_kept_apart_from_work():
+    pause = np.frompyfunc(time.sleep, 1, 1)
+    with OpProfiler() as run:
+        pause(np.full(2, 0.02))
+    (row,) = rows_of(run.profile, pause.__name__)
+    assert 0.035e9 < row.waited_ns <= row.timing.total_ns
+
+
+BASE, OTHER = np.ones(8), np.ones(8)
+VARIANTS = {
+    "another owner": (BASE[:4], OTHER[:4]),
+    "one owner": (BASE[:4], BASE[1:5]),
+    "one object": 2 * (BASE[:4],),
+    "borrowed": (BASE[:4], np.lib.stride_tricks.as_strided(BASE[:4])),
+    "borrowed from another": (OTHER[:4], np.lib.stride_tricks.as_strided(BASE[:4].view("i8"))),
+    "rank": (BASE[:4], OTHER[:4, None]),
+    "subclass": (BASE[:4], OTHER[:4].view(np.recarray)),
+    "float": (BASE[:4], 1.0),
+    "int": (BASE[:4], 1),
+    "float32": (BASE[:4], np.float32(1)),
+    "seconds": (np.ones(4, "m8[s]"), np.ones(4, "m8[s]")),
+    "days": (np.ones(4, "m8[s]"), np.ones(4, "m8[D]")),
+}
+
+
+@pytest.mark.parametrize("earlier_shapes", [0, 1500])
+def test_every_combination_of_types_and_overlaps_has_a_row(earlier_shapes):
+    def types_seen(calls):
+        with OpProfiler() as run:
+            for left, right in calls:
+                left == right  # noqa: B015
+        data = run.profile.data
+        return {
+            tuple(
+                (a.dtype, len(a.shape), a.subclass, a.same_as, a.shares_with)
+                if isinstance(a, Array)
+                else a.type_name
+                for a in data.calls[row.call].arguments
+            )
+            for row in data.rows
+            if row.stack >= 0
+        }
+
+    lengths = itertools.islice(itertools.product([0, 1, 2, 9], repeat=6), earlier_shapes)
+    earlier = [2 * (np.zeros(shape, "i1"),) for shape in lengths]
+    each_alone = set().union(*(types_seen([pair]) for pair in VARIANTS.values()))
+    assert len(each_alone) == len(VARIANTS) - 1  # "borrowed" is as "one owner"
+    hot = [pair for pair in VARIANTS.values() for _ in range(100)]
+    assert types_seen([*earlier, *hot]) >= each_alone

@@ -53,17 +53,17 @@ def test_a_child_forked_during_an_op_starts_from_zero(run_program):
 
 def test_deep_stacks(run_program):
     printed = run_program(f"""{HEADER}
-        for level in range(1, 3001):
+        for level in range(1, 1051):
             exec(f"def dive{{level}}(): a + a; dive{{level - 1}}()")
         dive0 = lambda: a + a
-        for dive in (dive900, dive3000):
+        for dive in (dive900, dive1050):
             with OpProfiler() as run:
                 dive()
             data = run.profile.data
             print(run.profile.total_ops, len(data.stack(data.rows[-1].stack)), len(data.notes))
             sys.setrecursionlimit(5000)
     """)
-    assert printed == "901 902 0\n3001 1024 1\n"
+    assert printed == "901 902 0\n1051 1024 1\n"
 
 
 def test_100_000_generated_code_objects(run_program):

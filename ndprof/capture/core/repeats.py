@@ -45,7 +45,6 @@ from cython.cimports.ndprof.capture.core.signature import (
 )
 from cython.cimports.ndprof.capture.core.state import session
 
-
 HEADER_BYTES = cython.declare(Size, cython.sizeof(c.PyObject))
 
 

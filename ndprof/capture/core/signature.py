@@ -54,7 +54,7 @@ def sign(operation: Operation, arguments: Arguments, operands: Operands) -> None
     """Fill in `operands`, of which the caller has set `grain`."""
     operands.count, operands.long_list = 0, cython.NULL
     operands.on_device, operands.has_borrower = operation.on_device, False
-    state: u64 = 1
+    state: u64 = operation.key
     values: Objs = arguments.values
     for position in range(arguments.count):
         value: Obj = values[position]
