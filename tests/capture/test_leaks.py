@@ -11,7 +11,7 @@ from ndprof import OpProfiler
 from ndprof.model.calls import Items, Value
 from ndprof.reports.exports import FORMATS
 
-TEXT, FRACTION, NUMBER = "patient_4711", 31000.517, 131
+TEXT, FRACTION, NUMBER = "patient_4711", 31.5172839, 131
 #: A whole number may be kept for these, where it is the length of an axis.
 SIZES = """
     shape newshape new_shape size N M n s num count bins minlength kth repeats reps pad_width

@@ -109,7 +109,7 @@ def site_at(epoch: Epoch, operation: Operation, frame: Frame, thread: Thread, ne
 
     key: u64 = mix(operation.key, author)
     parent_row: u64 = cython.cast(Row, thread.active.row).id if nested else 0
-    if author == COMPOSITE:
+    if composite is not None:
         key = mix(mix(key, composite.key), origin.numpy_frames)
     elif author != IGNORED:
         key = mix(mix(key, node.id if node is not None else 0), parent_row)

@@ -171,6 +171,7 @@ class Row:
     """The calls of a site that have one form of arguments."""
 
     held: i64
+    shares: Shares
     watch: Stopwatch
     links: list[Link]
 
