@@ -25,10 +25,10 @@ EVERY_PARAMETER = """
     marks = [text, float(fraction), int(number), [int(number), 1], [text, float(fraction)]]
     marks += [[(text, "f8")], np.dtype([(text, "f8")])]
     square, vector, whole = np.eye(2) + 1, np.arange(1.0, 3.0), np.arange(2)
-    starts = [(), (square,), (whole,), (2,), (square, square), (whole, whole), (vector, 1)]
-    starts += [([square, square],), (io.BytesIO(), square), (whole, whole, whole), (np.sum, 0, square)]
+    starts = [(), (square,), (whole,), (23,), (square, square), (whole, whole), (vector, 1)]
+    starts += [([square, square],), (io.BytesIO(), square), 3 * (whole,), (np.sum, 0, square)]
     #: They are no ops, and would change the process or print.
-    skipped = ("set", "show", "test", "info", "lookfor", "source", "who", "disp", "add_", "deprecate")
+    skipped = ("set", "show", "test", "info", "lookfor", "source", "who", "disp", "add_", "depre")
 
     def succeeds(function, *arguments, **keywords):
         fresh = [each.copy() if isinstance(each, np.ndarray) else each for each in arguments]
@@ -53,6 +53,8 @@ EVERY_PARAMETER = """
                 continue
             start = next((each for each in starts if succeeds(function, *each)), (square,))
             for mark in marks:
+                if type(mark) is int and name in ("choose", "put", "take", "ravel_multi_index"):
+                    continue  # as a `mode`, it crashes NumPy
                 for position in range(len(start) + 1):
                     succeeds(function, *start[:position], mark, *start[position + 1 :])
                 for keyword in [*parameters(function)[len(start) :], text]:
@@ -72,7 +74,7 @@ def test_no_parameter_of_any_op_leaks_into_any_output(tmp_path):
     sandbox = Sandbox(tmp_path)
     sandbox.env["MARKS"] = f"{TEXT} {FRACTION} {NUMBER}"
     sandbox.write("main.py", EVERY_PARAMETER)
-    status, _, err = sandbox.run("-q", "--no-replay", "-o", "out.ndprof", "main.py")
+    status, _, err = sandbox.run("-q", "--no-replay", "--events", "-o", "out.ndprof", "main.py")
     assert status == 0, err
     calls = sandbox.saved().data.calls
     assert len({call.op.name for call in calls}) > 500
@@ -87,7 +89,7 @@ def test_no_parameter_of_any_op_leaks_into_any_output(tmp_path):
 
     outputs = {"calls": repr(calls).encode()}
     outputs["file"] = zlib.decompress((sandbox.folder / "out.ndprof").read_bytes()[28:])
-    commands = [["report", "--limit", "0"], ["report", "--json"], ["report", "--html", "page"]]
+    commands = [["report"], ["report", "--json"], ["report", "--html", "page"]]
     for command in commands + [["export", "-f", name] for name in FORMATS]:
         output = "page" if "--html" in command else "output"
         redirection = [] if "--html" in command else ["-o", output]
