@@ -97,7 +97,7 @@ class DeviceTimer:
             elif step.name == ALLOCATE:
                 calls.append((cl.array.zeros_like, (arrays[step.dtype],)))
             else:
-                calls.append((_device_function(step.name), _inputs(step, arrays)))
+                calls.append((_device_function(step.name, queue), _inputs(step, arrays)))
                 self._build(step, novel, *calls[-1])
         return self._time([*calls, (queue.finish, ())])
 
@@ -121,7 +121,8 @@ class DeviceTimer:
             with silenced():
                 actual = self._fused(kernel, inputs)(*inputs).get()
                 for number, (op, operands) in enumerate(kernel.statements):
-                    function, given = _device_function(op), [values[each] for each in operands]
+                    function = _device_function(op, self._queue)
+                    given = [values[each] for each in operands]
                     self._build((op, kernel.dtype, *map(type, given)), False, function, given)
                     values[Operand(Kind.TEMPORARY, number)] = expected = function(*given)
                 error = tolerance([kernel.dtype])
@@ -207,6 +208,8 @@ def _inputs(step: Step, arrays: dict[str, Any]) -> list[Any]:
     return [arrays[step.dtype] if is_array else scalar for is_array in step.arrays]
 
 
-def _device_function(name: str) -> Any:
+def _device_function(name: str, queue: Any) -> Any:
+    if name in ("maximum", "minimum"):  # which look for the queue in their first operand
+        return functools.partial(getattr(cl.array, name), queue=queue)
     in_clmath = getattr(cl.clmath, name.replace("arc", "a"), None)
     return _OPERATORS.get(name) or in_clmath or getattr(cl.array, name)
