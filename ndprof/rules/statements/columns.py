@@ -1,0 +1,201 @@
+"""Arrays in C order that a loop goes through one column, or one plane of the last axis, at a time."""
+
+import ast
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ndprof.model.findings import PenaltyCause
+from ndprof.ops.layout import is_packed
+from ndprof.rules.patterns import operation
+from ndprof.rules.rule import Rewrite, Site, SourceRule, example
+from ndprof.source.draft import Draft
+from ndprof.source.memory_order import is_order_hidden
+from ndprof.source.module import Module
+from ndprof.source.scopes import Variable
+from ndprof.source.shapes import elementwise_operands
+from ndprof.source.values import is_new_array
+
+#: These take a shape and an `order`. With `_like`, they take their operand's order.
+_CREATORS = ("empty", "full", "ones", "zeros")
+#: A smaller array stays in the cache, where the order matters little.
+_LEAST_BYTES = 256 * 1024
+
+
+class Columns(NamedTuple):
+    module: Module
+    loop: ast.For | ast.While
+    #: The indexing that skips through memory.
+    accesses: list[ast.Subscript]
+    #: Each variable to store otherwise, and the expressions in which its order is decided.
+    makers: dict[Variable, list[ast.expr]]
+
+
+def _columns(site: Site) -> Iterator[Columns]:
+    module, loop = site
+    if not isinstance(loop, ast.For | ast.While):
+        return
+    frame = module.scopes.frame(loop)
+    around = (each for each in module.file.ancestors(loop) if module.scopes.frame(each) is frame)
+    if any(isinstance(each, ast.For | ast.While) for each in around):
+        return
+    found = Columns(module, loop, [], {})
+    for node in ast.walk(loop):
+        if isinstance(node, ast.Subscript) and (name := _indexed_by_column(module, node)):
+            makers = dict(found.makers)
+            if _add_makers(module, name, frame, makers):
+                found.makers.update(makers)
+                found.accesses.append(node)
+    if found.accesses:
+        yield found
+
+
+def _indexed_by_column(module: Module, node: ast.Subscript) -> ast.Name | None:
+    """Return the array of `a[:, i]` or `a[mask, i]`, if it is in C order."""
+    match node:
+        case ast.Subscript(ast.Name() as name, ast.Tuple([first, *middle, last])):
+            seen, arrays = module.seen, module.seen.arrays(name)
+            is_ellipsis = getattr(first, "value", None) is ...
+            is_full = all(is_ellipsis or len(each.shape) == len(middle) + 2 for each in arrays)
+            is_spread = is_ellipsis or isinstance(first, ast.Slice) or seen.arrays(first)
+            is_c = all(is_packed(each, "C") and not is_packed(each, "F") for each in arrays)
+            if arrays and is_full and is_spread and is_c and seen.is_number(last):
+                return name
+    return None
+
+
+def _add_makers(
+    module: Module, name: ast.Name, frame: ast.AST, makers: dict[Variable, list[ast.expr]]
+) -> bool:
+    """Add where an array gets its order. Return False if it is not always made new in the frame."""
+    variable = module.scopes.variable_of(name)
+    if variable in makers:
+        return True
+    if variable.scope is not frame or module.scopes.is_bound_elsewhere(variable):
+        return False
+    makers[variable] = []
+    for binding in module.scopes.bindings(variable):
+        match module.file.parent(binding):
+            case ast.AugAssign():
+                pass
+            case ast.Assign(targets=[_], value=value) if _is_new_matrix(module, value):
+                inherited = dict(makers)
+                sources = list(_sources(module, value))
+                if sources and all(
+                    isinstance(each, ast.Name) and _add_makers(module, each, frame, inherited)
+                    for each in sources
+                ):
+                    makers.update(inherited)
+                else:
+                    makers[variable] = [*makers[variable], value]
+            case _:
+                return False
+    return True
+
+
+def _is_new_matrix(module: Module, value: ast.expr) -> bool:
+    return is_new_array(module, value) and all(len(a.shape) > 1 for a in module.seen.arrays(value))
+
+
+def _sources(module: Module, value: ast.expr) -> Iterator[ast.expr]:
+    """Yield the arrays of its own shape whose order a value takes."""
+    found, shapes = operation(module, value), {each.shape for each in module.seen.arrays(value)}
+    is_like = found and found.name.removesuffix("_like") in _CREATORS and "_like" in found.name
+    operands = value.args[:1] if is_like and isinstance(value, ast.Call) else None
+    for operand in operands or elementwise_operands(module, value) or ():
+        if {each.shape for each in module.seen.arrays(operand)} == shapes:
+            yield from list(_sources(module, operand)) or [operand]
+
+
+def _store_by_columns(found: Columns) -> Iterator[Rewrite]:
+    module, draft = found.module, Draft(found.module, found.loop)
+    for value in (each for values in found.makers.values() for each in values):
+        draft.replace(value, _in_f_order(draft, value))
+    reads = (read for variable in found.makers for read in module.scopes.reads(variable))
+    returned = [read for read in reads if _is_returned(module, read)]
+    is_hidden = is_order_hidden(module, found.makers, returned)
+    for read in returned if is_hidden else ():
+        draft.replace(read, draft.fill("np.ascontiguousarray(x)", {"x": read}))
+    names = ", ".join(sorted(f"`{variable.name}`" for variable in found.makers))
+    yield Rewrite(
+        draft,
+        found.loop,
+        saving=0.6,
+        affected=[inner for each in found.accesses for inner in _with_user(module, each)],
+        advice=f"The loop takes {names} one column at a time, and so skips through memory. "
+        "In F order, each column is one block.",
+        assumption="" if is_hidden else f"no code relies on the memory order of {names}",
+    )
+
+
+def _in_f_order(draft: Draft, value: ast.expr) -> str:
+    found, text = operation(draft.module, value), draft.text(value)
+    if isinstance(value, ast.Call) and found and found.name in _CREATORS:
+        settings, quote = {each.arg for each in value.keywords}, draft.module.file.quote
+        if len(value.args) < 3 and not settings & {"order", None} and "\n" not in text:
+            return f"{text[:-1].rstrip(', ')}, order={quote}F{quote})"
+    return draft.fill("np.asfortranarray(x)", {"x": value})
+
+
+def _is_returned(module: Module, read: ast.Name) -> bool:
+    """Whether the array leaves its function here, and only once, as two copies would not do."""
+    parent = module.file.parent(read)
+    is_once = (
+        sum(getattr(each, "id", "") == read.id for each in getattr(parent, "elts", [read])) == 1
+    )
+    outer = module.file.parent(parent) if isinstance(parent, ast.Tuple) else parent
+    is_own = module.scopes.frame(read) is module.scopes.variable_of(read).scope
+    return isinstance(outer, ast.Return) and is_once and is_own
+
+
+def _with_user(module: Module, access: ast.Subscript) -> list[ast.AST]:
+    """A view costs nothing, and the op that reads it pays."""
+    parent = module.file.parent(access)
+    return [access, parent] if isinstance(parent, ast.expr | ast.AugAssign) else [access]
+
+
+STORE_BY_COLUMNS = SourceRule(
+    name="store-by-columns",
+    cause=PenaltyCause.STRIDED,
+    explanation="A loop works on one column of an array at a time, and in C order the elements of "
+    "a column lie far apart. In F order they are one block, and the indexing stays as it is.",
+    example=example(
+        """
+        paths = np.zeros((len(start), steps))
+        for t in range(1, steps):
+            paths[:, t] = np.cos(paths[:, t - 1]) + start
+        return paths.mean(axis=0)
+        """,
+        start="array(n)",
+        steps="m",
+    ),
+    pattern=_columns,
+    pays=lambda found: any(
+        array.nbytes >= _LEAST_BYTES
+        for access in found.accesses
+        for array in found.module.seen.arrays(access.value)
+    ),
+    replacement=_store_by_columns,
+    more_examples=[
+        example(
+            """
+            sums = np.cumsum(a, axis=1)
+            gains = np.maximum(1 - sums, 0)
+            kept = np.zeros_like(gains)
+            for t in range(a.shape[1]):
+                kept[gains[:, t] > 0, t] = t
+            return kept
+            """,
+            a="array(n, m)",
+        )
+    ],
+    traps=[
+        example(
+            """
+            alias = a.view()
+            for t in range(a.shape[1]):
+                alias[:, t] = t
+            """,
+            a="array(n, m)",
+        ),
+    ],
+)
