@@ -6,6 +6,8 @@ PYTEST_DONT_REWRITE: under `ndprof run -m pytest` it is loaded before pytest, wh
 import importlib
 import os
 
+from ndprof.version import __version__ as __version__
+
 # Importing `typing` would double the time that this module takes to load.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,8 +21,6 @@ if TYPE_CHECKING:
     from ndprof.profile import load as load
     from ndprof.profiler import OpProfiler as OpProfiler
     from ndprof.profiler import print_dashboard as print_dashboard
-
-__version__ = "0.1.0"
 
 # Loaded on first use: pytest and `ndprof --help` import this package and need none of them.
 _HOMES = {

@@ -6,9 +6,9 @@ import sys
 
 from msgspec.structs import replace
 
-import ndprof
 from ndprof.model.environment import Environment
 from ndprof.unmocked import read_bytes, system
+from ndprof.version import __version__
 
 #: Linux gives an Arm core no name, only the numbers of its maker and its design.
 _ARM_CORES = {
@@ -35,7 +35,7 @@ def describe_software() -> Environment:
     build = getattr(sys.modules.get("numpy.__config__"), "CONFIG", {})
     blas = build.get("Build Dependencies", {}).get("blas", {})
     return Environment(
-        ndprof=ndprof.__version__,
+        ndprof=__version__,
         python=f"Python {sys.version.split()[0]}",
         numpy=getattr(sys.modules.get("numpy"), "__version__", ""),
         blas=f"{blas['name']} {blas.get('version', '')}".strip() if blas.get("found") else "",

@@ -85,8 +85,8 @@ def priced(saving: Saving, prices: Sequence[Price | None]) -> Saving | None:
         weights.append(abs(price.share) * spent_ns)
     lines = {stack: (spent, kept[0].share) for stack, (spent, _) in saving.lines.items()}
     saving = saving._replace(rows=rows, lines=lines, cost_ns=cost_ns)
-    spent_ns = sum(spent for spent, _ in (*rows.values(), *lines.values()))
-    if not spent_ns or saving.lost_ns < LEAST_SAVING * spent_ns:
+    affected_ns = sum(spent for spent, _ in (*rows.values(), *lines.values()))
+    if affected_ns <= 0 or saving.lost_ns < LEAST_SAVING * affected_ns:
         return None
     measured = math.fsum(w for w, each in zip(weights, kept, strict=True) if each.timings)
     lead = kept[weights.index(max(weights))]

@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-import ndprof
 from ndprof.reports.exports import ExportOptions
 from ndprof.reports.exports._call_graph import Function, call_graph
 from ndprof.reports.exports._stacks import Cost
 from ndprof.reports.line_words import notes
 from ndprof.summaries.analysis import Analysis
 from ndprof.text.terminal import printable
+from ndprof.version import __version__
 
 #: The name under which readers look for no source.
 _NO_FILE = "???"
@@ -22,7 +22,7 @@ def export(analysis: Analysis, options: ExportOptions) -> bytes:
 def _lines(analysis: Analysis) -> Iterator[str]:
     yield "# callgrind format"
     yield "version: 1"
-    yield f"creator: ndprof {ndprof.__version__}"
+    yield f"creator: ndprof {__version__}"
     yield from (f"desc: Note: {printable(note)}" for note in notes(analysis.data))
     yield "positions: line"
     yield "event: Nanoseconds : Time (ns)"

@@ -2,13 +2,13 @@
 
 import msgspec
 
-import ndprof
 from ndprof.model.stacks import Frame
 from ndprof.reports.exports import ExportOptions
 from ndprof.reports.exports._stacks import weighted_stacks
 from ndprof.reports.line_words import failure
 from ndprof.summaries.analysis import Analysis
 from ndprof.text.terminal import printable
+from ndprof.version import __version__
 
 _TITLES_AND_UNITS = {
     "time": ("Time", "nanoseconds"),
@@ -39,7 +39,7 @@ def export(analysis: Analysis, options: ExportOptions) -> bytes:
     return msgspec.json.encode(
         {
             "$schema": "https://www.speedscope.app/file-format-schema.json",
-            "exporter": f"ndprof {ndprof.__version__}",
+            "exporter": f"ndprof {__version__}",
             "name": title,
             "shared": {"frames": [*frames, *({"name": printable(op)} for op in ops)]},
             "profiles": [profile],

@@ -103,9 +103,9 @@ def one_solve_per_vector(rule: Rule, costs: Costs) -> Iterator[Saving]:
                 node, {1: f"np.repeat({script.arguments()[1]}[:, None], {batch}, 1)"}
             )
             advice = (
-                f"Each call factorises {costs.names.array(node)} again. Pass all the right-hand sides"
-                " at once, as the columns of a matrix. If each needs the one before, factorise once"
-                " with `scipy.linalg`."
+                f"Each call factorises {costs.names.array(node)} again. Pass all the right-hand"
+                " sides at once, as the columns of a matrix. If each needs the one before,"
+                " factorise once with `scipy.linalg`."
             )
             caveat = "That holds if the matrix is the same in every call."
             change = as_code(script, code, 0.6, batch)
@@ -153,10 +153,10 @@ def overlapping_windows(rule: Rule, costs: Costs) -> Iterator[Saving]:
         )
         if slides and op_axes(node.call) == (1,):
             script = Script(node)
-            code = "s = {0}[:, 0].cumsum(dtype=float)\ns - s[::-1]".format(*script.arguments())
+            code = f"s = {script.arguments()[0]}[:, 0].cumsum(dtype=float)\ns - s[::-1]"
             advice = (
                 f"The windows of {costs.names.array(node)} overlap, so each value is added many"
-                " times. Take one running sum in float64, and subtract it from itself a window apart."
+                " times. Take one running sum in float64, and subtract its values a window apart."
             )
             caveat = "A NaN, an infinity or a huge value then spoils every later sum."
             yield timed(

@@ -120,7 +120,7 @@ def vectors_never_read(rule: Rule, costs: Costs) -> Iterator[Saving]:
         read = [costs.context.call(link.target).arrays[link.operand :][:1] for link in links]
         if all(found and len(found[0].shape) < len(matrix.shape) for found in read):
             script, (template, cure) = Script(node), _VALUES_ONLY[node.name]
-            advice = f"Nothing reads the vectors of {costs.names.op(node)}. {cure}, for the values alone."
+            advice = f"Nothing reads the vectors of {costs.names.op(node)}. {cure}."
             change = as_code(script, template.format(script.arguments()[0]), guess=0.4)
             yield timed(rule, node, advice, change, appeal=_APPEAL)
 
@@ -198,10 +198,10 @@ def mostly_zeros(rule: Rule, costs: Costs) -> Iterator[Saving]:
             and _SPARSE_COST * density < 1 / 2
             and (nodes := _on_zeros(costs, maker, writers))
         ):
+            share, size = percent(filled, maker.result.size), byte_size(maker.result.nbytes)
             advice = (
-                f"At most {percent(filled, maker.result.size)} of the {byte_size(maker.result.nbytes)}"
-                f" of zeros from {costs.names.place(maker)} is ever set, and"
-                " these ops go through all of it. Keep it in a sparse array of `scipy.sparse`."
+                f"At most {share} of the {size} of zeros from {costs.names.place(maker)} is ever"
+                " set, and these ops go through all of it. Keep it in an array of `scipy.sparse`."
             )
             site = max(nodes, key=lambda node: node.steady_ns)
             rows = shares_of([*nodes, *writers], min(1 - _SPARSE_COST * density, 0.9))
@@ -238,8 +238,8 @@ def _on_zeros(costs: Costs, maker: Node, writers: set[Node]) -> list[Node]:
 @hint(
     "copy-of-a-copy",
     PenaltyCause.HIDDEN_COPY,
-    "Arrays are joined or copied, and the result, or a part of it, is only copied again. Filling the"
-    " final array from the pieces moves each element once.",
+    "Arrays are joined or copied, and the result, or a part of it, is only copied again. Filling"
+    " the final array from the pieces moves each element once.",
     example("return np.vstack([a, a])[5:].copy()", a="array(400, 500)"),
 )
 def copy_of_a_copy(rule: Rule, costs: Costs) -> Iterator[Saving]:
