@@ -9,6 +9,8 @@ import shlex
 import sys
 from typing import TYPE_CHECKING, TextIO
 
+from msgspec.structs import replace
+
 from ndprof.commands.files import STANDARD_OUTPUT
 from ndprof.commands.options import ReportRequest
 from ndprof.errors import NdprofError
@@ -24,13 +26,9 @@ from ndprof.text.terminal import printable
 if TYPE_CHECKING:
     from ndprof.profile import Profile
 
-_ALWAYS_NEEDED = (
-    "ndprof.profile",
-    "ndprof.pricing.findings",
-    "ndprof.reports.dashboard.parts",
-    "hashlib",
-    "tabulate",
-)
+_ALWAYS_NEEDED = ("ndprof.profile", "ndprof.reports.dashboard.parts", "hashlib", "tabulate")
+#: A run this short, without its imports, is not worth the rules' loading unless its ops took time.
+_TRIVIAL_RUN_NS = 5_000_000
 
 
 class Writer:
@@ -42,9 +40,10 @@ class Writer:
         self._files = {key: OwnFile(path, job.versions.get(path)) for key, path in paths.items()}
 
     def prepare(self) -> None:
-        """Load what `report` will need."""
-        for name in _ALWAYS_NEEDED if self._files or not self._args.quiet else ():
-            importlib.import_module(name)
+        """Load what `report` will need. A failure can wait until the profile is saved."""
+        with contextlib.suppress(ImportError, MemoryError):
+            for name in _ALWAYS_NEEDED if self._files or not self._args.quiet else ():
+                importlib.import_module(name)
 
     def save(self, data: ProfileData) -> None:
         """Save a profile that a later one will replace. If that fails, the last will tell why."""
@@ -56,7 +55,8 @@ class Writer:
         """Write every output, and return whether that worked."""
         if not self._files and (self._args.quiet or killed):
             return True
-        self.save(data)
+        if not killed:
+            self.save(data)
         profile = self._priced(data)
         # Files first, and each whether or not another has failed.
         steps = [self._save_priced, self._check_section, self._write_page]
@@ -78,9 +78,13 @@ class Writer:
 
     def _priced(self, data: ProfileData) -> "Profile":
         """Whoever sent a signal will not wait for replay, and Ctrl-C cuts it short."""
+        from ndprof.pricing.budget import LEAST_LOSS_NS
         from ndprof.profile import Profile
 
         args, estimated = self._args, Profile(data.ignoring(self._args.ignore))
+        is_trivial = estimated.op_ns < LEAST_LOSS_NS and estimated.run_ns < _TRIVIAL_RUN_NS
+        if is_trivial and not estimated.context.on_device:
+            return Profile(replace(estimated.data, findings=()))
         hurry = data.ending is not None and data.ending.by in (EndedBy.SIGNAL, EndedBy.PARTIAL)
         if not (hurry or self._interrupts.came or args.no_replay):
             measured = estimated.with_replay(args.replay_seconds, args.replay_mb)
@@ -91,21 +95,26 @@ class Writer:
 
     def _save(self, data: ProfileData) -> list[str]:
         sources = not self._args.no_sources
-        return self._files["output"].write(functools.partial(storage.save, data, sources=sources))
+        write = functools.partial(storage.save, data, sources=sources)
+        # The reporter of a run that was killed just before this one may have written it.
+        return self._files["output"].write(write, None if _is_partial(data) else _holds_partial)
 
     def _save_priced(self, profile: "Profile") -> list[str]:
         args = self._args
         if not args.output:
             return []
-        if (displaced := self._save(profile.priced)) or args.quiet or args.rank:
+        # Whoever waited for a killed program is looking for the file already.
+        partial = _is_partial(profile.data)
+        displaced = self._save(profile.data if partial else profile.priced)
+        if displaced or args.quiet or args.rank:
             return displaced
-        name, ending = args.names["output"], profile.data.ending
+        name = args.names["output"]
         if args.rank is not None:
             every_rank = "*".join(map(shlex.quote, rank_path(name, "\n").split("\n")))
             return [
                 f"Each rank writes its own profile. Add them up with: ndprof report {every_rank}"
             ]
-        what = "a partial profile" if ending and ending.by is EndedBy.PARTIAL else "the profile"
+        what = "a partial profile" if partial else "the profile"
         return [f"Wrote {what} to {name}. Open it with: ndprof report {shlex.quote(name)}"]
 
     def _check_section(self, profile: "Profile") -> list[str]:
@@ -144,6 +153,17 @@ class Writer:
 
     def _write_text(self, key: str, text: str) -> list[str]:
         return self._files[key].write(functools.partial(write_file, content=text.encode()))
+
+
+def _is_partial(data: ProfileData) -> bool:
+    return data.ending is not None and data.ending.by is EndedBy.PARTIAL
+
+
+def _holds_partial(path: str) -> bool:
+    try:
+        return _is_partial(storage.load(path))
+    except NdprofError:
+        return False
 
 
 def _opened(descriptor: int) -> TextIO:

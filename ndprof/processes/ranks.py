@@ -46,21 +46,34 @@ class OwnFile:
     """
 
     def __init__(self, path: str, version: str | None = None) -> None:
-        self._asked = self._path = path
+        self._path, self._spare = path, ""
         self._version = version_at_start(path) if version is None else version
 
-    def write(self, write: Callable[[str], object]) -> list[str]:
-        """Call `write` with the name. Return what the user must be told, if that has changed."""
+    def write(
+        self, write: Callable[[str], object], may_replace: Callable[[str], bool] | None = None
+    ) -> list[str]:
+        """Call `write` with the name. Return what the user must be told, if that has changed.
+
+        `may_replace` tells which files of other processes are to be replaced all the same.
+        """
         with _claim(self._path) as is_first:
-            is_free = is_first and _version(self._path) in (self._version, "")
-            if not (is_free or _is_special(self._path)):
-                self._path = _with_label(self._asked, os.urandom(4).hex())
-            write(self._path)
-            self._version = _version(self._path)
-        if self._path == self._asked:
-            return []
+            is_free = _is_special(self._path) or (
+                is_first
+                and (
+                    _version(self._path) in (self._version, "")
+                    or (may_replace is not None and may_replace(self._path))
+                )
+            )
+            if is_free:
+                write(self._path)
+                self._version = _version(self._path)
+                if self._spare:
+                    _remove(self._spare)
+                return []
+        self._spare = self._spare or _with_label(self._path, os.urandom(4).hex())
+        write(self._spare)
         return [
-            f"Another process wrote {self._asked} during this run, so this one wrote {self._path}."
+            f"Another process wrote {self._path} during this run, so this one wrote {self._spare}."
         ]
 
 

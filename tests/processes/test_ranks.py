@@ -61,3 +61,10 @@ def test_a_later_run_replaces_the_file_even_after_one_that_was_killed(box):
     box.write(".out.ndprof.claim", "")
     assert box.profile("import numpy as np; np.ones(2)").total_ops == 1
     assert sorted(path.name for path in box.folder.iterdir()) == ["main.py", "out.ndprof"]
+
+
+def test_a_whole_profile_replaces_the_late_one_of_a_run_that_was_killed(box):
+    box.run("-qo", "killed.ndprof", "-c", "import os; os.kill(os.getpid(), 9)")
+    late = "import os, numpy as np; np.ones(2); os.rename('killed.ndprof', 'out.ndprof')"
+    assert box.profile(late).total_ops == 1
+    assert [path.name for path in box.folder.glob("*.ndprof")] == ["out.ndprof"]

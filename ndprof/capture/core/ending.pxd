@@ -19,7 +19,7 @@ cdef extern from *:
 
     #if PY_VERSION_HEX >= 0x030C0000
     #define profile_all_threads(function) PyEval_SetProfileAllThreads((Py_tracefunc)(function), NULL)
-    #define make_raised_instance() 0
+    #define make_raised_instance() ((void)0)
     #else
     #define profile_all_threads(function) \
         for (PyThreadState *t = PyInterpreterState_ThreadHead(PyInterpreterState_Get()); t; \
