@@ -73,13 +73,16 @@ class WallClock:
 
     def of_rows(self, rows: Iterable[int]) -> float:
         """Return the wall time of the ops among these rows, but for those of libraries' imports."""
-        all_rows, imported, owners = self._data.rows, self._in_imports, self._user_stacks
+        all_rows = self._data.rows
         return sum(
             self.of_row(index, row.timing.total_ns)
             for index in rows
-            if not (row := all_rows[index]).internal
-            and (imported[owners[row.stack]] or not imported[row.stack])
+            if not ((row := all_rows[index]).internal or self.is_library_import(row.stack))
         )
+
+    def is_library_import(self, stack: int) -> bool:
+        """Whether a stack is in the import of a library, whose time is no part of the run."""
+        return self._in_imports[stack] and not self._in_imports[self._user_stacks[stack]]
 
     @cached_property
     def _in_imports(self) -> list[bool]:

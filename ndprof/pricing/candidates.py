@@ -1,23 +1,20 @@
 """Turns what the source rules propose into savings, with what replay needs to time them."""
 
 import ast
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-from msgspec.structs import replace
-
-from ndprof.graph.buffers import Use
 from ndprof.graph.flow import Node
-from ndprof.model.calls import Argument, Array, Effect, Items, Slice, Value, arrays_in
+from ndprof.model.calls import Argument, Effect, Items, Slice, Value, arrays_in
 from ndprof.model.findings import PenaltyCause, Safety
 from ndprof.model.record import NOWHERE
-from ndprof.ops.forms import remade, scalar_dtype
+from ndprof.ops.forms import scalar_dtype
+from ndprof.pricing.storage_changes import packing_changes, reordering_changes
 from ndprof.replay.allowed import is_pure_code
 from ndprof.replay.contents import Contents, contents_of
-from ndprof.replay.trial import Layout, Operand, Trial, Variant
+from ndprof.replay.trial import Operand, Trial, Variant
 from ndprof.rules.candidate import Candidate
-from ndprof.rules.hints import relayout
 from ndprof.rules.hints.costs import Costs
-from ndprof.rules.hints.hint import as_forms, by_site, share_of_call
+from ndprof.rules.hints.hint import by_site
 from ndprof.rules.hints.repeats import stage_of_repeat
 from ndprof.rules.saving import Change, Patch, Saving, Stage
 
@@ -36,16 +33,24 @@ def saving_of(candidate: Candidate, costs: Costs) -> Saving | None:
     site, stack = _site(candidate, nodes, costs)
     if site is None and stack == NOWHERE:
         return None
-    outside_ns = sum(spent for spent, _ in lines.values())
-    trial = _trial(candidate, nodes, costs)
-    new = rewrite.benchmark.new if rewrite.benchmark else ""
-    variant = Variant(new, is_equal=not rewrite.assumption)
+    if rewrite.packed or rewrite.in_f_order:
+        storing = packing_changes if rewrite.packed else reordering_changes
+        (changes, cost_ns), lines = storing(candidate, costs), {}
+    else:
+        new = rewrite.benchmark.new if rewrite.benchmark else ""
+        variant = Variant(new, is_equal=not rewrite.assumption)
+        outside_ns = sum(spent for spent, _ in lines.values())
+        trial = _trial(candidate, nodes, costs)
+        changes, cost_ns = [Change(nodes, trial, variant, rewrite.saving, outside_ns)], 0
+    if not changes:
+        return None
     return Saving(
         candidate.rule,
         site,
         {},
         candidate.advice,
-        [Change(nodes, trial, variant, rewrite.saving, outside_ns)],
+        changes,
+        cost_ns=cost_ns,
         lines=lines,
         stack=stack,
         root=candidate,
@@ -145,31 +150,3 @@ def _can_make(form: Argument) -> bool:
     if isinstance(form, Value):
         return scalar_dtype(form) is not None or form.value is not None or form == Value("NoneType")
     return form.length is not None if isinstance(form, Slice) else not form.subclass
-
-
-def reader_changes(saving: Saving, layout: Layout, costs: Costs) -> Iterator[Change]:
-    """Yield what it does to the ops that read a fix's result, if that now lies another way."""
-    own = set(saving.changes[0].nodes)
-    ends = [n for n in own if n.result and any(reader not in own for reader in n.readers)]
-    changed: dict[Node, dict[int, Array]] = {}
-    for end in (end for end in ends if end.result and len(end.result.shape) == len(layout.order)):
-        assert end.result
-        dense = remade(end.result, order=layout.order)
-        new = replace(dense, strides=tuple(stride * layout.step for stride in dense.strides))
-        uses = [Use(r, i) for r in _readers(end, own) for i in range(len(r.call.arrays))]
-        for use in (u for u in uses if u.node.maker(u.position) is end):
-            if form := relayout.restrided(use.form, end.result, new):
-                changed.setdefault(use.node, {})[use.position] = form
-    for node, nodes in by_site(changed):
-        new_ns = relayout.layout_ns(relayout.with_forms(node, changed[node]))
-        guess = share_of_call(node, relayout.layout_ns(node.access) - new_ns)
-        yield as_forms(node, changed[node], guess)._replace(nodes=nodes)
-
-
-def _readers(node: Node, own: set[Node]) -> list[Node]:
-    """Return the other ops that compute on a result, or on a view of it."""
-    views = [reader for reader in node.readers if reader.call.effect is Effect.VIEW]
-    readers = (reader for each in (node, *views) for reader in each.readers)
-    return [
-        r for r in readers if r not in own and r.call.effect is Effect.COMPUTE and r.is_described
-    ]

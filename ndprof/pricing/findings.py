@@ -12,6 +12,7 @@ from ndprof.pricing import candidates, timing
 from ndprof.pricing.budget import LEAST_LOSS_NS, ReplayBudget
 from ndprof.pricing.deduplication import deduplicate
 from ndprof.pricing.root_causes import findings_of, stack_of
+from ndprof.pricing.storage_changes import reader_changes
 from ndprof.replay.clock import Clock
 from ndprof.replay.script import Script
 from ndprof.replay.session import Session
@@ -118,9 +119,10 @@ def _priced(savings: Sequence[Saving], costs: Costs, session: Session) -> Iterat
     prices = timing.price_changes(savings, session, costs.least_ns)
     extended = []
     for saving in savings:
-        first = prices[id(saving.changes[0])] if isinstance(saving.root, Candidate) else None
+        has_code = isinstance(saving.root, Candidate) and saving.root.rewrite.benchmark
+        first = prices[id(saving.changes[0])] if has_code else None
         if first and first.outcome and first.outcome.layout and first.share >= timing.LEAST_SAVING:
-            readers = candidates.reader_changes(saving, first.outcome.layout, costs)
+            readers = reader_changes(saving, first.outcome.layout, costs)
             saving = saving._replace(changes=[*saving.changes, *readers])
         extended.append(saving)
     later = [s._replace(changes=[c for c in s.changes if id(c) not in prices]) for s in extended]

@@ -33,11 +33,13 @@ class Script:
         #: A subclass, such as a masked array, gives ops another meaning.
         self.replayable = all(
             is_allowed(node.call.op)
+            and all(node.call.names[len(node.call.names) - node.call.keywords :])
             and all(array.subclass in _PLAIN_SUBCLASSES for array in node.call.arrays)
             for node in nodes
         )
         self._arguments: dict[Node, list[str]] = {}
         self._arrays: dict[Node, list[str]] = {}
+        self._sources: dict[tuple[Node, tuple[int, ...]], str] = {}
         self._results: dict[Node, str] = {}
         self._known: dict[Hashable, str] = {}
         for node in nodes:
@@ -82,6 +84,10 @@ class Script:
     def arrays(self, node: Node | None = None) -> Sequence[str]:
         """Return the variable of each of an op's `Call.arrays`."""
         return self._arrays[node or self.nodes[0]]
+
+    def operand(self, path: tuple[int, ...]) -> str:
+        """Return the source of an argument of the first op, or of an item in one."""
+        return self._sources[self.nodes[0], path]
 
     def result(self, node: Node) -> str:
         return self._results[node]
@@ -132,6 +138,10 @@ class Script:
             self._results[node] = self._arrays[node][written]
 
     def _source(self, node: Node, argument: Argument, path: tuple[int, ...]) -> str:
+        self._sources[node, path] = self._written(node, argument, path)
+        return self._sources[node, path]
+
+    def _written(self, node: Node, argument: Argument, path: tuple[int, ...]) -> str:
         match argument:
             case Array():
                 self._arrays[node].append(name := self._array(node, argument, path))

@@ -98,6 +98,12 @@ class Rewrite(NamedTuple):
     cause: PenaltyCause | None = None
     #: A package that the patch makes the program need. It is tried only when that is asked for.
     dependency: str = ""
+    #: For a change to how data is stored, in place of a benchmark: the operands that are now
+    #: converted once to a packed array, and the expressions that now give their array in F order.
+    packed: Sequence[ast.expr] = ()
+    in_f_order: Sequence[ast.expr] = ()
+    #: How often that conversion runs.
+    entries: int = 1
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -23,7 +23,7 @@ def test_unused_it_imports_neither_numpy_nor_the_core(suite):
         def test_light():
             assert "numpy" not in sys.modules
             assert {name for name in sys.modules if name.startswith("ndprof")} == {
-                "ndprof", "ndprof.pytest_plugin", "ndprof.pytest_plugin.options"
+                "ndprof", "ndprof.pytest_plugin", "ndprof.pytest_plugin.options", "ndprof.version"
             }
         """
     )

@@ -38,7 +38,12 @@ class Costs:
 
     def costliest(self, rows: Iterable[int], limit: int = _MOST_ROWS) -> list[Node]:
         """Return those of NumPy's rows that took the most time, with the interpreter's after."""
-        on_host = (row for row in rows if row not in self.context.on_device)
+        on_device, all_rows, is_import = (
+            self.context.on_device,
+            self.data.rows,
+            self.wall.is_library_import,
+        )
+        on_host = (row for row in rows if not (row in on_device or is_import(all_rows[row].stack)))
         return list(map(self.flow.node, heapq.nlargest(limit, on_host, self._spent.__getitem__)))
 
     @cached_property

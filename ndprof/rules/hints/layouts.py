@@ -1,6 +1,6 @@
 """Arrays that would be better stored with their axes in another order."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from ndprof.graph.buffers import Buffer, Use
 from ndprof.graph.flow import Node
@@ -14,19 +14,17 @@ from ndprof.penalties import blas, copies, layouts
 from ndprof.rules.hints import relayout
 from ndprof.rules.hints.costs import Costs
 from ndprof.rules.hints.gaps import packing
-from ndprof.rules.hints.hint import HintRule, as_forms, by_site, share_of_call, timed
+from ndprof.rules.hints.hint import HintRule, timed
 from ndprof.rules.hints.layout_patches import order_patch
 from ndprof.rules.hints.names import listed
 from ndprof.rules.hints.relayout import Plan
 from ndprof.rules.rule import Example, Rule, example
-from ndprof.rules.saving import Change, Saving
+from ndprof.rules.saving import Saving
 
 #: The costliest ops with a cause start a search each, for their largest operands.
 _MOST_SEEDS, _MOST_OPERANDS, _MOST_ORDERS = 12, 3, 3
 #: An op that takes, and would take, less than this share of the seed's time is not priced.
 _LEAST_SHARE = 0.01
-#: What it takes to copy an element into another order.
-_CONVERSION_NS = 3
 #: These can give their result in any order for the same price.
 _FREE_MAKERS = (OpClass.COPY, OpClass.CREATION, OpClass.RANDOM)
 #: Changing how data is made asks more than changing one line, and C order is the usual one.
@@ -154,8 +152,8 @@ def _savings(rule: Rule, costs: Costs, seed: Node, plan: Plan, why: str) -> Iter
         rule,
         seed,
         f"{why} {_instructions(costs, seed, roots)}",
-        *_changes(seed, changed),
-        cost_ns=_conversion_ns(m for m in computed if not relayout.keeps_order(m)),
+        *relayout.changes(changed, _LEAST_SHARE * seed.steady_ns),
+        cost_ns=relayout.conversion_ns(m for m in computed if not relayout.keeps_order(m)),
         origins=tuple(makers[:1]),
         root=frozenset(plan),
         subjects=frozenset(plan),
@@ -163,29 +161,13 @@ def _savings(rule: Rule, costs: Costs, seed: Node, plan: Plan, why: str) -> Iter
     yield saving._replace(appeal=appeal * _APPEAL)
     if found := order_patch(costs, roots, _named(costs, seed, roots)):
         patch, converted = found
-        cost_ns = _conversion_ns(converted)
+        cost_ns = relayout.conversion_ns(converted)
         yield saving._replace(patch=patch, cost_ns=cost_ns, appeal=appeal * _PATCH_APPEAL)
 
 
 def _follows(buffer: Buffer) -> bool:
     """Whether the array gets its order from the operands that it is computed from."""
     return bool(buffer.makers) and all(map(relayout.keeps_order, buffer.makers))
-
-
-def _conversion_ns(makers: Iterable[Node]) -> float:
-    return sum(_CONVERSION_NS * maker.count * maker.result.size for maker in makers if maker.result)
-
-
-def _changes(seed: Node, changed: Mapping[Node, Mapping[int, Array]]) -> Iterator[Change]:
-    for node, nodes in by_site(changed):
-        old_ns = relayout.layout_ns(node.access)
-        new_ns = relayout.layout_ns(relayout.with_forms(node, changed[node]))
-        if node.name in ("ravel", "reshape") and not old_ns:
-            new_ns = _CONVERSION_NS * node.call.arrays[0].size  # it has been a view so far
-        at_stake_ns = sum(max(each.steady_ns, each.count * new_ns) for each in nodes)
-        if at_stake_ns >= _LEAST_SHARE * seed.steady_ns and node.is_described:
-            change = as_forms(node, changed[node], share_of_call(node, old_ns - new_ns))
-            yield change._replace(nodes=nodes)
 
 
 def _instructions(costs: Costs, seed: Node, roots: Plan) -> str:

@@ -116,7 +116,7 @@ def _bytes_at_risk(costs: Costs, nodes: Sequence[Node]) -> float:
     largest = max(node.allocated for node in kept)
     least_held = min(node.row.peak_bytes - node.allocated for node in kept)
     swing = max(node.row.peak_bytes for node in kept) - least_held
-    if swing <= max(2 * largest, SMALLEST_RETURNED_BYTES):
+    if swing < max(2 * largest, SMALLEST_RETURNED_BYTES):
         return 0
     # Within a pass, some blocks are reused before the heap shrinks.
     return sum(node.row.allocated_bytes for node in kept) / 2

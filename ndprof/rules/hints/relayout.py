@@ -1,7 +1,7 @@
 """Gives one order of axes to a group of arrays that meet, and finds what it does to every use."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -14,7 +14,8 @@ from ndprof.ops.layout import Walk, disagree_on_order, moving_axes, walk
 from ndprof.ops.selection import select
 from ndprof.ops.table import OpClass
 from ndprof.penalties import blas, copies, layouts
-from ndprof.rules.hints.hint import CACHE_BYTES
+from ndprof.rules.hints.hint import CACHE_BYTES, as_forms, by_site, share_of_call
+from ndprof.rules.saving import Change
 
 #: The new form of each array.
 Plan = Mapping[Buffer, Array]
@@ -26,6 +27,8 @@ _KEEP_ORDER = frozenset({"array", "asarray", "astype", "clip", "round", "where"}
 #: Typical costs: of an element that comes from a cache line of its own, of one that is copied,
 #: and of starting an inner loop in a reduction and in any other op.
 _MISS_NS, _COPY_NS, _REDUCTION_START_NS, _LOOP_START_NS = 4, 1.5, 12, 4
+#: What it takes to copy an element into another order.
+CONVERSION_NS = 3
 
 
 def plan_for(buffers: Buffers, seed: Use, order: Sequence[int]) -> Plan | None:
@@ -63,6 +66,40 @@ def changed_operands(plan: Plan) -> dict[Node, dict[int, Array]] | None:
                     return None
                 changed[use.node][use.position] = form
     return changed
+
+
+def with_followers(buffers: Buffers, plan: Plan) -> Plan:
+    """Add the results that take the new order from their operands."""
+    forms, pending = dict(plan), list(plan)
+    while pending and len(forms) < _MOST_BUFFERS:
+        for node in dict.fromkeys(use.node for use in pending.pop().uses):
+            is_new = node.call.destination is None and keeps_order(node) and node.access.in_step
+            if not (node.result and is_new):
+                continue
+            *operands, (result, _) = _members(buffers, node)
+            views = (restrided(v, b.form, forms.get(b, b.form)) or v for b, v in operands)
+            orders = {axis_order(view) for view in views if view.shape == node.result.shape}
+            if result not in forms and len(orders) == 1 and result.form.shape == node.result.shape:
+                forms[result] = remade(result.form, order=orders.pop())
+                pending.append(result)
+    return forms
+
+
+def changes(changed: Mapping[Node, Mapping[int, Array]], least_ns: float = 0) -> Iterator[Change]:
+    """Yield what to time for new forms of operands, where `least_ns` or more is at stake."""
+    for node, nodes in by_site(changed):
+        old_ns, new_ns = layout_ns(node.access), layout_ns(with_forms(node, changed[node]))
+        if node.name in ("ravel", "reshape") and not old_ns:
+            new_ns = CONVERSION_NS * node.call.arrays[0].size  # it has been a view so far
+        at_stake_ns = sum(max(each.steady_ns, each.count * new_ns) for each in nodes)
+        if at_stake_ns >= least_ns and node.is_described:
+            change = as_forms(node, changed[node], share_of_call(node, old_ns - new_ns))
+            yield change._replace(nodes=nodes)
+
+
+def conversion_ns(makers: Iterable[Node]) -> float:
+    """Estimate what it takes to copy all the results of some ops into another order."""
+    return sum(CONVERSION_NS * maker.count * maker.result.size for maker in makers if maker.result)
 
 
 def keeps_order(node: Node) -> bool:

@@ -179,7 +179,8 @@ def repeated_function(rule: Rule, costs: Costs) -> Iterator[Saving]:
     for link in costs.context.links[Relation.RERUNS]:
         row = data.rows[link.target]
         frame = costs.context.site(link.target)
-        if frame and not frame.library and data.stacks[row.stack].parent != NOWHERE:
+        is_step = costs.context.call(link.target).op.target.endswith("__iter__")
+        if frame and not (frame.library or is_step) and data.stacks[row.stack].parent != NOWHERE:
             key = data.stacks[row.stack].parent, frame.filename, frame.first_lineno
             reruns.setdefault(key, [0, link.target])[0] += link.count
     for (caller, filename, lineno), (again, first) in reruns.items():

@@ -120,6 +120,7 @@ def _store_by_columns(found: Columns) -> Iterator[Rewrite]:
         draft,
         found.loop,
         saving=0.6,
+        in_f_order=[each for values in found.makers.values() for each in values],
         affected=[inner for each in found.accesses for inner in _with_user(module, each)],
         advice=f"The loop takes {names} one column at a time, and so skips through memory. "
         "In F order, each column is one block.",

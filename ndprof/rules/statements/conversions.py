@@ -114,6 +114,8 @@ def _convert_once(found: Operand) -> Iterator[Rewrite]:
         affected=found.ops,
         disjoint=loop.leaves_alone(effects(module, first)) or frozenset(),
         cause=_cause(form),
+        packed=found.uses,
+        entries=loop.entries,
     )
 
 
