@@ -68,8 +68,8 @@ def _op_times(data: ProfileData) -> tuple[Counter[Key], Counter[Key]]:
         op, owner = data.calls[row.call].op, owners[row.stack]
         if row.internal or importing[row.stack]:
             continue
-        # These are timed from their first op to their last, or without their waits.
-        if op.family is Family.COMPOSITE or op.device:
+        # These are timed by sample, from their first op to their last, or without their waits.
+        if row.timing.sampled or op.family is Family.COMPOSITE or op.device:
             unfit.add(row.stack)
         (own_ns if owner == row.stack else inside_ns)[owner, row.scope] += row.timing.total_ns
     return Counter({key: ns for key, ns in own_ns.items() if key[0] not in unfit}), inside_ns
