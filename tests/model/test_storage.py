@@ -55,8 +55,8 @@ def test_the_sample_of_format_2_opens():
     profile = ndprof.load(SAMPLE.with_name("format-2.ndprof"))
     assert profile.op_counts["add"] == 3
     assert profile.library_calls["scipy.ndimage.uniform_filter"].calls == 1
-    sleep = next(line for line in profile.account.lines if line.split.waiting > 0.04e9)
-    assert profile.sources.expression(sleep.frame) == "time.sleep(0.05)"
+    sleep = max(profile.account.lines, key=lambda line: line.split.waiting)
+    assert profile.sources.expression(sleep.frame) == "time.sleep(0.2)"
     assert any(finding.rule and finding.patch for finding in profile.findings())
     assert not any(frame.filename.startswith("/") for frame in profile.data.frames)
 

@@ -30,7 +30,7 @@ def work():
     np.concatenate([c[0], c[1]], axis=0).astype("float32")
     np.trace(a @ c)
     scipy.ndimage.uniform_filter(c, 5)
-    time.sleep(0.05)
+    time.sleep(0.2)
     return np.apply_along_axis(lambda row: row[0], 1, c[:5])
 
 
