@@ -2,8 +2,8 @@
 
 import textwrap
 
-import opencl_device  # noqa: F401
 import pytest
+from opencl_device import cl
 
 PROGRAM = """
 import copy, gc, inspect, pickle, sys, traceback, warnings, weakref
@@ -103,7 +103,7 @@ def test_values_errors_warnings_and_lifetimes_are_the_same(run_program, when):
     alone = run_program(PROGRAM.format(**blanks))
     assert run_program(PROGRAM.format(**{**blanks, when: ENABLE, "end": CHECK})) == alone
     assert "PROFILING_INFO_NOT_AVAILABLE" in alone
-    assert "RepeatedKernelRetrieval" in alone
+    assert ("RepeatedKernelRetrieval" in alone) == hasattr(cl, "RepeatedKernelRetrieval")
 
 
 def test_pyopencl_is_not_imported_for_a_program_that_does_not(run_program):
