@@ -9,8 +9,6 @@ import shlex
 import sys
 from typing import TYPE_CHECKING, TextIO
 
-from msgspec.structs import replace
-
 from ndprof.commands.files import STANDARD_OUTPUT
 from ndprof.commands.options import ReportRequest
 from ndprof.errors import NdprofError
@@ -27,8 +25,6 @@ if TYPE_CHECKING:
     from ndprof.profile import Profile
 
 _ALWAYS_NEEDED = ("ndprof.profile", "ndprof.reports.dashboard.parts", "hashlib", "tabulate")
-#: A run this short, without its imports, is not worth the rules' loading unless its ops took time.
-_TRIVIAL_RUN_NS = 5_000_000
 
 
 class Writer:
@@ -78,13 +74,9 @@ class Writer:
 
     def _priced(self, data: ProfileData) -> "Profile":
         """Whoever sent a signal will not wait for replay, and Ctrl-C cuts it short."""
-        from ndprof.pricing.budget import LEAST_LOSS_NS
         from ndprof.profile import Profile
 
         args, estimated = self._args, Profile(data.ignoring(self._args.ignore))
-        is_trivial = estimated.op_ns < LEAST_LOSS_NS and estimated.run_ns < _TRIVIAL_RUN_NS
-        if is_trivial and not estimated.context.on_device:
-            return Profile(replace(estimated.data, findings=()))
         hurry = data.ending is not None and data.ending.by in (EndedBy.SIGNAL, EndedBy.PARTIAL)
         if not (hurry or self._interrupts.came or args.no_replay):
             measured = estimated.with_replay(args.replay_seconds, args.replay_mb)

@@ -26,8 +26,19 @@ class LineCosts:
         return stack if self._user_stacks[stack] == NOWHERE else self._user_stacks[stack]
 
     def shares(self, stacks: Iterable[int], share: float) -> dict[int, tuple[float, float]]:
-        """Return the `lines` of a fix that saves one share of all the time of some expressions."""
-        return {s: (self.outside_ops[s], share) for s in stacks if s in self.outside_ops}
+        """Return the `lines` of a fix that saves one share of all the time of some expressions.
+
+        There are none where sampling found less time than the ops are known to have taken.
+        """
+        times = {stack: self.outside_ops[stack] for stack in stacks if stack in self.outside_ops}
+        return (
+            {stack: (ns, share) for stack, ns in times.items()} if sum(times.values()) > 0 else {}
+        )
+
+    def shares_up_to(self, stacks: Iterable[int], most_ns: float) -> dict[int, tuple[float, float]]:
+        """Return the same for a fix that saves all of it, but no more than so much."""
+        whole = self.shares(stacks, 1)
+        return self.shares(whole, min(most_ns / max(sum(ns for ns, _ in whole.values()), 1), 1))
 
     @cached_property
     def outside_ops(self) -> Mapping[int, float]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ndprof.errors import NdprofError
 
-#: A shorter loss is never worth a finding, so a shorter run needs no replay.
+#: A shorter loss is never worth a finding.
 LEAST_LOSS_NS = 500_000
 
 

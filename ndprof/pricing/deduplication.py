@@ -12,6 +12,8 @@ from ndprof.rules.saving import Saving, Stage
 _NOTABLE_SHARE = 0.1
 #: A fix that gains this share of an op, or of what hoisting would, leaves the others nothing.
 _RIVAL_SHARE = 0.9
+#: With less than this share of its loss left, a loop gets no hint.
+_REMNANT_SHARE = 0.25
 
 
 class Cost(NamedTuple):
@@ -53,7 +55,10 @@ def deduplicate(savings: Sequence[Saving], wall: WallClock, least_ns: float) -> 
         lost = {cost: spent[cost] * share * net for cost, (_, share) in free.items()}
         after = frozenset(cause for cost in free if cost.is_row for cause in counted[cost])
         loss = Loss(saving, sum(spent.values()), lost, after)
-        if loss.lost_ns <= 0 and not saving.is_question:
+        # A loop's words are about its costliest part, which a patch may just have taken away.
+        whole_ns = sum(ns * share for ns, share in shares.values())
+        is_remnant = saving.stage is Stage.BATCH and loss.lost_ns < _REMNANT_SHARE * whole_ns
+        if is_remnant or (loss.lost_ns <= 0 and not saving.is_question):
             continue
         taken.update(saving.subjects, ((kind, cost) for kind in kinds for cost in free))
         for cost, (_, share) in free.items():

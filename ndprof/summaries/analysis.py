@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from types import MappingProxyType
 
+from msgspec.structs import replace
+
 from ndprof.aggregators.counts import Counts
 from ndprof.graph.context import Context
 from ndprof.graph.device_commands import Commands
@@ -24,6 +26,8 @@ from ndprof.summaries.remains import Remainder, what_remains
 from ndprof.summaries.sections import SectionSummary, summarise_sections
 from ndprof.summaries.trees import CallSiteTree
 
+#: A run this short, without its imports, is not worth the rules' loading unless its ops took time.
+_TRIVIAL_RUN_NS = 5_000_000
 _BLAS = OpClass.BLAS.value
 _BLAS_MARKS = {PenaltyCause.BLAS_COPY: "[COPY] ", PenaltyCause.BLAS_FALLBACK: "[FALLBACK] "}
 
@@ -208,7 +212,10 @@ class Analysis:
         """The data with its findings and fixed costs filled in."""
         if self.data.findings is not None:
             return self.data
-        if self.replay and self.run_ns >= LEAST_LOSS_NS:
+        is_trivial = self.op_ns < LEAST_LOSS_NS and self.run_ns < _TRIVIAL_RUN_NS
+        if is_trivial and not self.context.on_device:
+            return replace(self.data, findings=())
+        if self.replay:
             from ndprof.pricing.child import price_in_child
 
             return price_in_child(self.data, self.replay)

@@ -205,24 +205,17 @@ class _LoopFinder:
         self, stacks: Sequence[int], found: Sequence[Expression]
     ) -> dict[int, tuple[float, float]]:
         """Return the time outside ops, as far as the small calls explain it."""
-        outside = self._costs.lines.outside_ops
-        shares = {
-            each.stack: (spent, min(each.glue_ns / spent, 1) if spent > 0 else 0)
-            for each in found
-            if each.is_opaque or each.large_ns
-            for spent in [outside.get(each.stack, 0)]
-        }
-        plain = {stack: outside.get(stack, 0) for stack in stacks if stack not in shares}
-        total_ns = sum(plain.values())
-        # Sampling may also have found less time than the ops are known to have taken.
-        least_ns = -sum(each.lost_ns for each in found) / 2
-        explained_ns = max(min(total_ns, sum(each.glue_ns for each in found)), least_ns)
-        share = explained_ns / total_ns if total_ns else 0
-        return shares | {stack: (spent, share) for stack, spent in plain.items()}
+        lines = self._costs.lines
+        shares: dict[int, tuple[float, float]] = {}
+        mixed = {each.stack: each for each in found if each.is_opaque or each.large_ns}
+        for stack, each in mixed.items():
+            shares |= lines.shares_up_to([stack], each.glue_ns)
+        plain = [stack for stack in stacks if stack not in mixed]
+        return shares | lines.shares_up_to(plain, sum(each.glue_ns for each in found))
 
 
 def _lost_ns(lines: dict[int, tuple[float, float]], stack: int) -> float:
-    spent, share = lines[stack]
+    spent, share = lines.get(stack, (0, 0))
     return spent * share
 
 
@@ -320,10 +313,8 @@ def _inside_op(costs: Costs, op: Node, nodes: Sequence[Node]) -> Saving:
     rows[op.index] = _less_its_work(op, overhead_ns)
     # The time between a callback's ops is hard to tell from the op's own, but lines have it all.
     stacks = costs.project.places.below([op.row.stack]) if costs.data.lines else ()
-    outside_ns = sum(costs.lines.outside_ops.get(stack, 0) for stack in stacks)
     inner = max(nodes, key=lambda node: node.count)
-    share = min(inner.count * GLUE_NS / outside_ns, 1) if outside_ns > 0 else 0
-    lines = costs.lines.shares(stacks, share)
+    lines = costs.lines.shares_up_to(stacks, inner.count * GLUE_NS)
     is_read = not inner.row.internal and inner.call.effect is Effect.ELEMENT
     if is_read and (advice := _on_iteration(costs, inner, counted(inner.count, "element"))):
         return Saving(loop_over_elements, op, rows, advice, lines=lines)
