@@ -75,4 +75,6 @@ def findings(data, clock=None, only=None):
     others = set(all_rules()) - set(only) if only else {rule.name for rule in source_rules()}
     clock = ScriptedClock(clock) if callable(clock) else clock
     data = replace(data, ignored_rules=tuple(others))
-    return list(price(data, ReplayBudget(seconds=60) if clock else None, clock).findings)
+    priced = price(data, ReplayBudget(seconds=60) if clock else None, clock)
+    assert priced.notes == data.notes
+    return list(priced.findings)

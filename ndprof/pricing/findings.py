@@ -1,5 +1,7 @@
 """Runs the rules over a profile, and gives each of their findings a price."""
 
+import contextlib
+import functools
 from collections.abc import Collection, Iterator, Sequence
 
 from msgspec.structs import replace
@@ -20,6 +22,7 @@ from ndprof.rules import ignoring, registry, search
 from ndprof.rules.candidate import Candidate
 from ndprof.rules.hints.costs import Costs
 from ndprof.rules.hints.hint import HintRule
+from ndprof.rules.rule import Rule
 from ndprof.rules.saving import Saving
 from ndprof.source.module import Project
 from ndprof.text.sources import user_frame
@@ -46,6 +49,7 @@ def price(
     context = Context(data)
     costs = Costs(Project(context), _least_ns(context))
     wrong_results: list[Finding] = []
+    failures: dict[str, str] = {}
     seconds, nbytes = (replay.seconds, replay.nbytes) if replay else (0, 0)
     with Session(seconds, nbytes, clock) as session:
         savings: list[Saving] = []
@@ -54,12 +58,15 @@ def price(
 
             savings, wrong_results = price_device(costs.flow, session, costs.least_ns, ignored)
         costs.fixed_costs = {**costs.fixed_costs, **_fixed_costs(costs, session)}
-        savings += [s for s in _offers(costs, ignored) if context.on_device.isdisjoint(s.rows)]
+        offers = _offers(costs, ignored, failures)
+        savings += [saving for saving in offers if context.on_device.isdisjoint(saving.rows)]
         savings = [saving for saving in savings if not _is_ignored(saving, costs, ignored)]
         savings = list(_priced(savings, costs, session))
     least_ns = max(LEAST_LOSS_NS, costs.wall.of_lines(costs.least_ns))
     findings = findings_of(deduplicate(savings, costs.wall, least_ns), costs, least_ns)
     findings += [finding for finding in wrong_results if finding.rule not in ignored]
+    for name, error in failures.items():
+        notes.append(f"The rule {name} failed with {error}, so its findings may be missing.")
     return replace(
         data,
         findings=tuple(sorted(findings, key=rank)),
@@ -92,17 +99,32 @@ def _fixed_costs(costs: Costs, session: Session) -> dict[str, int]:
     return measured
 
 
-def _offers(costs: Costs, ignored: Collection[str]) -> Iterator[Saving]:
-    rules = registry.source_rules(ignored)
-    found = list(search.candidates(costs.project, rules, least_ns=costs.least_ns))
-    library_ns = _LIBRARY_FACTOR * costs.least_ns
-    everywhere = search.candidates(costs.project, rules, least_ns=library_ns, libraries=True)
-    for candidate in (*found, *(each for each in everywhere if each.module.library)):
-        if saving := candidates.saving_of(candidate, costs):
-            yield saving
+def _offers(costs: Costs, ignored: Collection[str], failures: dict[str, str]) -> list[Saving]:
+    """Return what the rules offer. A rule that raises goes into `failures`, and the rest go on."""
+
+    @contextlib.contextmanager
+    def guard(rule: Rule) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            failures[rule.name] = type(error).__name__
+
+    propose = functools.partial(
+        search.candidates, costs.project, registry.source_rules(ignored), guard=guard
+    )
+    everywhere = propose(least_ns=_LIBRARY_FACTOR * costs.least_ns, libraries=True)
+    savings: list[Saving] = []
+    for candidate in (
+        *propose(least_ns=costs.least_ns),
+        *(c for c in everywhere if c.module.library),
+    ):
+        with guard(candidate.rule):
+            savings += filter(None, [candidates.saving_of(candidate, costs)])
     for rule in registry.all_rules().values():
         if isinstance(rule, HintRule) and rule.name not in ignored:
-            yield from rule.finder(rule, costs)
+            with guard(rule):
+                savings += rule.finder(rule, costs)
+    return savings
 
 
 def _is_ignored(saving: Saving, costs: Costs, ignored: Collection[str]) -> bool:

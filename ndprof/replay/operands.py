@@ -151,6 +151,10 @@ def _objects(form: Argument, values: Values, count: int) -> list[Any]:
             else:
                 lists = [_objects(items[0], values, length) for _ in range(count)]
             return [tuple(each) if type_name == "tuple" else each for each in lists]
+        case Value("NoneType"):
+            return [None] * count
+        case Value("dtype" | "type", str(name)):
+            return [np.dtype(name.removeprefix("numpy."))] * count
         case Value(type_name, None):
             numbers = values.draw(count, np.dtype(scalar_dtype(form)))
             return list(numbers.tolist() if type_name in _PYTHON_NUMBERS else numbers)

@@ -2,7 +2,8 @@
 
 import ast
 import contextlib
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 from ndprof.graph.context import Context
@@ -10,7 +11,7 @@ from ndprof.model.findings import PenaltyCause
 from ndprof.rules.candidate import Candidate
 from ndprof.rules.ignoring import is_ignored_by_comment
 from ndprof.rules.registry import source_rules
-from ndprof.rules.rule import Site, SourceRule
+from ndprof.rules.rule import Rule, Site, SourceRule
 from ndprof.source.draft import UnwritableError
 from ndprof.source.module import Module, Project
 
@@ -22,15 +23,20 @@ def candidates(
     least_ns: float = 0,
     libraries: bool = False,
     dependencies: Collection[str] = (),
+    guard: Callable[[Rule], AbstractContextManager[object]] = contextlib.nullcontext,
 ) -> Iterator[Candidate]:
     """Yield what the rules propose for the code under which `least_ns` or more was spent.
 
-    `dependencies` are the packages that a patch may add to the program.
+    `dependencies` are the packages that a patch may add to the program. `guard` surrounds each
+    use of a rule.
     """
     for module in project.modules(least_ns, libraries=libraries):
         for node in _costly_nodes(module, least_ns):
             for rule in rules:
-                for candidate in _proposals(rule, Site(module, node)):
+                proposed: list[Candidate] = []
+                with guard(rule):
+                    proposed += _proposals(rule, Site(module, node))
+                for candidate in proposed:
                     is_allowed = candidate.rewrite.dependency in ("", *dependencies)
                     if is_allowed and not is_ignored_by_comment(candidate):
                         yield candidate

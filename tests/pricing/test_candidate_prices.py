@@ -129,3 +129,18 @@ def test_broken_settings_cost_a_note_and_no_finding(unused, tmp_path):
     (tmp_path / "pyproject.toml").write_text("[tool.ndprof")
     priced = price(replace(unused, notes=()), None)
     assert (len(priced.findings), len(priced.notes)) == (1, 1)
+
+
+def test_a_rule_that_raises_costs_a_note_and_no_other_finding(unused, monkeypatch):
+    broken = SourceRule(
+        name="broken",
+        cause=PenaltyCause.SLOW_IDIOM,
+        explanation="",
+        example=example(""),
+        pattern=lambda site: 1 / 0,
+        replacement=list,
+    )
+    monkeypatch.setattr(registry, "source_rules", lambda ignored: [broken])
+    priced = price(unused, None)
+    assert [finding.rule for finding in priced.findings] == ["unused-result"]
+    assert "broken failed with ZeroDivisionError" in priced.notes[-1]
