@@ -3,12 +3,12 @@
 import contextlib
 import os
 import sys
+import time
 from ast import literal_eval
 from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from ndprof.capture.core.state import SESSION
 from ndprof.capture.recording import Recording
 from ndprof.capture.snapshot import Tables
 from ndprof.capture.sources import COMMAND
@@ -20,9 +20,9 @@ from ndprof.profiler import capture_options
 #: Checkpoints come each time the run has doubled in length, so a short job that is killed has one.
 FIRST_CHECKPOINT_SECONDS = 0.25
 _LONGEST_INTERVAL_SECONDS = 15
-#: Where SIGTERM can save a pool's worker too, checkpoints after its tasks may take this long, and
-#: this share of its time.
-_TASK_ALLOWANCE_NS, _TASK_SHARE = 500_000_000, 0.03
+#: Where SIGTERM can save a pool's worker too, checkpoints after its tasks may take this much CPU
+#: time, and this share of its time.
+_TASK_ALLOWANCE_NS, _TASK_SHARE = 200_000_000, 0.03
 #: Given back at the end, so that a program that has run out of memory can still hand over.
 _RESERVE_BYTES = 2**21
 _BOOTSTRAPS = ("multiprocessing.spawn import spawn_main", "multiprocessing.forkserver import main")
@@ -34,7 +34,7 @@ class Recorder:
         """`capture` spells the options. Forked children of the main program run its code too."""
         self._runs_other_command = not is_main_program and "-c" in sys.orig_argv
         self._reserve = bytes(_RESERVE_BYTES)  # never touched, so it is only address space
-        self._tasks_ns = 0
+        self._tasks_ns, self._cpu_ns = 0, time.thread_time_ns  # before any mock
         self.is_child = not is_main_program
         # Its own, so that the program's use of `OpProfiler` takes nothing from the run.
         self.recording = Recording()
@@ -52,9 +52,9 @@ class Recorder:
     def task_finished(self, part: Part) -> None:
         allowed_ns = _TASK_ALLOWANCE_NS + _TASK_SHARE * self.recording.wall_ns
         if self._tasks_ns < allowed_ns or os.name != "posix":
-            started_ns = SESSION.recorded_ns()
+            started_ns = self._cpu_ns()
             self._write(part, None, IDLE)
-            self._tasks_ns += SESSION.recorded_ns() - started_ns
+            self._tasks_ns += self._cpu_ns() - started_ns
 
     def release_reserve(self) -> None:
         self._reserve = b""

@@ -142,18 +142,18 @@ def test_a_baseline_of_the_first_release_passes(suite):
 
 
 def test_a_rule_newer_than_the_baseline_fails_only_code_that_changed(suite):
-    suite.write("def test_it(): np.trace(C @ C)")
+    suite.write("def test_it(): F.reshape(-1).sum()")
     suite.run("--opprof-update-baseline")
     older = json.loads(suite.baseline.read_text())
     entry = older["tests"]["test_it.py::test_it"]
-    assert entry["total"].pop("slow_idiom")
+    assert entry["total"].pop("hidden_copy")
     for counts in entry["sites"].values():
-        counts.pop("slow_idiom", None)
+        counts.pop("hidden_copy", None)
     suite.baseline.write_text(json.dumps(older))
     check = f"--opprof-baseline={suite.baseline}"
     suite.run(check).assert_outcomes(passed=1)
-    suite.write("def test_it(): np.trace(F @ F)")
-    suite.run(check).stdout.fnmatch_lines(["*slow_idiom rose from 0*"])
+    suite.write("def test_it(): C.T.reshape(-1).sum()")
+    suite.run(check).stdout.fnmatch_lines(["*hidden_copy rose from 0*"])
 
 
 def test_an_old_pluggy_runs_tests_and_refuses_only_to_measure(suite):

@@ -41,6 +41,7 @@ cdef extern from *:
     void pause()
     int fflush(Pointer stream)
     void exit_with "exit"(int status)
+    Obj PyEval_GetGlobals()
     int Py_AtExit(void (*function)() noexcept)
     void profile_all_threads(int (*function)(Obj, Pointer, int, Obj) noexcept)
     void make_raised_instance()

@@ -40,7 +40,7 @@ class ExitCode:
 
     def __get__(self, error: object, kind: object) -> Any:
         code = self.member.__get__(error, kind)  # type: ignore[attr-defined]
-        if not c.frame_of(c.python_thread()):
+        if not e.PyEval_GetGlobals():
             self.status = int(code or 0) if code is None or isinstance(code, int) else 1
         return code
 
