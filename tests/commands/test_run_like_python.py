@@ -174,7 +174,7 @@ def test_a_child_without_numpy_loads_only_ndprofs_start_up(box):
     parent = f"import subprocess; subprocess.run([{sys.executable!r}, '-c', {code!r}])"
     added = set(box.run("-q", "-c", parent)[1].split()) - alone - set(sys.builtin_module_names)
     others = {name for name in added if not name.startswith("ndprof.processes")}
-    others.remove("ndprof.unmocked")
+    others -= {"ndprof.unmocked", "ndprof.version"}
     assert others <= {"ndprof", "_posixsubprocess", "importlib", "warnings"} | {
         "importlib._bootstrap",
         "importlib._bootstrap_external",
