@@ -113,6 +113,8 @@ class Agent:
 
     def _task_started(self) -> None:
         self._with_part(lambda recorder, part: part.reopen())
+        if self._pool_tasks and self._recorder and not self._recorder.saves_each_task:
+            self._pool_tasks.stop()
 
     def _task_finished(self) -> None:
         self._with_part(lambda recorder, part: recorder.task_finished(part))

@@ -24,6 +24,10 @@ class PoolTasks:
             self._pickler = vars(queues)["_ForkingPickler"]
             vars(queues)["_ForkingPickler"] = self
 
+    def stop(self) -> None:
+        vars(sys.modules["multiprocessing.queues"])["_ForkingPickler"] = self._pickler
+        self.is_watching = False
+
     def __getattr__(self, name: str) -> Any:
         """Queues call the real methods themselves, so that their tracebacks gain no frame."""
         caller = sys._getframe(1).f_back

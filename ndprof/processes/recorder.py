@@ -20,9 +20,8 @@ from ndprof.profiler import capture_options
 #: Checkpoints come each time the run has doubled in length, so a short job that is killed has one.
 FIRST_CHECKPOINT_SECONDS = 0.25
 _LONGEST_INTERVAL_SECONDS = 15
-#: Where SIGTERM can save a pool's worker too, checkpoints after its tasks may take this much CPU
-#: time, and this share of its time.
-_TASK_ALLOWANCE_NS, _TASK_SHARE = 200_000_000, 0.03
+#: Where SIGTERM can save a pool's worker too, checkpoints after its tasks get this much CPU time.
+_TASK_ALLOWANCE_NS = 150_000_000
 #: Given back at the end, so that a program that has run out of memory can still hand over.
 _RESERVE_BYTES = 2**21
 _BOOTSTRAPS = ("multiprocessing.spawn import spawn_main", "multiprocessing.forkserver import main")
@@ -49,12 +48,14 @@ class Recorder:
         age = self.recording.wall_ns / 1e9
         return min(max(age, FIRST_CHECKPOINT_SECONDS), _LONGEST_INTERVAL_SECONDS)
 
+    @property
+    def saves_each_task(self) -> bool:
+        return self._tasks_ns < _TASK_ALLOWANCE_NS or os.name != "posix"
+
     def task_finished(self, part: Part) -> None:
-        allowed_ns = _TASK_ALLOWANCE_NS + _TASK_SHARE * self.recording.wall_ns
-        if self._tasks_ns < allowed_ns or os.name != "posix":
-            started_ns = self._cpu_ns()
-            self._write(part, None, IDLE)
-            self._tasks_ns += self._cpu_ns() - started_ns
+        started_ns = self._cpu_ns()
+        self._write(part, None, IDLE)
+        self._tasks_ns += self._cpu_ns() - started_ns
 
     def release_reserve(self) -> None:
         self._reserve = b""

@@ -133,9 +133,9 @@ def test_mocks_fail_no_test(suite, options):
 
 def test_a_baseline_of_the_first_release_passes(suite):
     shutil.copy(SAMPLES / "baseline_suite.txt", suite.path / "test_it.py")
-    # It was written with NumPy 2.4, and others allocate a little more or less.
-    tolerance = "0%" if np.__version__.startswith("2.4.") else "50%"
-    baseline = f"--opprof-baseline={SAMPLES / 'baseline-0.1.0.json'}"
+    # They were written with these versions, and others allocate a little more or less.
+    tolerance = "0%" if np.__version__.startswith(("1.26.", "2.4.")) else "50%"
+    baseline = f"--opprof-baseline={SAMPLES}/baseline-0.1.0-numpy{np.__version__[0]}.json"
     result = suite.run(baseline, f"--opprof-tolerance={tolerance}")
     result.assert_outcomes(passed=3)
     result.stdout.fnmatch_lines(["*3 tests within the baseline*"])
