@@ -52,6 +52,19 @@ class Axes(enum.Enum):
     LAST_TWO = (-2, -1)
 
 
+class Batching(enum.Enum):
+    """How one call can do the work of many, given operands with further axes in front."""
+
+    ELEMENTWISE = enum.auto()  # as it is, by broadcasting
+    LOOKUP = enum.auto()  # the same, in one operand; the others are a table
+    REDUCTION = enum.auto()  # with the axes named, which it drops
+    ALONG = enum.auto()  # with the axes named, which it keeps
+    STACKED = enum.auto()  # as it is, since it works on the last axes
+    PRODUCT = enum.auto()  # as a contraction
+    SHAPE = enum.auto()  # with the further axes left in front
+    JOIN = enum.auto()  # the same, for a sequence of operands
+
+
 class Facts(Record, frozen=True):
     #: `PAIRWISE` stands for any op whose inputs decide among the elementwise classes.
     op_class: OpClass
@@ -65,6 +78,8 @@ class Facts(Record, frozen=True):
     converts: bool = False
     #: The first of the op's spellings, which is the one that rules know.
     meaning: str = ""
+    #: None for an op that a loop must call once a pass.
+    batching: Batching | None = None
 
 
 #: Other spellings follow a name, after slashes. They take the same operands, although a
@@ -173,9 +188,39 @@ UFUNC_METHODS = {
     "reduceat": Facts(OpClass.ACCUMULATION),
 }
 _METHODS_THAT_WRITE = frozenset({"partition", "resize", "sort"})
+#: By an op's first spelling. Every ufunc is elementwise besides.
+_BATCHING = {
+    name: batching
+    for batching, names in {
+        Batching.ELEMENTWISE: """
+            angle clip conjugate fix i0 imag isclose isneginf isposinf real round sinc where""",
+        Batching.LOOKUP: "digitize interp isin polyval searchsorted",
+        Batching.REDUCTION: """
+            all any argmax argmin count_nonzero max mean median min nanargmax nanargmin nanmax
+            nanmean nanmedian nanmin nanpercentile nanprod nanquantile nanstd nansum nanvar
+            percentile prod ptp quantile std sum var linalg.norm""",
+        Batching.ALONG: """
+            argsort cumprod cumsum diff flip nancumprod nancumsum roll sort fft.fft fft.hfft
+            fft.ifft fft.ihfft fft.irfft fft.rfft""",
+        Batching.STACKED: """
+            cross tril triu fft.fft2 fft.ifft2 fft.irfft2 fft.rfft2 linalg.cholesky linalg.det
+            linalg.eigh linalg.eigvalsh linalg.inv linalg.matrix_power linalg.pinv linalg.qr
+            linalg.slogdet linalg.solve linalg.svd""",
+        Batching.PRODUCT: "dot einsum inner matmul outer vdot",
+        Batching.SHAPE: """
+            T array asarray ascontiguousarray astype copy diag diagonal empty_like flatten
+            ones_like ravel reshape trace transpose zeros_like""",
+        Batching.JOIN: "concatenate hstack stack",
+    }.items()
+    for name in names.split()
+}
 
 FACTS = {
-    spelling: replace(facts, meaning=spellings[0])
+    spelling: replace(
+        facts,
+        meaning=spellings[0],
+        batching=Batching.ELEMENTWISE if facts.is_ufunc else _BATCHING.get(spellings[0]),
+    )
     for facts, names in _TABLE.items()
     for spellings in (name.split("/") for name in names.split())
     for spelling in spellings

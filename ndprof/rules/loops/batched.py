@@ -1,0 +1,170 @@
+"""The rules that replace a loop by operations on whole arrays."""
+
+import ast
+import contextlib
+from collections.abc import Callable, Iterator
+
+from ndprof.model.findings import PenaltyCause
+from ndprof.rules.loops.nests import sites
+from ndprof.rules.loops.nests.nest import Nest, UnbatchableError
+from ndprof.rules.loops.patches import cause_of, expression_rewrite, loop_rewrite
+from ndprof.rules.loops.variants import variants
+from ndprof.rules.rule import Rewrite, Site, SourceRule, example
+from ndprof.source.draft import Draft
+from ndprof.source.module import Helper, Module
+from ndprof.source.temporaries import runs_first
+
+#: A loop with less time and fewer ops than these is not worth the analysis.
+_LEAST_NS, _LEAST_OPS = 1_000_000, 200
+#: Where the average op takes longer, the loop is not what loses the time.
+_TINY_OP_NS = 10_000
+
+
+def of_kind(*kinds: type[ast.AST]) -> Callable[[Site], list[Site]]:
+    """Return the pattern that finds these nodes."""
+    return lambda site: [site] if isinstance(site.node, kinds) else []
+
+
+def is_busy(site: Site) -> bool:
+    """Whether code is worth a look: it takes some time, and not in a few large ops."""
+    seen = site.module.seen
+    ops = sum(seen.context.data.rows[row].count for row in seen.rows_in(site.node))
+    return ops >= _LEAST_OPS or seen.nanoseconds(site.node) >= _LEAST_NS
+
+
+def has_tiny_ops(site: Site) -> bool:
+    seen = site.module.seen
+    rows = [seen.context.data.rows[row] for row in seen.rows_in(site.node)]
+    return sum(row.timing.total_ns for row in rows) < _TINY_OP_NS * sum(row.count for row in rows)
+
+
+def _batch_loop(site: Site) -> Iterator[Rewrite]:
+    module, loop = site
+    assert isinstance(loop, ast.For)
+    try:
+        nest = sites.of_loop(module, loop)
+        found = variants(nest)
+    except UnbatchableError as reason:
+        inner = [each for each in ast.walk(loop) if isinstance(each, ast.For) and each is not loop]
+        is_innermost = 2 * module.seen.nanoseconds(*inner) <= module.seen.nanoseconds(loop)
+        if is_innermost and has_tiny_ops(site):
+            advice = (
+                f"This loop cannot be batched: {reason}. `ndprof fix --numba` tries compiling it."
+            )
+            yield Rewrite(
+                Draft(module, loop), loop, 0.5, advice=advice, cause=cause_of(module, loop)
+            )
+        return
+    yield from (loop_rewrite(nest, variant) for variant in found)
+
+
+def _batch_comprehension(site: Site) -> Iterator[Rewrite]:
+    module, node = site
+    assert isinstance(node, ast.ListComp | ast.GeneratorExp)
+    wish = "total" if sites.consumer_of(module, node) == "builtins.sum" else "values"
+    with contextlib.suppress(UnbatchableError):
+        yield from _expression_rewrites(
+            sites.of_comprehension(module, node, Draft(module, node).fresh(wish)), wish
+        )
+
+
+def _batch_function(site: Site) -> Iterator[Rewrite]:
+    module, call = site
+    assert isinstance(call, ast.Call)
+    result, wrapper = Draft(module, call).fresh("values"), "{}"
+    with contextlib.suppress(UnbatchableError):
+        if helper := _vectorized(module, call.func):
+            yield from _expression_rewrites(
+                sites.of_vectorize(module, call, helper, result), "values"
+            )
+        elif call.args[2:] and (helper := _function(module, call.args[0])):
+            wrappers = {"1": "np.asarray({})", "-1": "np.asarray({})", "0": "np.asarray({}).T"}
+            wrapper = wrappers.get(ast.unparse(call.args[1]), "")
+            if wrapper and {len(form.shape) for form in module.seen.arrays(call)} in ({1}, {2}):
+                nest = sites.of_apply_along_axis(module, call, helper, result)
+                yield from _expression_rewrites(nest, "values", wrapper)
+
+
+def _expression_rewrites(nest: Nest, wish: str, wrapper: str = "{}") -> Iterator[Rewrite]:
+    for variant in variants(nest) if runs_first(nest.module, nest.site) else ():
+        draft = Draft(nest.module, nest.statement)
+        draft.fresh(wish)
+        yield expression_rewrite(nest, variant, draft, wrapper)
+
+
+def _calling_a_function(site: Site) -> Iterator[Site]:
+    names = {call.op.name for call in site.module.seen.calls(site.node)}
+    if isinstance(site.node, ast.Call) and names in ({"vectorize"}, {"apply_along_axis"}):
+        yield site
+
+
+def _function(module: Module, node: ast.expr) -> Helper | None:
+    found = (module, node) if isinstance(node, ast.Lambda) else module.function(node)
+    is_plain = found and not isinstance(found[0].file.parent(found[1]), ast.ClassDef)
+    return Helper(*found, {}) if found and is_plain else None
+
+
+def _vectorized(module: Module, callee: ast.expr) -> Helper | None:
+    """Return the function that `np.vectorize` was given, there or where a name was defined."""
+    scopes = module.scopes
+    match scopes.bindings(scopes.variable_of(callee)) if isinstance(callee, ast.Name) else ():
+        case [ast.FunctionDef(decorator_list=[decorator]) as function]:
+            is_wrapped = scopes.qualified(decorator) == "numpy.vectorize"
+            return Helper(module, function, {}) if is_wrapped else None
+        case [binding]:
+            callee = getattr(module.file.parent(binding), "value", callee)
+    match callee:
+        case ast.Call(wrapper, [wrapped], []) if scopes.qualified(wrapper) == "numpy.vectorize":
+            return _function(module, wrapped)
+    return None
+
+
+BATCH_LOOP = SourceRule(
+    name="batch-loop",
+    cause=PenaltyCause.SCALAR_ACCESS,
+    explanation="A Python loop hands NumPy a few numbers at a time, and each pass costs far more "
+    "than its arithmetic. The same operations on whole arrays do the work of all passes at once.",
+    example=example(
+        """
+        slope = np.zeros(len(height))
+        for i in range(1, len(height) - 1):
+            slope[i] = (height[i + 1] - height[i - 1]) / (2 * spacing)
+        return slope
+        """,
+        height="array(n)",
+        spacing="number()",
+    ),
+    pattern=of_kind(ast.For),
+    pays=is_busy,
+    replacement=_batch_loop,
+    reorders=True,
+)
+BATCH_COMPREHENSION = SourceRule(
+    name="batch-comprehension",
+    cause=PenaltyCause.TINY_OPS,
+    explanation="A comprehension calls NumPy once for each item, and each call costs far more than "
+    "its arithmetic. The same operations on whole arrays give all the items at once.",
+    example=example(
+        "return np.array([np.linalg.norm(point - centre) for point in points])",
+        points="array(n, k)",
+        centre="array(k)",
+    ),
+    pattern=of_kind(ast.ListComp, ast.GeneratorExp),
+    pays=is_busy,
+    replacement=_batch_comprehension,
+    reorders=True,
+)
+BATCH_FUNCTION = SourceRule(
+    name="batch-function",
+    cause=PenaltyCause.SCALAR_ACCESS,
+    explanation="`np.vectorize` and `np.apply_along_axis` are Python loops, which call a function "
+    "for each element or row. The function's operations can work on the whole array instead.",
+    example=example(
+        "return np.apply_along_axis(lambda row: row.max() - row.min(), 1, table)",
+        table="array(n, k)",
+    ),
+    pattern=_calling_a_function,
+    pays=is_busy,
+    replacement=_batch_function,
+    reorders=True,
+)

@@ -1,0 +1,76 @@
+"""Batches a chosen set of a nest's loops, trying again until nothing more is learnt."""
+
+import ast
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from itertools import combinations
+
+from ndprof.rules.loops.batching.batch import Batch, Lessons, RetryError
+from ndprof.rules.loops.batching.control import Vectoriser
+from ndprof.rules.loops.batching.dependence import conflict
+from ndprof.rules.loops.nests.nest import Loop, Nest, SequentialError, UnbatchableError, plain
+from ndprof.rules.loops.nests.surroundings import Surroundings
+from ndprof.source.aliases import Origin, Overlap, origins, overlap
+from ndprof.source.effects import Disjoint
+
+#: Each attempt learns one fact, and no nest has this many to learn.
+_MOST_ATTEMPTS = 60
+
+
+@dataclass
+class Attempts:
+    nest: Nest
+    #: About how many passes each loop makes.
+    passes: Mapping[Loop, float]
+    surroundings: Surroundings
+    written: set[str] = field(default_factory=set)
+
+    def batch(
+        self,
+        loops: Collection[Loop],
+        block: str = "",
+        run: Callable[[Vectoriser], None] | None = None,
+    ) -> Batch:
+        """Raises `UnbatchableError`. `run` takes the place of going through the whole nest."""
+        lessons = Lessons(self.written)
+        for _ in range(_MOST_ATTEMPTS):
+            batch = Batch(self.nest, self.surroundings, lessons)
+            vectoriser = Vectoriser(batch, loops, self.passes, block)
+            try:
+                run(vectoriser) if run else vectoriser.loop(self.nest.loop)
+            except RetryError:
+                continue
+            if reason := conflict(batch.accesses, batch.facts):
+                raise SequentialError(reason)
+            return batch
+        raise UnbatchableError("the types of its variables do not settle")
+
+
+def disjoint_arrays(batch: Batch) -> Disjoint:
+    """Return the arrays that the dependence test has taken to be different, and may not be."""
+    pairs = set()
+    sources = {code: _origins(batch, code) for code in batch.arrays}
+    for first, second in combinations(sorted(batch.arrays), 2):
+        if batch.lessons.written.isdisjoint((first, second)):
+            continue
+        verdict = overlap(sources[first], sources[second])
+        if verdict is Overlap.NEVER:
+            continue
+        # Buffers that swap have the same origins, and yet are apart at any one time.
+        is_view = verdict is Overlap.POSSIBLE and _is_made_from_the_other(batch, first, second)
+        if is_view or not batch.is_known_at_start(first, second, may_fail=True):
+            raise SequentialError(f"`{plain(first)}` and `{plain(second)}` may share memory")
+        pairs.add((plain(first), plain(second)))
+    return frozenset(pairs)
+
+
+def _origins(batch: Batch, code: str) -> set[Origin]:
+    if code in batch.nest.initial:
+        return set()
+    found = batch.nest.origins.get(batch.arrays[code])
+    return origins(*found) if found and plain(code) == ast.unparse(found[1]) else {Origin()}
+
+
+def _is_made_from_the_other(batch: Batch, first: str, second: str) -> bool:
+    pairs = (first, second), (second, first)
+    return any(plain(other) in batch.surroundings.made_from(code) for code, other in pairs)

@@ -1,0 +1,309 @@
+"""The state of one attempt to batch a nest: the code so far, and all that it depends on."""
+
+from __future__ import annotations
+
+import ast
+import re
+import textwrap
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from ndprof.rules.loops.batching.bounds import LONGEST, limits
+from ndprof.rules.loops.batching.dependence import Access
+from ndprof.rules.loops.batching.values import INT, Axis, Extent, Level, Value, aligned, arranged
+from ndprof.rules.loops.nests.nest import Nest, UnbatchableError, plain, users, variables_in
+from ndprof.rules.loops.nests.polynomials import Polynomial, implies
+from ndprof.rules.loops.nests.surroundings import Surroundings
+
+#: Code that cannot raise: names, attributes, lengths, and integer arithmetic by a literal.
+_CANNOT_FAIL = re.compile(r"(?:\.shape\[\d+\]|// [1-9]|[\w\s.,()+*-])*")
+
+
+class RetryError(Exception):
+    """The attempt has learnt something that the code so far should have allowed for."""
+
+
+@dataclass
+class Lessons:
+    """What earlier attempts have learnt."""
+
+    #: The arrays that the nest writes to.
+    written: set[str] = field(default_factory=set)
+    #: The types of variables that had no rows.
+    guesses: dict[str, Value] = field(default_factory=dict)
+    revised: set[str] = field(default_factory=set)
+    #: The types of the variables that hold values across branches and passes.
+    cells: dict[Hashable, Value] = field(default_factory=dict)
+    in_place: set[Hashable] = field(default_factory=set)
+    varying: set[Hashable] = field(default_factory=set)
+    totals: set[Hashable] = field(default_factory=set)
+
+
+class Step(NamedTuple):
+    """One operation of the new code, for its time and its memory."""
+
+    levels: frozenset[Level]
+    shape: tuple[Extent, ...]
+    #: The loops that stay around it.
+    repeats: float
+    #: The time for each element, in units of one addition.
+    cost: float
+    allocates: bool
+
+
+class Batch:
+    def __init__(self, nest: Nest, surroundings: Surroundings, lessons: Lessons) -> None:
+        self.nest = nest
+        self.surroundings = surroundings
+        self.lessons = lessons
+        self.lines: list[str] = []
+        self.is_blocked = False
+        #: What the statement at hand stands in: its loops, and the axes of its passes.
+        self.levels: list[Level] = []
+        self.axes: tuple[Axis, ...] = ()
+        self.selections: list[Axis] = []
+        #: What is zero or more: always, and wherever there is a pass.
+        self.facts = list(surroundings.facts)
+        self.pass_facts: list[Polynomial] = []
+        #: The axes along which the code so far would go wrong if they were empty.
+        self.needs_passes: set[Axis] = set()
+        #: Code that decides whether the batch may run, and words for what nothing checks.
+        self.preconditions: list[str] = []
+        self.assumptions: list[str] = []
+        #: A type is right if these are zero or more. That matters only once a type can be seen.
+        self.doubts: list[Polynomial] = []
+        self.accesses: list[Access] = []
+        #: The arrays from outside, and the user's expression for each.
+        self.arrays: dict[str, ast.expr] = {}
+        #: By the code of each, which may yet be dropped.
+        self.steps: dict[str, Step] = {}
+        #: Memory that exists anyway, by the code of its array, and whether all of that is in use.
+        self.views: list[tuple[str, Step, bool]] = []
+        #: The variables that may be written in the place where they are used.
+        self.unnamed: set[str] = set()
+        #: Those that hold a new array.
+        self.named: set[str] = set()
+        #: The variables to whose every element something is added, so that no zeros are needed.
+        self.totals: set[str] = set()
+        #: The numbers that several calls in a pass share out among themselves.
+        self.drawn: Value | None = None
+        #: The atoms that the loop's header evaluates before anything else.
+        self.header_atoms: set[str] = set()
+
+    def emit(self, line: str) -> None:
+        self.lines.append(line)
+
+    @contextmanager
+    def region(self) -> Iterator[list[str]]:
+        """Collect the lines of a block, and afterwards forget what held only inside it."""
+        outer = self.lines, self.levels, self.axes, self.selections, self.pass_facts
+        self.lines, self.levels = [], list(self.levels)
+        self.selections, self.pass_facts = list(self.selections), list(self.pass_facts)
+        yield self.lines
+        self.lines, self.levels, self.axes, self.selections, self.pass_facts = outer
+
+    def emit_block(self, header: str, lines: Sequence[str]) -> None:
+        """Add lines under a header, or as they are if there is none."""
+        body = "\n".join(lines) or "pass"
+        self.emit(f"{header}\n{textwrap.indent(body, '    ')}" if header else body)
+
+    def keep(self, value: Value, wish: str = "values", *, named: bool = False) -> Value:
+        """Return the value as it is now, under a name that will always give it."""
+        code = value.code.strip("()")
+        if not value.is_volatile and (code.isidentifier() or value.literal is not NotImplemented):
+            return value
+        if value.items is not None:
+            items = tuple(self.keep(item, wish) for item in value.items)
+            return replace(value, code=f"({''.join(f'{i.code},' for i in items)})", items=items)
+        variable = self.nest.fresh(wish)
+        is_copied = value.is_overwritten and bool(value.axes or value.shape)
+        self.emit(f"{variable} = ({value.code}){'.copy()' if is_copied else ''}")
+        self.unnamed |= set() if named or value.is_volatile else {variable}
+        self.named |= {variable} if value.axes and (is_copied or not value.is_shared) else set()
+        return replace(
+            value,
+            code=variable,
+            is_shared=True,
+            is_volatile=False,
+            is_overwritten=False,
+            place=None if value.is_volatile else value.place,
+            factors=(),
+            terms=(),
+        )
+
+    def current(self, value: Value) -> Value:
+        """Return a value for the passes that have taken the branches to here."""
+        for axis in self.selections:
+            taken = [parent for parent in axis.parents if parent in value.axes]
+            if not taken:
+                continue
+            rest = [each for each in value.axes if each not in taken]
+            positions = ", ".join(axis.parents[parent] for parent in taken)
+            code = f"{aligned(value, [*taken, *rest], value.rank)}[{positions}]"
+            value = value.recoded(
+                positions if value.ramp else code,
+                axes=(axis, *rest),
+                polynomial=value.polynomial,
+                place=value.place,
+                is_overwritten=False,
+            )
+        return value
+
+    def ordered(self, axes: Iterable[Axis]) -> tuple[Axis, ...]:
+        wanted = set(axes)
+        return tuple(axis for axis in self.axes if axis in wanted)
+
+    def common_axes(self, values: Sequence[Value]) -> tuple[Axis, ...]:
+        """Keep the order of an operand that has all the axes, which saves a transpose."""
+        union = self.ordered(axis for value in values for axis in value.axes)
+        return next((v.axes for v in values if len(v.axes) == len(union)), union)
+
+    def length(self, axis: Axis) -> str:
+        if not axis.parents and not self.proves(axis.length, always=True):
+            self.needs_passes.add(axis)
+        return str(axis.length)
+
+    def spread(self, value: Value, axes: Sequence[Axis]) -> Value:
+        """Return the value with just these axes, as a view that repeats it where it lacks one."""
+        axes = tuple(axes)
+        if set(axes) == set(value.axes):
+            code = arranged(value.code, value.labels, [*axes, *range(-value.rank, 0)])
+            return value if axes == value.axes else value.recoded(code, axes=axes)
+        value = self.keep(value) if value.shape else value
+        lengths = [*map(self.length, axes), *self.own_lengths(value)]
+        code = f"np.broadcast_to({aligned(value, axes, value.rank)}, ({', '.join(lengths)},))"
+        return value.recoded(code, axes=axes, is_shared=True)
+
+    def own_lengths(self, value: Value) -> list[str]:
+        return [
+            extent.code
+            if extent.code.isdigit() and extent.is_exact
+            else f"({value.code}).shape[{n}]"
+            for n, extent in enumerate(value.shape, len(value.axes))
+        ]
+
+    def count(self, value: Value, cost: float = 1, *, allocates: bool = True) -> Value:
+        """Note an operation that goes through a value's elements."""
+        self.steps[value.code] = self.step(value.axes, value.shape, cost, allocates)
+        return value
+
+    def step(
+        self, axes: Iterable[Axis], shape: tuple[Extent, ...], cost: float, allocates: bool
+    ) -> Step:
+        repeats = 1.0
+        for level in self.levels:
+            repeats *= 1 if level.is_batched else level.passes
+        levels = frozenset(level for axis in axes for level in axis.levels)
+        return Step(levels, shape, repeats, cost, allocates)
+
+    def require_passes(self) -> None:
+        """Note that the code at hand could fail where the loop would not have run it at all."""
+        self.needs_passes.update(self.axes)
+
+    def check(self, condition: Value, error: str) -> None:
+        """Raise what the loop would have raised in the first pass for which a condition holds."""
+        self.needs_passes.update(set(self.axes) - set(condition.axes))
+        line = f"if ({condition.code}).any():\n    raise {error}"
+        if line not in self.lines[-8:]:
+            self.emit(line)
+
+    def assume(self, fact: str) -> None:
+        self.assumptions += [] if fact in self.assumptions else [fact]
+
+    def demand(self, condition: str) -> None:
+        """Let the batch run only if a condition holds at the start, and else the loop."""
+        if not self.is_known_at_start(condition, may_fail=True):
+            raise UnbatchableError(f"it would need `{plain(condition)}`")
+        self.preconditions += [] if condition in self.preconditions else [condition]
+
+    def confirm_guesses(self, value: Value) -> None:
+        for variable in sorted(value.guesses):
+            guess = self.lessons.guesses[variable]
+            self.demand(f"type({variable}) is {guess.sample().partition('(')[0]}")
+
+    def exact(self, value: Value) -> Value:
+        """Note that a batch of Python's integers is used for more than sums and products."""
+        if value.is_weak and value.kind == "i" and value.axes:
+            if not value.bounds.within(limits(INT)):
+                self.assume("the loop's Python integers fit in 64 bits")
+            elif value.bounds.magnitude > 16 * LONGEST:
+                for premise in sorted(value.bounds.premises):
+                    self.demand(premise)
+        return value
+
+    def exposed(self, value: Value) -> Value:
+        """Note that the program will see a value's own type."""
+        if value.is_mixed:
+            raise UnbatchableError("a value that it keeps has another type in some passes")
+        if not all(map(self.ensure, self.doubts)):
+            raise UnbatchableError("a total that it keeps has another type where nothing is added")
+        return self.exact(value)
+
+    def polynomial(self, value: Value) -> Polynomial | None:
+        """Return an integer in terms of loop variables and of atoms that are not batched."""
+        if value.polynomial or value.axes or not value.is_integer:
+            return value.polynomial
+        value = self.keep(value, "index") if value.is_volatile else value
+        is_wide = value.is_weak or (value.kind == "i" and limits(value.dtype).high >= LONGEST)
+        code = ast.unparse(ast.parse(value.code if is_wide else f"int({value.code})"))
+        self.facts += [Polynomial.of(code)] if value.bounds.low >= 0 else []
+        return Polynomial.of(code)
+
+    def proves(self, claim: Polynomial, *, always: bool = False) -> bool:
+        """Whether something is zero or more wherever there is a pass, or `always`."""
+        loops = (fact for level in self.levels if not level.is_batched for fact in level.facts)
+        return implies([*self.facts, *(loops if always else self.pass_facts)], claim)
+
+    def ensure(self, claim: Polynomial, *, if_likely: bool = False) -> bool:
+        """Make sure that something is zero or more, by a precondition unless it can be proved."""
+        if self.proves(claim):
+            return True
+        least = self.least(claim)
+        if least is None or not self.is_known_at_start(*least.atoms) or self.proves(-least - 1):
+            return False
+        if if_likely and any(n < 0 for monomial, n in least.terms.items() if monomial):
+            return False
+        self.demand(least.as_condition())
+        self.facts.append(least)
+        return True
+
+    def ensure_around(self, level: Level, claim: Polynomial) -> bool:
+        """The same, without relying on a loop's having a pass."""
+        inside, self.pass_facts = (
+            self.pass_facts,
+            [f for f in self.pass_facts if level.variable not in f.atoms],
+        )
+        holds = self.ensure(claim)
+        self.pass_facts = inside
+        return holds
+
+    def least(self, expression: Polynomial) -> Polynomial | None:
+        """Return its lowest value over the passes."""
+        for level in reversed(self.levels):
+            if level.variable not in expression.atoms:
+                continue
+            slope = expression.slope(level.variable)
+            if slope is None or not level.sign:
+                return None
+            last = level.stop - level.sign
+            if level.step.constant != level.sign:
+                last = level.start + level.step * f"{last - level.start} // {level.step}"
+            if self.proves(slope * level.sign):
+                expression = expression.at({level.variable: level.start})
+            elif self.proves(slope * -level.sign):
+                expression = expression.at({level.variable: last})
+            else:
+                return None
+        return expression
+
+    def is_known_at_start(self, *codes: str, may_fail: bool = False) -> bool:
+        """Whether code can be evaluated before the nest."""
+        for code in set(codes) - self.header_atoms:
+            if any(variable != users(plain(variable)) for variable in variables_in(code)):
+                return False
+            steps = (f"// {level.step}" for level in self.levels)
+            if not (may_fail or _CANNOT_FAIL.fullmatch(code) or code.endswith(tuple(steps))):
+                return False
+        return True

@@ -1,0 +1,292 @@
+"""Runs the branches and the loops of a nest on batches."""
+
+import ast
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
+
+from ndprof.rules.loops.batching import bounds, outside, sharing
+from ndprof.rules.loops.batching.batch import Batch
+from ndprof.rules.loops.batching.bounds import LONGEST
+from ndprof.rules.loops.batching.cells import Cell
+from ndprof.rules.loops.batching.elementwise import truth, unary
+from ndprof.rules.loops.batching.sharing import Shared, Way
+from ndprof.rules.loops.batching.statements import Statements
+from ndprof.rules.loops.batching.values import INT, Axis, Level, Value, constant
+from ndprof.rules.loops.nests.nest import (
+    Assign,
+    If,
+    Loop,
+    Statement,
+    UnbatchableError,
+    Update,
+    bound_by,
+    live_before,
+    plain,
+)
+from ndprof.rules.loops.nests.polynomials import Polynomial
+from ndprof.rules.loops.nests.syntax import is_harmless, is_same
+
+
+class Vectoriser(Statements):
+    def __init__(
+        self, batch: Batch, batched: Collection[Loop], passes: Mapping[Loop, float], block: str
+    ) -> None:
+        """`block` is code for how many passes of the outermost loop go in one batch, if not all."""
+        super().__init__(batch)
+        self._batched = batched
+        self._passes = passes
+        self._block = block
+        batch.is_blocked = bool(block)
+        self._live: dict[Statement, set[str]] = {}
+        live_before([batch.nest.loop], batch.nest.outputs, self._live)
+        self.assigned = set(self.rebound_in([batch.nest.loop]))
+
+    def block(self, statements: Sequence[Statement]) -> None:
+        for position, statement in enumerate(statements):
+            self.begin_scans(statements, position)
+            match statement:
+                case Loop():
+                    self.loop(statement)
+                case If():
+                    self._branch(statement)
+                case _ if self.end_scan(statement) or self.array_scan(statement):
+                    pass
+                case Assign():
+                    self.assign(statement)
+                case Update():
+                    self.update(statement)
+
+    def loop(self, loop: Loop, body: Callable[[Axis], None] | None = None) -> None:
+        """Add a loop. `body` takes the place of its statements, if given."""
+        batch = self.batch
+        if loop in self._batched and loop.running:
+            raise UnbatchableError("it may stop early")
+        ends = [
+            self.value(each) if each else Value(batch.nest.fresh("end"), INT)
+            for each in (loop.start, loop.stop, loop.step)
+        ]
+        for end in ends:
+            if end.guesses and not end.is_integer:
+                outside.revise(batch, end, constant(0))
+        start, stop, step = (None if end.varies else batch.polynomial(end) for end in ends)
+        if not (start and stop and step):
+            raise UnbatchableError("an inner loop has another length in each pass")
+        if not batch.levels:
+            batch.header_atoms = start.atoms | stop.atoms | step.atoms
+        sign = -1 if batch.proves(-step - 1) else 1
+        if not batch.ensure(step * sign - 1):
+            raise UnbatchableError("the direction of a loop is not known")
+        level = Level(
+            loop.variable, start, stop, step, loop in self._batched, self._passes[loop], sign
+        )
+        if loop.must_run and not batch.ensure(level.spare):
+            raise UnbatchableError("a loop's counter is read after it, though it may make no pass")
+        limit = bounds.hull(ends[0].bounds, ends[1].bounds._replace(premises=frozenset()))
+        if (ends[0].bounds.magnitude <= LONGEST) or not limit.within(bounds.limits(INT)):
+            limit = limit._replace(low=max(limit.low, -LONGEST), high=min(limit.high, LONGEST))
+        limit = (
+            limit._replace(low=ends[0].bounds.low)
+            if sign > 0 and ends[0].bounds.low > limit.low
+            else limit
+        )
+        counter = Value(
+            loop.variable, INT, is_weak=True, bounds=limit, polynomial=Polynomial.of(loop.variable)
+        )
+        if level.is_batched:
+            self._batch(loop, level, counter, body or (lambda _: self.block(loop.body)))
+        else:
+            self._repeat(loop, level, counter)
+
+    def _repeat(self, loop: Loop, level: Level, counter: Value) -> None:
+        batch = self.batch
+        carried = self._live[loop] | live_before(loop.body, set())
+        self._open_cells(loop, loop.body, carried)
+        with self.scope(), batch.region() as lines:
+            batch.levels.append(level)
+            batch.pass_facts += level.facts
+            self.variables[loop.variable] = counter
+            self.block(loop.body)
+        header = f"for {loop.variable} in {_range(level.start, level.stop, level.step)}:"
+        if loop.running:
+            batch.require_passes()
+            flag = self.cells[loop.running].value
+            is_running = f"{flag.code}.any()" if flag.axes else flag.code
+            lines += [f"if not {is_running}:\n    break"] if loop.stop else []
+            header = header if loop.stop else f"while {is_running}:"
+        batch.emit_block(header, lines)
+
+    def _batch(
+        self, loop: Loop, level: Level, counter: Value, body: Callable[[Axis], None]
+    ) -> None:
+        batch, is_outermost = self.batch, not self.batch.levels
+        shared = self._share(loop, is_outermost)
+        first, stop, header = level.start, level.stop, ""
+        with self.scope(), batch.region() as lines:
+            if is_outermost and self._block:
+                first, stop, header = self._in_blocks(level)
+            has_pass = header or batch.proves(level.spare, always=True)
+            is_unit = level.step.constant == level.sign
+            length = (
+                (stop - first) * level.sign
+                if is_unit
+                else Polynomial.of(f"len({_range(first, stop, level.step)})")
+            )
+            batch.facts += [] if is_unit else [length]
+            axis = Axis(length, (level,), first, stop)
+            batch.axes += (axis,)
+            batch.levels.append(level)
+            batch.pass_facts += level.facts
+            batch.emit(f"{loop.variable} = np.a{_range(first, stop, level.step)}")
+            batch.unnamed.add(loop.variable)
+            is_ramp = first.constant == 0 and level.step.constant == 1
+            for variable in self.rebound_in(loop.body):
+                if variable not in self.shared:
+                    self.variables.pop(variable, None)
+                    self.cells.pop(variable, None)
+            self.shared |= shared
+            self.variables |= {name: each.cell.value for name, each in shared.items()}
+            self.variables[loop.variable] = replace(
+                counter, axes=(axis,), is_shared=True, ramp=axis if is_ramp else None
+            )
+            body(axis)
+        for variable in shared.keys() & self.lists.keys():
+            self.variables[variable], has_pass = self.lists.pop(variable), True
+        guard = "" if has_pass or axis not in batch.needs_passes else level.spare.as_condition()
+        batch.emit_block(header or (guard and f"if {guard}:"), lines)
+
+    def _in_blocks(self, level: Level) -> tuple[Polynomial, Polynomial, str]:
+        batch = self.batch
+        size = Polynomial.of(
+            int(self._block) if self._block.isdigit() else batch.nest.fresh("block")
+        )
+        first, stop = (Polynomial.of(batch.nest.fresh(wish)) for wish in ("first", "last"))
+        nearer = "min" if level.sign > 0 else "max"
+        batch.emit(f"{stop} = {nearer}({first + size * level.step}, {level.stop})")
+        spans = first - level.start, stop - first - level.sign, level.stop - stop
+        batch.facts += (span * level.sign for span in spans)
+        header = f"for {first} in {_range(level.start, level.stop, size * level.step)}:"
+        return first, stop, header if size.constant else f"{size} = {self._block}\n{header}"
+
+    def _share(self, loop: Loop, is_outermost: bool) -> dict[str, Shared]:
+        """Return how the passes use each variable that does not belong to one pass alone."""
+        batch, found = self.batch, {}
+        live = self._live[loop] | live_before(loop.body, set())
+        for variable in self.rebound_in(loop.body):
+            if variable not in live or variable in self.shared:
+                continue
+            way, site = sharing.way_of(variable, loop)
+            start = self.variables.get(variable)
+            if is_outermost:
+                value = replace(outside.initial(batch, variable), is_volatile=True, is_shared=True)
+                cell = Cell(batch, None, value, (), (), is_outside=True)
+            elif way is not Way.LIST:
+                cell = self.open_cell(variable, loop)
+            elif isinstance(start, Value) and start.is_list and start.items == ():
+                cell = Cell(batch, None, start, batch.axes, tuple(batch.levels))
+            else:
+                raise UnbatchableError(f"it builds the list `{plain(variable)}` in several steps")
+            found[variable] = Shared(way, site, cell)
+        return found
+
+    def _open_cells(self, at: Statement, block: Sequence[Statement], live: set[str]) -> None:
+        for variable in self.rebound_in(block):
+            if variable in live and variable not in self.shared:
+                self.open_cell(variable, at)
+
+    def _branch(self, branch: If) -> None:
+        batch = self.batch
+        for variable, shared in self.shared.items():
+            if shared.site is branch and (found := sharing.contest(branch, variable)):
+                symbol, candidate = found
+                mask = sharing.winners(batch, shared.cell, symbol, self.value(candidate))
+                ways = {
+                    self.shared[name].way if name in self.shared else None
+                    for each in branch.body
+                    if (name := bound_by(each) or "")
+                }
+                if not ways <= {Way.RECORD, Way.LAST}:
+                    raise UnbatchableError("each pass reads the best so far")
+                # The last pass that is selected wins, and of a tie it must be the first.
+                self._select(mask, branch.body, "" if symbol[1:] else "[::-1]")
+                return
+        if choice := self._as_choice(branch):
+            self.assign(choice)
+            return
+        test = truth(batch, self.value(branch.test))
+        self._open_cells(branch, branch.body + branch.orelse, self._live[branch])
+        if test.axes:
+            test = batch.keep(test, "mask")
+            self._select(test, branch.body)
+            if branch.orelse:
+                self._select(unary(batch, "not", test), branch.orelse)
+            return
+        for header, block, facts in (
+            (f"if {test.code}:", branch.body, test.if_true),
+            ("else:", branch.orelse, test.if_false),
+        ):
+            with self.scope(), batch.region() as lines:
+                batch.pass_facts += facts
+                self.block(block)
+            if lines or header != "else:":
+                batch.emit_block(header, lines)
+
+    def _as_choice(self, branch: If) -> Assign | None:
+        """Return branches that each assign one target something harmless as one assignment."""
+        sides = [
+            self._as_choice(block[0]) if isinstance(block[0], If) else block[0]
+            for block in (branch.body, branch.orelse)
+            if len(block) == 1
+        ]
+        match sides:
+            case [Assign(target, first), Assign(other, second)] if is_same(target, other):
+                pass
+            case [Assign(ast.Name() as target, first)] if (
+                not branch.orelse and target.id in self.variables
+            ):
+                second = target
+            case _:
+                return None
+        value = ast.IfExp(branch.test, first, second)
+        is_shared = isinstance(target, ast.Name) and target.id in self.shared
+        return Assign(target, value) if is_harmless(value) and not is_shared else None
+
+    def _select(self, mask: Value, block: Sequence[Statement], order: str = "") -> None:
+        """Run a block on the passes where a mask is true, and evaluate nothing for the others."""
+        batch = self.batch
+        if not block:
+            return
+        positions = [n for n, axis in enumerate(batch.axes) if axis in mask.axes]
+        low, high = positions[0], positions[-1] + 1
+        span = batch.axes[low:high]
+        parents = {axis: batch.nest.fresh(self._wish(axis)) for axis in span}
+        names, code = list(parents.values()), batch.spread(mask, span).code
+        found = f"np.nonzero({code})" if names[1:] else f"np.flatnonzero({code}){order}"
+        found = f"np.argwhere({code}){order}.T" if names[1:] and order else found
+        batch.emit(f"{', '.join(names)} = {found}")
+        batch.steps[found] = batch.step(span, (), 3, True)
+        levels = tuple(level for axis in span for level in axis.levels)
+        axis = Axis(Polynomial.of(f"len({names[0]})"), levels, parents=parents)
+        with self.scope(), batch.region() as lines:
+            batch.axes = (*batch.axes[:low], axis, *batch.axes[high:])
+            batch.selections.append(axis)
+            batch.pass_facts += mask.if_true
+            for variable, value in self.variables.items():
+                if (
+                    isinstance(value, Value)
+                    and not value.is_volatile
+                    and set(value.axes) & set(span)
+                ):
+                    self.variables[variable] = batch.keep(batch.current(value), variable)
+            self.block(block)
+        batch.emit_block(f"if len({names[0]}):" if axis in batch.needs_passes else "", lines)
+
+    def _wish(self, axis: Axis) -> str:
+        """The positions along a loop that counts from 0 are the values of its variable."""
+        level = axis.levels[0]
+        is_ramp = not axis.parents and axis.first.constant == 0 and level.step.constant == 1
+        return level.variable if is_ramp else "selected"
+
+
+def _range(start: Polynomial, stop: Polynomial, step: Polynomial) -> str:
+    parts = [start, stop, step][: 2 if step.constant == 1 else 3]
+    return f"range({', '.join(map(str, parts[parts[2:] == [] and start.constant == 0 :]))})"

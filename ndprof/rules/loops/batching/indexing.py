@@ -1,0 +1,357 @@
+"""Batches a subscript: as a slice where it can be one, and else as windows or as a gather."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ndprof.rules.loops.batching.batch import Batch
+from ndprof.rules.loops.batching.bounds import limits
+from ndprof.rules.loops.batching.dependence import Access, Reach
+from ndprof.rules.loops.batching.elementwise import as_array
+from ndprof.rules.loops.batching.values import (
+    ONE,
+    Axis,
+    Extent,
+    Factor,
+    Place,
+    Span,
+    Value,
+    arranged,
+    broadcast_shape,
+    whole,
+)
+from ndprof.rules.loops.nests.nest import UnbatchableError
+from ndprof.rules.loops.nests.polynomials import Polynomial
+from ndprof.rules.loops.nests.surroundings import dimension
+
+#: An index as it is written. None adds an axis, and an ellipsis has been spelled out.
+Index = Value | Span | None
+#: Reading or writing an element through an index array costs about so many additions.
+GATHER = 5
+_WINDOWS = "np.lib.stride_tricks.sliding_window_view"
+
+
+class Located(NamedTuple):
+    """Code for a place in all passes."""
+
+    array: str
+    parts: list[str]
+    #: The axes of `array[parts]` in order, labelled as in `Value.labels`.
+    labels: list[Hashable]
+    shape: tuple[Extent, ...]
+    #: The axes of the index arrays, which are empty for a view.
+    gathered: list[Hashable]
+
+    @property
+    def axes(self) -> tuple[Axis, ...]:
+        return tuple(label for label in self.labels if isinstance(label, Axis))
+
+    @property
+    def subscript(self) -> str:
+        index = list(self.parts)
+        while index[-1:] == [":"]:
+            index.pop()
+        return ", ".join(index)
+
+    @property
+    def target(self) -> str:
+        return f"({self.array})[{self.subscript or ':'}]"
+
+
+def subscripted(
+    batch: Batch, source: Place | Value, indices: Sequence[Index], text: str
+) -> Place | Value:
+    """Return a part of a place or of a value. It stays a place for as long as it is a view."""
+    place = source if isinstance(source, Place) else source.place or whole(source)
+    if any(not isinstance(each, Span) or not each.is_whole for each in _own_axes(place)):
+        place = whole(source if isinstance(source, Value) else load(batch, source, text))
+    given = [
+        as_array(batch, each) if isinstance(each, Value) else each
+        for each in indices
+        if each is not None
+    ]
+    if any(isinstance(each, Value) and not _is_position(each) for each in given):
+        raise UnbatchableError(f"{text} selects another number of elements in each pass")
+    if len(given) > len(_own_axes(place)):
+        raise UnbatchableError(f"the shape of {text} is not known")
+    filling = iter(given)
+    merged = [next(filling, each) if isinstance(each, Span) else each for each in place.indices]
+    place = Place(place.array, tuple(merged))
+    if all(each is not None for each in indices):
+        return place
+    if any(isinstance(each, Value) and each.shape for each in given):
+        raise UnbatchableError(f"{text} both gathers and adds an axis")
+    is_new = [each is None for each in indices if not isinstance(each, Value)]
+    return with_new_axes(load(batch, place, text), is_new)
+
+
+def with_new_axes(value: Value, is_new: Sequence[bool]) -> Value:
+    """Return the value with axes of length 1 where `is_new` says, from the left."""
+    is_new = [*is_new, *[False] * (value.rank - list(is_new).count(False))]
+    old = iter(value.shape)
+    index = ", ".join([":"] * len(value.axes) + ["None" if new else ":" for new in is_new])
+    labels = tuple(n - len(is_new) for n, new in enumerate(is_new) if not new)
+    return value.recoded(
+        f"({value.code})[{index.rstrip(':, ')}]",
+        shape=tuple(ONE if new else next(old) for new in is_new),
+        factors=(Factor(value, labels),),
+        is_shared=True,
+        is_weak=False,
+    )
+
+
+def load(batch: Batch, place: Place, text: str) -> Value:
+    array = place.array
+    located = locate(batch, place, text)
+    record(batch, place, text)
+    code = located.target if located.subscript else located.array
+    is_written = array.code in batch.lessons.written or bool(array.levels)
+    value = Value(
+        arranged(code, located.labels, [*located.axes, *range(-len(located.shape), 0)]),
+        array.dtype,
+        located.shape,
+        located.axes,
+        is_weak=array.is_weak and not located.shape,
+        guesses=array.guesses,
+        bounds=limits(array.dtype),
+        is_shared=not any(isinstance(label, int) for label in located.gathered),
+        is_volatile=is_written or array.is_volatile or _is_volatile(place),
+        is_overwritten=(is_written or array.is_overwritten) and not located.gathered,
+        place=place,
+    )
+    return batch.count(value, GATHER if located.gathered else 0, allocates=bool(located.gathered))
+
+
+def record(batch: Batch, place: Place, text: str, *, writes: bool = False) -> Access:
+    """Note an access for the dependence test."""
+    array = place.array
+    variables = (Polynomial.of(level.variable) for level in array.levels)
+    reaches: list[Reach] = [(variable, variable) for variable in variables]
+    if is_watched := writes or array.levels or array.code in batch.lessons.written:
+        reaches += (_reach(batch, index) for index in place.indices[len(array.axes) :])
+    access = Access(array.code, reaches, list(batch.levels), list(batch.pass_facts), text, writes)
+    batch.accesses += [access] if is_watched else []
+    return access
+
+
+def locate(batch: Batch, place: Place, text: str, *, writes: bool = False) -> Located:
+    return _Locator(batch, place, text, writes).located()
+
+
+@dataclass
+class _Locator:
+    batch: Batch
+    place: Place
+    text: str
+    writes: bool
+    #: By the position in the index.
+    extents: dict[int, Extent] = field(default_factory=dict)
+
+    def located(self) -> Located:
+        batch, array = self.batch, self.place.array
+        indices = [batch.current(i) if isinstance(i, Value) else i for i in self.place.indices]
+        ragged = [n for n, i in enumerate(indices) if isinstance(i, Span) and _varies(i)]
+        has_arrays = any(isinstance(each, Value) and each.shape for each in indices)
+        if ragged and has_arrays:
+            raise UnbatchableError(f"{self.text} has both a window and an index array")
+        own = _own_order(indices)
+        code, widths = array.code, {n: self._width(n, indices) for n in ragged}
+        if ragged and not self.writes:
+            sizes, positions = (", ".join(map(str, each)) for each in (widths.values(), ragged))
+            is_all = len(ragged) == len(indices)
+            code = f"{_WINDOWS}({code}, ({sizes}){'' if is_all else f', axis=({positions})'})"
+        slices = self._slices(indices, ragged if self.writes else ())
+        arrays = {
+            n: each
+            for n, each in enumerate(indices)
+            if isinstance(each, Value) and n not in slices and (each.axes or each.shape)
+        }
+        own_shape = broadcast_shape(list(arrays.values()))
+        inner: list[Hashable] = [("array", n) for n in range(len(own_shape))]
+        extents: dict[Hashable, Extent] = dict(zip(inner, own_shape, strict=True))
+        gathered = [*batch.ordered(a for each in arrays.values() for a in each.axes), *inner]
+        gathered += ragged if self.writes else ()
+        index, labels = [], []
+        for n, each in enumerate(indices):
+            labels.append([n] if isinstance(each, Span) else [slices[n][1]] if n in slices else [])
+            if isinstance(each, Span):
+                index.append(self._span(n, each))
+            elif n in slices:
+                index.append(slices[n][0])
+            else:
+                index.append(self._positions(n, each, inner, gathered, widths.get(n)))
+        order = _placed(labels, gathered) + ([] if self.writes else [*ragged])
+        extents |= self.extents  # type: ignore[arg-type]
+        own = [label for each in own for label in (inner if each is None else [each])]
+        numbers = {label: n - len(own) for n, label in enumerate(own)}
+        shape = tuple(extents[label] for label in own)
+        order, gathered = ([numbers.get(x, x) for x in each] for each in (order, gathered))
+        located = Located(code, index, order, shape, gathered)
+        if not (gathered or ragged or array.axes or array.levels):
+            spans_all = len(order) == len(indices)
+            batch.views.append((code, batch.step(located.axes, shape, 0, False), spans_all))
+        return located
+
+    def _length(self, position: int) -> Polynomial:
+        length = dimension(self.place.array.code, position)
+        self.batch.facts += [] if length in self.batch.facts else [length]
+        return length
+
+    def _extent(self, position: int) -> Extent:
+        array = self.place.array
+        return array.shape[position - len(array.axes)]
+
+    def _width(self, position: int, indices: list[Value | Span]) -> Polynomial:
+        """Check that a slice which moves has one width and stays inside, and index its start."""
+        batch, span = self.batch, indices[position]
+        assert isinstance(span, Span)
+        start, stop = (each and batch.polynomial(each) for each in span[:2])
+        width = stop - start if start and stop and span.step is None else None
+        variables = {level.variable for level in batch.levels if level.is_batched}
+        if not (span.start and start and stop and width) or width.atoms & variables:
+            raise UnbatchableError(f"{self.text} has another length in each pass")
+        if not all(map(batch.ensure, (width - 1, start, self._length(position) - stop))):
+            raise UnbatchableError(f"{self.text} may be cut short at an end of its array")
+        batch.require_passes()
+        indices[position] = batch.current(span.start)
+        size = width.constant or _observed_width(batch, self._extent(position))
+        self.extents[position] = Extent(str(width.constant or width), size, True)
+        return width
+
+    def _slices(
+        self, indices: Sequence[Value | Span], never: Sequence[int]
+    ) -> dict[int, tuple[str, Axis]]:
+        """Return the indices that can be slices. No other index may have the axis of one."""
+        axes = [each.axes if isinstance(each, Value) else () for each in indices]
+        found = {}
+        for n, each in enumerate(indices):
+            if not isinstance(each, Value) or each.shape or len(each.axes) != 1 or n in never:
+                continue
+            axis = each.axes[0]
+            if sum(axis in others for others in axes) == 1:
+                is_batch_axis = each.ramp and n < len(self.place.array.axes)
+                if code := ":" if is_batch_axis else self._slice(n, each, axis):
+                    found[n] = code, axis
+        return found
+
+    def _slice(self, position: int, index: Value, axis: Axis) -> str:
+        batch, level = self.batch, axis.levels[0]
+        slope = index.polynomial and not axis.parents and index.polynomial.slope(level.variable)
+        if not (index.polynomial and slope and batch.ensure(index.polynomial, if_likely=True)):
+            return ""
+        stride = slope * level.step
+        first = index.polynomial.at({level.variable: axis.first})
+        last = index.polynomial.at({level.variable: axis.stop - level.sign})
+        if batch.proves(-stride - 1):
+            batch.needs_passes.add(axis)
+            if level.step.constant != level.sign and not batch.proves(last):
+                return ""
+            stop = f"({last - 1} if {last} else None)" if last.constant is None else ""
+            stop = str(last - 1) if batch.proves(last - 1) else stop
+            return f"{first}:{stop}:{stride}"
+        if not batch.ensure(stride - 1, if_likely=True):
+            return ""
+        is_window = position in self.extents
+        beyond = last + 1 - self._length(position)
+        is_sound = [batch.proves(each, always=True) for each in (first, last + 1)]
+        stop = str(last + 1)
+        if not is_window and batch.proves(beyond, always=True) and not self._is_blocked(axis):
+            stop, is_sound[1] = "", True
+        if not all(is_sound) or stride.constant is None or abs(slope.constant or 0) != 1:
+            batch.needs_passes.add(axis)
+        if stop == "" and not batch.proves(-beyond, always=True):
+            stop = str(last + 1)
+        start = "" if first.constant == 0 else str(first)
+        return f"{start}:{stop}" + ("" if stride.constant == 1 else f":{stride}")
+
+    def _is_blocked(self, axis: Axis) -> bool:
+        return axis.stop != axis.levels[0].stop
+
+    def _span(self, position: int, span: Span) -> str:
+        extent = self._extent(position)
+        if not span.is_whole:
+            start, stop = (each.polynomial if each else None for each in span[:2])
+            width = stop and stop - (start or 0) if start or not span.start else None
+            is_fixed = width and not span.step and (width.constant or 0) > 0
+            size = width.constant if width and is_fixed else None
+            extent = Extent(str(size), size) if size else extent._replace(is_exact=False)
+        self.extents[position] = extent
+        parts = ("" if each is None else f"({each.code})" for each in span)
+        return ":".join(parts).removesuffix(":")
+
+    def _positions(
+        self,
+        position: int,
+        index: Value,
+        inner: Sequence[Hashable],
+        gathered: Sequence[Hashable],
+        width: Polynomial | None,
+    ) -> str:
+        batch = self.batch
+        labels = [*index.axes, *inner[len(inner) - index.rank :]]
+        if width and self.writes:
+            code = f"({index.code})[..., None] + np.arange({width})"
+            return arranged(code, [*labels, position], gathered)
+        if set(index.axes) != set(batch.axes):
+            polynomial = None if index.is_volatile else batch.polynomial(index)
+            ends = (polynomial, self._length(position) - polynomial - 1) if polynomial else ()
+            if not (ends and all(batch.proves(end, always=True) for end in ends)):
+                batch.needs_passes.update(set(batch.axes) - set(index.axes))
+        return arranged(index.code, labels, gathered)
+
+
+def _observed_width(batch: Batch, extent: Extent) -> int:
+    return min(extent.size, batch.nest.slice_length)
+
+
+def _own_axes(place: Place) -> list[Value | Span]:
+    return [each for each in place.indices if isinstance(each, Span) or each.shape]
+
+
+def _is_position(index: Value) -> bool:
+    return index.kind in "iu" or (index.kind == "b" and index.rank == 1 and not index.axes)
+
+
+def _varies(span: Span) -> bool:
+    return any(each.varies for each in span if each)
+
+
+def _is_volatile(place: Place) -> bool:
+    parts = (p for each in place.indices for p in (each if isinstance(each, Span) else [each]))
+    return any(part.is_volatile for part in parts if part)
+
+
+def _own_order(indices: Sequence[Value | Span]) -> list[Hashable]:
+    """Return the axes that one pass gets: the position of each slice, and None for its arrays."""
+    has_arrays = any(isinstance(each, Value) and each.shape for each in indices)
+    labels = [[n] if isinstance(each, Span) else [] for n, each in enumerate(indices)]
+    return _placed(labels, [None] if has_arrays else [])
+
+
+def _placed(labels: Sequence[Sequence[Hashable]], gathered: Sequence[Hashable]) -> list[Hashable]:
+    """NumPy puts the axes of index arrays in their place, but first if a slice is between two."""
+    others = [position for position, each in enumerate(labels) if not each]
+    is_adjacent = others and others[-1] - others[0] < len(others)
+    flat = [label for each in labels for label in each]
+    at = others[0] if is_adjacent else 0
+    return [*flat[:at], *gathered, *flat[at:]]
+
+
+def _reach(batch: Batch, index: Value | Span) -> Reach:
+    """An index that may be negative may be anywhere."""
+
+    def position(value: Value | None) -> Polynomial | None:
+        found = batch.polynomial(value) if value and not value.is_volatile else None
+        variables = {level.variable for level in batch.levels}
+        if found and (found.atoms & variables):
+            return found if batch.ensure(found, if_likely=True) else None
+        return found if found and batch.proves(found) else None
+
+    if isinstance(index, Value):
+        return (found := position(index)), found
+    if index.step and not isinstance(index.step.literal, int):
+        return None, None
+    start, stop = position(index.start), position(index.stop)
+    if index.step and index.step.bounds.low < 0:
+        return stop and stop + 1, start
+    return start, stop and stop - 1

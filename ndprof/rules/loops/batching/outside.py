@@ -1,0 +1,135 @@
+"""The types of what a nest reads from outside itself, by what the run saw."""
+
+import ast
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ndprof.model.calls import Argument, Array
+from ndprof.rules.loops.batching.batch import Batch, RetryError
+from ndprof.rules.loops.batching.bounds import LONGEST, Bounds, limits
+from ndprof.rules.loops.batching.values import INT, Extent, Place, Value, constant, whole
+from ndprof.rules.loops.nests.nest import UnbatchableError
+from ndprof.rules.loops.nests.polynomials import Polynomial
+from ndprof.rules.loops.nests.surroundings import dimension
+from ndprof.source.types import type_of
+
+_CONSTANTS = {"e": math.e, "inf": math.inf, "pi": math.pi, "tau": math.tau}
+
+
+def imported(dotted: str) -> Value:
+    module, _, name = dotted.partition(".")
+    code = {"builtins": name, "numpy": f"np.{name}"}.get(module, dotted)
+    if dotted == "numpy.newaxis":
+        return constant(None)
+    if module != "builtins" and name in (*_CONSTANTS, "nan"):
+        return constant(_CONSTANTS.get(name, math.nan)).recoded(code)
+    return Value(code)
+
+
+def path(batch: Batch, node: ast.expr) -> Value | Place:
+    """Return a name, or attributes of one."""
+    code = ast.unparse(node)
+    return as_reference(batch, node, _or_guess(batch, code, batch.surroundings.forms(code)))
+
+
+def initial(batch: Batch, variable: str) -> Value:
+    """Return what a variable that the nest updates holds before that."""
+    known = batch.surroundings
+    return _or_guess(batch, variable, known.initial_forms(variable) or known.forms(variable))
+
+
+def observed(batch: Batch, node: ast.expr, code: str, *, may_guess: bool = False) -> Value:
+    forms = batch.nest.forms_of(node)
+    if may_guess and not forms:
+        return _or_guess(batch, code, forms)
+    return _of_forms(code, forms) or Value(code)
+
+
+def as_reference(batch: Batch, node: ast.expr, value: Value) -> Value | Place:
+    if not value.shape:
+        return value
+    batch.arrays.setdefault(value.code, node)
+    lengths = (str(dimension(value.code, axis)) for axis in range(value.rank))
+    shape = (Extent(n, seen.size, True) for n, seen in zip(lengths, value.shape, strict=True))
+    return whole(replace(value, shape=tuple(shape), is_shared=True))
+
+
+def with_sizes(made: Value, maker: str, size: Value) -> Value:
+    """Return a new array with the lengths that its maker was given."""
+    sizes = size.items or [size] * (made.rank if maker in ("eye", "identity") else 1)
+    is_shape = maker in ("empty", "full", "identity", "ones", "zeros") or (
+        maker == "eye" and len({e.size for e in made.shape}) == 1
+    )
+    if maker.endswith("_like") and size.rank == made.rank:
+        return replace(made, shape=size.shape)
+    if not (is_shape and len(sizes) == made.rank and not any(each.shape for each in sizes)):
+        return made
+    shape = (
+        Extent.fixed(each.literal)
+        if isinstance(each.literal, int)
+        else Extent(each.code, seen.size, maker != "eye")
+        for each, seen in zip(sizes, made.shape, strict=True)
+    )
+    return replace(made, shape=tuple(shape))
+
+
+def compare_with_run(batch: Batch, node: ast.expr, value: Value) -> None:
+    """Give up, or guess anew, where the run never saw the type that was worked out."""
+    forms = batch.nest.forms_of(node)
+    if value.dtype is None or value.is_list or value.is_mixed or not forms:
+        return
+    types = {(each.dtype, each.ndim) for each in map(type_of, forms)}
+    if (value.dtype.str, value.rank) not in types:
+        if value.guesses and (seen := _of_forms("", forms[:1])):
+            revise(batch, value, seen)
+        if not (batch.doubts and isinstance(node, ast.Name)):
+            raise UnbatchableError(f"the type of {batch.nest.quote(node)} is not understood")
+
+
+def revise(batch: Batch, value: Value, seen: Value) -> None:
+    """Try again with another type for the variables on which a value's type rests."""
+    if fresh := value.guesses - batch.lessons.revised:
+        is_weak = not seen.shape and seen.dtype in (INT, np.dtype(float), np.dtype(complex))
+        guess = Value("", seen.dtype, seen.shape, is_weak=is_weak)
+        batch.lessons.guesses.update(dict.fromkeys(fresh, guess))
+        batch.lessons.revised |= fresh
+        raise RetryError
+
+
+def _or_guess(batch: Batch, code: str, forms: Sequence[Argument]) -> Value:
+    """Arithmetic on single numbers leaves no rows. What has none is therefore likely a number."""
+    value = _of_forms(code, forms)
+    if value is None and all(type_of(form).is_number for form in forms):
+        is_integer = code in batch.surroundings.integers or batch.proves(Polynomial.of(code))
+        guess = batch.lessons.guesses.setdefault(
+            code, constant(1 if is_integer else 1.0).recoded("")
+        )
+        value = replace(guess, code=code, guesses=frozenset({code}), bounds=Bounds())
+    if value is None:
+        return Value(code)
+    if value.is_integer and value.is_weak:
+        is_size = code in batch.surroundings.integers or batch.proves(Polynomial.of(code))
+        premises = frozenset(() if is_size else {f"abs({code}) < 2**31"})
+        low = 0 if batch.proves(Polynomial.of(code), always=True) else -LONGEST
+        guesses = frozenset() if is_size else value.guesses
+        return replace(value, bounds=Bounds(low, LONGEST, premises), guesses=guesses)
+    return value
+
+
+def _of_forms(code: str, forms: Sequence[Argument]) -> Value | None:
+    """Return a value of the one type that some forms have, if that is one of numbers."""
+    types = set(map(type_of, forms))
+    if len({(each.dtype, each.ndim) for each in types}) != 1:
+        return None
+    if not all(each.is_number or (each.is_array and each.ndim) for each in types):
+        return None
+    first = next(iter(types))
+    if first.kind not in "biufc" or not (dtype := np.dtype(first.dtype)).isnative:
+        return None
+    shapes = [form.shape for form in forms if isinstance(form, Array)]
+    shape = tuple(Extent("", max(lengths)) for lengths in zip(*shapes, strict=True))
+    is_weak = all(each.is_python_number for each in types)
+    return Value(code, dtype, shape, is_weak=is_weak, bounds=limits(dtype))

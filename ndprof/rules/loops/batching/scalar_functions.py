@@ -1,0 +1,161 @@
+"""Batches the functions of `math` and the built-ins that take single numbers."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial, reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from ndprof.rules.loops.batching import bounds
+from ndprof.rules.loops.batching.batch import Batch
+from ndprof.rules.loops.batching.bounds import ANY, Bounds
+from ndprof.rules.loops.batching.elementwise import (
+    TRANSCENDENTAL,
+    apply,
+    binary,
+    bounded,
+    extreme,
+    to_integer,
+    truth,
+)
+from ndprof.rules.loops.batching.values import FLOAT, Value, cast
+from ndprof.rules.loops.nests.nest import UnbatchableError
+
+_DOMAIN = "ValueError('math domain error')"
+_RANGE = "OverflowError('math range error')"
+_POSITIVE = Bounds(0, math.inf)
+_UNIT = Bounds(-1, 1)
+_FINITE = Bounds(-1e308, 1e308)
+
+
+class _Function(NamedTuple):
+    ufunc: str
+    #: Where `math` raises and NumPy only warns, for an argument `{0}` and a result `{1}`.
+    fails: str = ""
+    error: str = _DOMAIN
+    #: The arguments for which it surely does not.
+    domain: Bounds = ANY
+
+
+_OVERFLOWS = "np.isinf({1}) & np.isfinite({0})"
+_MATH = {
+    **{n: _Function(n, "np.isinf({0})", domain=_FINITE) for n in ("sin", "cos", "tan")},
+    **{
+        n: _Function(n, "{0} <= 0", domain=Bounds(5e-324, math.inf))
+        for n in ("log", "log2", "log10")
+    },
+    **{n: _Function(n, _OVERFLOWS, _RANGE, Bounds(high=709)) for n in ("exp", "expm1")},
+    **{n: _Function(n, _OVERFLOWS, _RANGE, Bounds(-709, 709)) for n in ("sinh", "cosh")},
+    **{n: _Function(f"arc{n[1:]}", "abs({0}) > 1", domain=_UNIT) for n in ("asin", "acos")},
+    **{n: _Function(f"arc{n[1:]}") for n in ("atan", "atan2", "asinh")},
+    **{n: _Function(n) for n in "tanh fabs hypot copysign degrees radians cbrt".split()},  # noqa: SIM905
+    **{n: _Function(n) for n in ("isnan", "isinf", "isfinite")},
+    "sqrt": _Function("sqrt", "{0} < 0", domain=_POSITIVE),
+    "log1p": _Function("log1p", "{0} <= -1", domain=_POSITIVE),
+    "atanh": _Function("arctanh", "abs({0}) >= 1", domain=Bounds(0, 0)),
+    "acosh": _Function("arccosh", "{0} < 1", domain=Bounds(1, math.inf)),
+}
+_ROUNDINGS = {
+    "builtins.int": "",
+    "builtins.round": "np.rint",
+    "math.ceil": "np.ceil",
+    "math.floor": "np.floor",
+    "math.trunc": "",
+}
+#: What the results of ufuncs lie within.
+RANGES = {
+    **dict.fromkeys(("sin", "cos", "tanh", "sign"), _UNIT),
+    **dict.fromkeys(("absolute", "abs", "fabs", "exp", "hypot", "sqrt", "square"), _POSITIVE),
+    **dict.fromkeys(("arccos", "arcsin", "arctan", "arctan2"), Bounds(-4, 4)),
+}
+
+
+def scalar_call(batch: Batch, name: str, arguments: Sequence[Value]) -> Value:
+    """Return a call of `math.NAME` or `builtins.NAME`."""
+    values = list(map(batch.current, arguments))
+    module, _, function = name.partition(".")
+    match function if module == "builtins" else "", values:
+        case "abs", [value]:
+            result = apply(batch, "abs({0})", values)
+            return bounded(result, bounds.absolute(value.bounds))
+        case "pow", [base, exponent]:
+            return binary(batch, "**", base, exponent)
+        case "max" | "min", [_, _, *_]:
+            return reduce(partial(extreme, batch, function), values)
+    if any(value.shape or value.kind == "?" for value in values):
+        raise UnbatchableError(f"it calls `{function}` on something other than numbers")
+    match name, values:
+        case "builtins.bool", [value]:
+            return replace(truth(batch, value), is_weak=True)
+        case "builtins.float", [value]:
+            return _float(batch, value)
+        case "builtins.complex", [real, imaginary] if "c" not in (real.kind, imaginary.kind):
+            return _complex(batch, _float(batch, real), _float(batch, imaginary))
+        case _, [value] if name in _ROUNDINGS and value.axes:
+            return to_integer(batch, value, _ROUNDINGS[name])
+        case _, [value] if name in _ROUNDINGS:
+            batch.require_passes()
+            result = apply(batch, name.removeprefix("builtins.") + "({0})", values)
+            return replace(result, bounds=Bounds(-(2**62), 2**62), guesses=frozenset())
+        case "math.pow", [base, exponent] if (
+            isinstance(exponent.literal, int) and exponent.literal > 0
+        ):
+            return binary(batch, "**", _float(batch, base), exponent)
+        case _ if module == "math" and function in _MATH:
+            return _math(batch, function, values)
+    raise UnbatchableError(f"it calls `{name.removeprefix('builtins.')}`")
+
+
+def _float(batch: Batch, value: Value) -> Value:
+    if value.kind == "c":
+        raise UnbatchableError("it takes a complex number for a real one")
+    if value.axes:
+        result = cast(batch.exact(value), FLOAT) if not value.guesses else _as_float(value)
+    else:
+        result = (
+            value
+            if value.literal is not NotImplemented and value.kind == "f"
+            else value.recoded(f"float({value.code})")
+        )
+    return replace(result, dtype=FLOAT, is_weak=True, is_mixed=False, guesses=frozenset())
+
+
+def _as_float(value: Value) -> Value:
+    return value.recoded(f"np.asarray({value.code}, float)")
+
+
+def _complex(batch: Batch, real: Value, imaginary: Value) -> Value:
+    """`x + 1j * y` would turn an infinite `y` into a NaN."""
+    if not (real.axes or imaginary.axes):
+        return apply(batch, "complex({0}, {1})", [real, imaginary])
+    axes = batch.common_axes([real, imaginary])
+    numbers = batch.nest.fresh("numbers")
+    batch.emit(f"{numbers} = {batch.spread(real, axes).code}.astype(complex)")
+    batch.emit(f"{numbers}.imag = {batch.spread(imaginary, axes).code}")
+    return batch.count(Value(numbers, np.dtype(complex), axes=axes, is_weak=True, is_shared=True))
+
+
+def _math(batch: Batch, name: str, values: Sequence[Value]) -> Value:
+    function = _MATH[name]
+    slots = ", ".join(f"{{{position}}}" for position in range(len(values)))
+    if len(values) != getattr(np, function.ufunc).nin:
+        raise UnbatchableError(f"it calls `math.{name}` with {len(values)} arguments")
+    may_fail = not values[0].bounds.within(function.domain)
+    if not any(value.axes for value in values):
+        batch.needs_passes.update(batch.axes if may_fail else ())
+        result = apply(batch, f"math.{name}({slots})", values)
+    else:
+        values = [
+            _float(batch, v) if v.dtype != FLOAT and (v.axes or not v.is_weak) else v
+            for v in values
+        ]
+        values = list(map(batch.keep, values)) if may_fail else values
+        result = apply(batch, f"np.{function.ufunc}({slots})", values, cost=TRANSCENDENTAL)
+        if may_fail:
+            result = batch.keep(result) if "{1}" in function.fails else result
+            failing = function.fails.format(values[0].code, result.code)
+            batch.check(values[0].recoded(failing), function.error)
+    result = replace(result, is_weak=True, is_mixed=False, guesses=frozenset())
+    return bounded(result, RANGES.get(function.ufunc, result.bounds))

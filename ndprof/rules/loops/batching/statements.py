@@ -1,0 +1,354 @@
+"""Runs the statements of a nest on batches."""
+
+import ast
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+from ndprof.rules.loops.batching import outside, sharing, stores
+from ndprof.rules.loops.batching.batch import Batch
+from ndprof.rules.loops.batching.cells import Cell
+from ndprof.rules.loops.batching.elementwise import as_array
+from ndprof.rules.loops.batching.expressions import Expressions
+from ndprof.rules.loops.batching.indexing import load
+from ndprof.rules.loops.batching.sharing import Shared, Way
+from ndprof.rules.loops.batching.values import Place, Span, Value, whole
+from ndprof.rules.loops.nests.nest import (
+    Assign,
+    SequentialError,
+    Statement,
+    UnbatchableError,
+    Update,
+    bound_by,
+    bound_in,
+    names_in,
+    nodes_in,
+    plain,
+    read_by,
+    walk,
+)
+from ndprof.rules.loops.nests.syntax import is_same, name
+from ndprof.source.effects import is_path
+
+
+class Statements(Expressions):
+    """Assignments and updates. Branches and loops are a subclass's."""
+
+    def __init__(self, batch: Batch) -> None:
+        super().__init__(batch)
+        self.cells: dict[str, Cell] = {}
+        #: The variables that the passes of the batched loops around share.
+        self.shared: dict[str, Shared] = {}
+        #: The lists that inner loops have built, and what the scans under way will leave.
+        self.lists: dict[str, Value] = {}
+        self._scans: dict[str, Value] = {}
+        self._mutated = {
+            variable
+            for each in walk([batch.nest.loop])
+            if (isinstance(each, Update) and each.result is None and each.how != "append")
+            or (isinstance(each, Assign | Update) and not isinstance(each.target, ast.Name))
+            for variable in names_in(_root(each.target))
+        }
+
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        """Afterwards, forget the variables that were assigned meanwhile, and their cells."""
+        outer = self.variables, self.cells, self.shared
+        self.variables, self.cells, self.shared = outer[0].copy(), outer[1].copy(), outer[2].copy()
+        yield
+        self.variables, self.cells, self.shared = outer
+
+    def rebound_in(self, block: Sequence[Statement]) -> list[str]:
+        """Return the variables that get new values, as an array that `+=` changes does not."""
+
+        def is_array(variable: str) -> bool:
+            if variable in self.variables or variable in self.assigned:
+                found = self.variables.get(variable)
+                return isinstance(found, Place) or bool(found and found.shape and found.place)
+            return bool(outside.initial(self.batch, variable).shape)
+
+        return [
+            variable
+            for variable in bound_in(block)
+            if not all(
+                isinstance(each, Update) and each.result is None and each.how != "append"
+                for each in walk(block)
+                if bound_by(each) == variable
+            )
+            or not is_array(variable)
+        ]
+
+    def open_cell(self, variable: str, at: Statement) -> Cell:
+        """Keep a variable in a cell from here on."""
+        if variable not in self.cells:
+            start = (
+                self._owned(variable, self.variables[variable])
+                if variable in self.variables
+                else None
+            )
+            self.cells[variable] = Cell.opened(self.batch, (at, variable), variable, start)
+            self.variables[variable] = self.cells[variable].value
+        return self.cells[variable]
+
+    def assign(self, statement: Assign) -> None:
+        target, batch = statement.target, self.batch
+        if isinstance(target, ast.Name):
+            self._bind(target.id, self.reference(statement.value), statement.value)
+        else:
+            value = self.value(statement.value)
+            stores.store(batch, self._place(target), value, batch.nest.quote(target))
+
+    def update(self, statement: Update) -> None:
+        batch, target, how = self.batch, statement.target, statement.how
+        variable = bound_by(statement) or ""
+        is_reversed = bool(statement.result) and not is_same(_first_operand(statement), target)
+        if how == "append":
+            self._append(statement)
+        elif variable in self.shared:
+            value, cell = self.value(statement.value), self.shared[variable].cell
+            cell.accumulate(how, value, is_reversed=is_reversed, is_augmented=not statement.result)
+        elif variable and statement.result:
+            self._bind(variable, self.reference(statement.result), statement.result)
+        elif variable and variable in self.rebound_in([statement]):
+            old = self.value(target)
+            new = stores.combination(batch, how, old, self.value(statement.value))
+            if old.shape and (
+                variable not in self.cells or (new.dtype, new.rank) != (old.dtype, old.rank)
+            ):
+                raise UnbatchableError(f"it changes `{plain(variable)}`, which may be a view")
+            self._bind(variable, new, ast.Constant(None))
+        else:
+            place, value = self._place(target), self.value(statement.value)
+            stores.update(
+                batch, place, how, value, batch.nest.quote(target), is_reversed=is_reversed
+            )
+
+    def begin_scans(self, block: Sequence[Statement], position: int) -> None:
+        """Work out the variables that the passes hand on, before the statement that needs them."""
+        batch, statement = self.batch, block[position]
+        reads = {variable for each in walk([statement]) for variable in read_by(each)}
+        for variable, shared in self.shared.items():
+            site = shared.site
+            is_due = site is statement or (variable in reads and site in block[position:])
+            if shared.way is not Way.SCAN or not is_due or variable in self._scans:
+                continue
+            assert isinstance(site, Assign | Update)
+            axes = sharing.axes_in_order(batch, shared.cell)
+            between = block[position : block.index(site)]
+            value = (
+                None if names_in(site.value) & set(bound_in(between)) else self.value(site.value)
+            )
+            if value is None or axes[1:] or (between and (value.is_volatile or batch.nest.draws)):
+                raise SequentialError(
+                    f"each pass reads `{plain(variable)}`, which the pass before wrote"
+                )
+            start = shared.cell.value
+            if isinstance(site, Update):
+                if start.shape or (
+                    site.result
+                    and not is_same(_first_operand(site), site.target)
+                    and site.how[0] == "m"
+                ):
+                    raise SequentialError(f"each pass changes `{plain(variable)}` and reads it")
+                value = sharing.scanned(batch, start, site.how, as_array(batch, value), axes[0])
+            self._scans[variable] = after = batch.keep(self._owned(variable, value), variable)
+            if between:
+                self.variables[variable] = sharing.shifted(batch, start, after, axes[0], variable)
+
+    def end_scan(self, statement: Statement) -> bool:
+        """If this is the statement that a scan stands for, give its variable the new values."""
+        variable = bound_by(statement) or ""
+        if variable not in self._scans:
+            return False
+        self.variables[variable] = after = self._scans.pop(variable)
+        cell = self.shared[variable].cell
+        cell.assign(replace(after, is_mixed=False))
+        return True
+
+    def array_scan(self, statement: Assign | Update) -> bool:
+        """Batch `a[i] = a[i - 1] + x`, if the statement is that."""
+        batch, target = self.batch, statement.target
+        level, axis = batch.levels[-1], batch.axes[-1]
+        if not isinstance(target, ast.Subscript) or axis.levels != (level,) or axis.parents:
+            return False
+        match statement:
+            case Update(how=how, value=earlier) if how in ("+", "*"):
+                other: ast.expr = target
+            case Assign(value=ast.BinOp(left, ast.Add() | ast.Sub() | ast.Mult() as op, right)):
+                how = {ast.Add: "+", ast.Sub: "-"}.get(type(op), "*")
+                is_right = how != "-" and is_same(_root(right), _root(target))
+                earlier, other = (right, left) if is_right else (left, right)
+            case _:
+                return False
+        if not (isinstance(earlier, ast.Subscript) and is_same(_root(earlier), _root(target))):
+            return False
+        place, source, text = (
+            self._place(target),
+            self.reference(earlier),
+            batch.nest.quote(earlier),
+        )
+        if not isinstance(source, Place) or not _is_one_pass_behind(batch, source, place):
+            return False
+        value = as_array(batch, self.value(other))
+        before = load(batch, source, text)
+        read = batch.accesses[-1]
+        batch.needs_passes.add(axis)
+        index = ", ".join("0" if each is axis else ":" for each in before.axes).rstrip(":, ")
+        start = before.recoded(
+            f"({before.code})[{index}]", axes=tuple(a for a in before.axes if a is not axis)
+        )
+        if (
+            set(before.axes) != set(batch.axes)
+            or not before.is_overwritten
+            or stores.combination(batch, how, start, value).dtype != start.dtype
+        ):
+            raise SequentialError(f"each pass reads {text}, which the pass before wrote")
+        stores.store(
+            batch, place, sharing.scanned(batch, start, how, value, axis), batch.nest.quote(target)
+        )
+        read.excused = batch.accesses[-1]
+        return True
+
+    def _bind(self, variable: str, source: Value | Place, node: ast.expr) -> None:
+        batch = self.batch
+        if variable in self.shared:
+            shared = self.shared[variable]
+            if any(axis.parents for axis in batch.axes):
+                _require_order(batch, shared.cell)
+            shared.cell.assign(self.loaded(source, node))
+        elif variable in self.cells:
+            self.cells[variable].assign(self._owned(variable, self.loaded(source, node)))
+        elif isinstance(source, Place) and self._is_live_view(source):
+            self.variables[variable] = Place(source.array, tuple(map(self._kept, source.indices)))
+        else:
+            value = self.loaded(source, node)
+            if (
+                value.shape
+                and variable in self._mutated
+                and not value.is_shared
+                and not value.is_list
+            ):
+                self.variables[variable] = whole(self._allocated(variable, value))
+                return
+            is_named = variable not in batch.nest.unnamed
+            self.variables[variable] = batch.keep(
+                self._owned(variable, value, is_kept=False), variable, named=is_named
+            )
+
+    def _is_live_view(self, place: Place) -> bool:
+        """Whether it is a view that must show later writes."""
+        is_view = any(isinstance(each, Span) for each in place.indices)
+        is_copy = any(isinstance(each, Value) and each.shape for each in place.indices)
+        is_written = place.array.levels or place.array.code in self.batch.lessons.written
+        return bool(is_view and is_written) and not is_copy
+
+    def _kept(self, index: Value | Span) -> Value | Span:
+        if isinstance(index, Span):
+            return Span(*(each and self.batch.keep(each, "index") for each in index))
+        return self.batch.keep(index, "index") if index.is_volatile else index
+
+    def _owned(self, variable: str, source: Value | Place, *, is_kept: bool = True) -> Value:
+        """Return a value of which a copy is as good as the value itself."""
+        batch = self.batch
+        value = load(batch, source, f"`{plain(variable)}`") if isinstance(source, Place) else source
+        is_alone = (
+            isinstance(source, Place)
+            and source.array.levels
+            and sum(
+                isinstance(each, Place) and each.array is source.array
+                for each in self.variables.values()
+            )
+            == 1
+        )
+        is_cell = any(
+            value.code == cell.value.code and name not in self._mutated
+            for name, cell in self.cells.items()
+        )
+        changes = (value.is_overwritten or (value.is_volatile and value.is_shared)) and not is_cell
+        is_mutated = is_kept and variable in self._mutated and value.is_shared
+        if value.shape and not is_alone and (changes or is_mutated):
+            raise UnbatchableError(f"`{plain(variable)}` is a view of an array that changes")
+        return value
+
+    def _allocated(self, variable: str, value: Value) -> Value:
+        """Return a new array that every pass may write to, in a part of its own."""
+        batch, code = self.batch, self.batch.nest.fresh(variable)
+        spread = batch.spread(value, batch.axes)
+        batch.emit(
+            f"{code} = ({spread.code}){'' if set(value.axes) == set(batch.axes) else '.copy()'}"
+        )
+        batch.count(spread)
+        return Value(code, value.dtype, value.shape, batch.axes, levels=tuple(batch.levels))
+
+    def _place(self, target: ast.expr) -> Place:
+        found = self.reference(target) if not isinstance(target, ast.Attribute) else None
+        if isinstance(target, ast.Attribute) and is_path(target):
+            found = self.reference(target)
+            found = found if isinstance(found, Place) else None
+        place = found.place if isinstance(found, Value) and found.shape else found
+        if not isinstance(place, Place):
+            raise UnbatchableError(f"it assigns to {self.batch.nest.quote(target)}")
+        return place
+
+    def _append(self, statement: Update) -> None:
+        batch, target = self.batch, statement.target
+        value, variable = self.value(statement.value), bound_by(statement) or ""
+        shared, text = self.shared.get(variable), ast.unparse(target)
+        if variable in self.variables and (not shared or not shared.cell.is_outside):
+            if not shared or len(axes := sharing.axes_in_order(batch, shared.cell)) != 1:
+                raise UnbatchableError(f"it builds the list `{plain(variable)}` in several steps")
+            self.lists[variable] = sharing.gathered(
+                batch, axes[0], as_array(batch, value) if value.items else value
+            )
+            return
+        mentions = sum(
+            isinstance(n, ast.expr) and is_same(n, target) for n in nodes_in([batch.nest.loop])
+        )
+        is_own = variable or names_in(target).isdisjoint(self.assigned)
+        if (
+            mentions > 1
+            or not is_path(target)
+            or not is_own
+            or batch.nest.module.project.defines("append")
+        ):
+            raise SequentialError(f"it both appends to {batch.nest.quote(target)} and uses it")
+        axes = sharing.axes_in_order(batch, Cell(batch, None, Value(text), (), ()))
+        sharing.extend(batch, text, axes, value)
+
+
+def _root(target: ast.expr) -> ast.expr:
+    while isinstance(target, ast.Subscript):
+        target = target.value
+    return target
+
+
+def _first_operand(update: Update) -> ast.expr:
+    result = update.result
+    return result.left if isinstance(result, ast.BinOp) else getattr(result, "args", [name("")])[0]
+
+
+def _require_order(batch: Batch, cell: Cell) -> None:
+    selections = [
+        axis for axis in batch.axes if axis.parents and not set(axis.levels) <= set(cell.levels)
+    ]
+    if selections and (
+        selections[1:]
+        or any(not level.is_batched for level in batch.levels if level not in cell.levels)
+    ):
+        raise SequentialError(
+            f"the order of the passes decides what `{plain(cell.value.code)}` holds"
+        )
+
+
+def _is_one_pass_behind(batch: Batch, source: Place, target: Place) -> bool:
+    level = batch.levels[-1]
+    back = {level.variable: -level.step + level.variable}
+
+    def is_behind(earlier: Value | Span, later: Value | Span) -> bool:
+        if isinstance(earlier, Span) or isinstance(later, Span):
+            return all(isinstance(each, Span) and each.is_whole for each in (earlier, later))
+        first, second = batch.polynomial(earlier), batch.polynomial(later)
+        return second is not None and first == second.at(back) and batch.proves(second.at(back))
+
+    is_same_array = source.array.code == target.array.code
+    return is_same_array and all(map(is_behind, source.indices, target.indices))

@@ -1,0 +1,288 @@
+"""Batches the writes of a loop: stores, scatters, and updates that many passes add to."""
+
+import ast
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ndprof.rules.loops.batching import bounds
+from ndprof.rules.loops.batching.batch import Batch, RetryError
+from ndprof.rules.loops.batching.bounds import COUNT, Bounds
+from ndprof.rules.loops.batching.contraction import summed
+from ndprof.rules.loops.batching.dependence import may_repeat
+from ndprof.rules.loops.batching.elementwise import (
+    as_array,
+    binary,
+    check_finite,
+    check_range,
+    coerced,
+    extreme,
+)
+from ndprof.rules.loops.batching.indexing import GATHER, Located, load, locate, record
+from ndprof.rules.loops.batching.values import (
+    INT,
+    Axis,
+    DType,
+    Place,
+    Value,
+    arranged,
+    as_in_the_loop,
+    cast,
+    probe,
+    spelled,
+)
+from ndprof.rules.loops.nests.nest import SequentialError, UnbatchableError
+
+#: The ufunc that combines the values of many passes, for each update whose order does not matter.
+UFUNCS = {
+    "+": "add",
+    "-": "add",
+    "*": "multiply",
+    "&": "bitwise_and",
+    "|": "bitwise_or",
+    "^": "bitwise_xor",
+    "max": "maximum",
+    "min": "minimum",
+}
+#: An element of `ufunc.at` with several indices costs about so many additions.
+_UNBUFFERED = 30
+
+
+def store(batch: Batch, place: Place, value: Value, text: str) -> None:
+    """Where several passes write to one element, the last one wins."""
+    _note_write(batch, place, text)
+    value = _fitted(batch, batch.current(as_array(batch, value)), place.array.dtype)
+    if place.array.code in batch.nest.initial and batch.exposed(value).dtype != place.array.dtype:
+        raise UnbatchableError("the type of its first result decides that of the others")
+    located = locate(batch, place, text, writes=True)
+    access = record(batch, place, text, writes=True)
+    levels = [level for axis in located.axes for level in axis.levels]
+    if located.gathered[1:] and may_repeat(access, levels, batch.facts):
+        raise SequentialError(f"several passes may write to {text}")
+    missing = [axis for axis in batch.axes if axis not in located.axes]
+    batch.needs_passes.update(missing)
+    if value.place and value.place.array.code == place.array.code and value.is_overwritten:
+        value = batch.keep(value)  # NumPy does not notice every overlap
+    put(batch, located, last(value, missing))
+
+
+def update(
+    batch: Batch, place: Place, how: str, value: Value, text: str, *, is_reversed: bool
+) -> None:
+    """Combine a value with what a place holds. `is_reversed` puts the value first."""
+    _note_write(batch, place, text)
+    located = locate(batch, place, text, writes=True)
+    value = batch.current(as_array(batch, value))
+    start = len(batch.accesses)
+    old = load(batch, place, text)
+    access = record(batch, place, text, writes=True)
+    levels = [level for axis in located.axes for level in axis.levels]
+    repeats = bool(located.gathered) and may_repeat(access, levels, batch.facts)
+    missing = [axis for axis in batch.axes if axis not in located.axes]
+    if repeats or missing:
+        has_arrays = any(isinstance(each, Value) and each.shape for each in place.indices)
+        kinds = [each.kind.replace("u", "i") for each in (old, value)]
+        if how not in UFUNCS or has_arrays or "bifc".index(kinds[1]) > "bifc".index(kinds[0]):
+            raise SequentialError(f"each pass changes {text}, as the pass before may have")
+        for each in batch.accesses[start:]:
+            each.combines = UFUNCS[how]
+        value = reduced(batch, how, old, value, missing, is_reversed=is_reversed)
+    combine(
+        batch, located, old, how, value, repeats=repeats, is_reversed=is_reversed and not missing
+    )
+
+
+def combine(
+    batch: Batch,
+    located: Located,
+    old: Value,
+    how: str,
+    value: Value,
+    *,
+    repeats: bool,
+    is_reversed: bool = False,
+) -> None:
+    new = combination(batch, how, *((value, old) if is_reversed else (old, value)))
+    if repeats:
+        _scatter(batch, located, old, how, value, new)
+    elif (
+        how in ("max", "min")
+        or (new.dtype != old.dtype and not old.shape)
+        or (is_reversed and how not in UFUNCS)
+    ):
+        put(batch, located, _fitted(batch, new, old.dtype))
+    else:
+        if value.axes and not (value.shape and old.shape):
+            template = f"{{0}} {how} {{1}}"
+            value = coerced(
+                batch,
+                template,
+                template,
+                [replace(old, axes=()) if old.shape else old, batch.exact(value)],
+            )[1]
+        put(batch, located, value, how)
+
+
+def combination(batch: Batch, how: str, first: Value, second: Value) -> Value:
+    return (extreme if how in ("max", "min") else binary)(batch, how, first, second)
+
+
+def put(batch: Batch, located: Located, value: Value, operator: str = "") -> None:
+    if value.rank > len(located.shape):
+        raise UnbatchableError("it stores a value that has more axes than its place")
+    is_bare = operator and not located.subscript and located.array.isidentifier()
+    target = located.array if is_bare else located.target
+    code = f"{target} {operator}= {arranged(value.code, value.labels, located.labels)}"
+    batch.emit(code)
+    cost = GATHER * (1 + bool(operator)) if located.gathered else 1
+    batch.steps[code] = batch.step(located.axes, located.shape, cost, False)
+    batch.views.append((located.array, batch.step(located.axes, value.shape, 0, False), True))
+
+
+def last(value: Value, axes: Sequence[Axis]) -> Value:
+    """Return the value of the last pass along some axes."""
+    index = ", ".join("-1" if axis in axes else ":" for axis in value.axes).rstrip(":, ")
+    if not index:
+        return value
+    kept = tuple(axis for axis in value.axes if axis not in axes)
+    return as_in_the_loop(value.recoded(f"({value.code})[{index}]", axes=kept, is_shared=True))
+
+
+def reduced(
+    batch: Batch, how: str, old: Value, value: Value, axes: Iterable[Axis], *, is_reversed: bool
+) -> Value:
+    """Return the one value whose update does what those of all passes along some axes do."""
+    axes = list(axes)
+    if how in ("max", "min") and value.kind == "f" and is_reversed:
+        batch.assume(f"the values that the loop gives to `{how}` hold no NaN")
+    if not axes:
+        return value
+    if value.kind == "c" and how in ("max", "min"):
+        raise UnbatchableError("it compares complex numbers")
+    dtype = value.dtype if how in ("max", "min") else _running_type(batch, how, old, value)
+    value, limit = batch.exact(value), value.bounds
+    if how in ("+", "-"):
+        limit = bounds.combined("*", value.bounds, COUNT)
+        result = _summed(batch, value, axes, dtype)
+    else:
+        value = batch.spread(value, batch.ordered([*axes, *value.axes]))
+        positions = tuple(n for n, axis in enumerate(value.axes) if axis in axes)
+        kept = tuple(axis for axis in value.axes if axis not in axes)
+        setting = f"axis={positions if positions[1:] else positions[0]}"
+        if how in ("max", "min"):
+            batch.needs_passes.update(axes)
+            is_float = value.kind == "f"
+            code = (
+                f"np.f{how}.reduce({value.code}, {setting})"
+                if is_float
+                else f"({value.code}).{how}({setting})"
+            )
+        else:
+            limit = Bounds() if how == "*" else bounds.combined("|", limit, limit)
+            code = f"np.{UFUNCS[how]}.reduce({value.code}, {setting}, dtype={spelled(dtype)})"
+        batch.steps[code[:-1]] = batch.step(value.axes, value.shape, 2, False)
+        result = value.recoded(code, dtype=dtype, axes=kept, is_shared=False, is_overwritten=False)
+    if not (
+        value.is_weak
+        and dtype is not None
+        and dtype.kind in "bifc"
+        and dtype.itemsize in (1, 8, 16)
+        and (old.is_weak or dtype == value.dtype)
+    ):
+        return replace(result, is_weak=False)
+    result = replace(result, is_weak=True, bounds=limit)
+    batch.exact(replace(result, axes=tuple(axes)))
+    return as_in_the_loop(result)
+
+
+def _summed(batch: Batch, value: Value, axes: Sequence[Axis], dtype: DType | None) -> Value:
+    lacking = [axis for axis in axes if axis not in value.axes]
+    if (
+        value.kind == "b"
+        and dtype == INT
+        and len(value.axes) == len(axes)
+        and not lacking
+        and not value.shape
+    ):
+        return Value(f"np.int64(np.count_nonzero({value.code}))", INT)
+    if lacking and (value.dtype != dtype or value.kind not in "fi" or value.dtype.itemsize != 8):  # type: ignore[union-attr]
+        value, lacking = batch.spread(value, batch.ordered([*axes, *value.axes])), []
+    if len(lacking) < len(axes):
+        value = summed(batch, value, set(axes) - set(lacking), dtype)
+    if value.kind == "f":  # no times an infinity is NaN
+        batch.needs_passes.update(lacking)
+    counts = list(map(batch.length, lacking))
+    code = " * ".join(
+        counts
+        + ([] if counts and value.literal == 1 and value.kind == "i" else [f"({value.code})"])
+    )
+    return value.recoded(code, is_shared=False, is_overwritten=False)
+
+
+def _running_type(batch: Batch, how: str, old: Value, value: Value) -> DType | None:
+    """Return the type in which the loop's total runs, and so wraps or rounds."""
+    start = (
+        "0" if old.guesses and value.dtype in (INT, np.dtype(float), np.dtype(complex)) else None
+    )
+    if old.guesses and not start:
+        batch.confirm_guesses(old)
+    sample = f"({start or old.sample()} {how} {value.sample()})"
+    dtype = probe(f"{sample} {how} {value.sample()}").dtype
+    # The cast happens when the total is added to its place.
+    return value.dtype if value.is_weak and value.kind != "b" else dtype
+
+
+def _scatter(
+    batch: Batch, located: Located, old: Value, how: str, value: Value, new: Value
+) -> None:
+    if how in ("max", "min") and old.kind == "f":
+        batch.assume(f"the values that the loop gives to `{how}` hold no NaN")
+    if new.dtype != old.dtype and old.kind in "biu":
+        raise SequentialError("it adds numbers to an array of a narrower type")
+    if value.is_weak and old.kind in "iu" and value.axes:
+        check_range(batch, batch.exact(value), old.dtype)
+    # `ufunc.at` is slow on values of another type, and may misread those that it must broadcast.
+    if value.axes or value.shape:
+        value = batch.spread(cast(value, old.dtype), located.axes)
+    elif (
+        new.dtype == old.dtype and old.dtype not in (INT, np.dtype(float))
+    ) or value.kind != old.kind:
+        value = cast(value, old.dtype)
+    index = f"np.s_[{located.subscript}]"
+    if not any(isinstance(node, ast.Slice) for node in _outer_indices(index)):
+        index = f"({located.subscript})"
+    ufunc = "subtract" if how == "-" else UFUNCS[how]
+    values = arranged(value.code, value.labels, located.labels)
+    code = f"np.{ufunc}.at({located.array}, {index}, {values})"
+    batch.emit(code)
+    cost = GATHER if len(located.parts) == 1 else _UNBUFFERED
+    batch.steps[code] = batch.step(located.axes, located.shape, cost, False)
+
+
+def _outer_indices(code: str) -> list[ast.expr]:
+    subscript = ast.parse(code, mode="eval").body
+    assert isinstance(subscript, ast.Subscript)
+    return getattr(subscript.slice, "elts", [subscript.slice])
+
+
+def _fitted(batch: Batch, value: Value, dtype: DType | None) -> Value:
+    """An array takes any cast from another array, but refuses a single number that does not fit."""
+    assert dtype is not None
+    if value.kind == "c" and dtype.kind != "c":
+        raise UnbatchableError("it stores complex numbers in a real array")
+    if value.axes and not value.shape and dtype.kind in "iu" and value.dtype != dtype:
+        if value.kind == "f":
+            value = batch.keep(value)
+            check_finite(batch, value)
+        check_range(batch, value, dtype)
+    return batch.exact(value)
+
+
+def _note_write(batch: Batch, place: Place, text: str) -> None:
+    array = place.array
+    if not array.levels and (array.code not in batch.arrays or array.is_volatile):
+        raise UnbatchableError(f"it writes to {text}, which may be a view of another array")
+    if not array.levels and array.code not in batch.lessons.written:
+        batch.lessons.written.add(array.code)
+        raise RetryError

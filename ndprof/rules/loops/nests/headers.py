@@ -1,0 +1,214 @@
+"""Turns the header of any loop into a range, and into statements that take each pass's items."""
+
+import ast
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Protocol
+
+from ndprof.model.calls import Argument, Array
+from ndprof.rules.loops.nests.nest import (
+    Loop,
+    Nest,
+    Statement,
+    UnbatchableError,
+    bound_in,
+    names_in,
+)
+from ndprof.rules.loops.nests.syntax import filled, leaves, name
+from ndprof.source.effects import is_path
+from ndprof.source.module import Module
+from ndprof.source.scopes import Comprehension
+from ndprof.source.types import type_of
+
+
+class _Frame(Protocol):
+    @property
+    def module(self) -> Module: ...
+
+
+class _Lowering(Protocol):
+    nest: Nest
+    out: list[Statement]
+
+    @property
+    def frame(self) -> _Frame: ...
+    def expression(self, node: ast.expr) -> ast.expr: ...
+    def assign(self, target: ast.expr, value: ast.expr) -> None: ...
+    def collected(self, fill: Callable[[], object]) -> list[Statement]: ...
+
+
+class _Items(NamedTuple):
+    lengths: list[ast.expr]
+    #: The item of the pass whose number a variable holds.
+    item: ast.expr
+    #: The arrays that are walked through, as the user wrote them and lowered.
+    arrays: list[tuple[ast.expr, ast.expr]]
+
+
+def loop_over(
+    lowering: _Lowering,
+    target: ast.expr,
+    iterable: ast.expr,
+    body: Callable[[], object],
+    source: ast.AST,
+    *,
+    may_stop: bool = False,
+) -> Loop:
+    """Return the loop, whose statements `body` adds."""
+    module, nest = lowering.frame.module, lowering.nest
+    ranges = _ranges(lowering, iterable)
+    if ranges is None:
+        first = target.elts[0] if isinstance(target, ast.Tuple) else target
+        is_counted = _callee(module, iterable) == "builtins.enumerate"
+        variables = [nest.fresh(getattr(first, "id", "i") if is_counted else "i")]
+        items = _items(lowering, iterable, variables[0])
+        _note_arrays(nest, module, items.arrays, source)
+        lengths = ", ".join(f"_{position}" for position in range(len(items.lengths)))
+        stop = filled(f"min({lengths})" if items.lengths[1:] else lengths, *items.lengths)
+        ranges, pairs = [_bounds([stop])], _paired(target, items.item)
+    else:
+        is_single = _callee(module, iterable) in ("builtins.range", "builtins.reversed")
+        targets = [target] if is_single else getattr(target, "elts", [])
+        if len(targets) != len(ranges) or (may_stop and ranges[1:]):
+            raise UnbatchableError(f"it goes through `{ast.unparse(iterable)}`")
+        variables = [nest.fresh(getattr(each, "id", "i")) for each in targets]
+        pairs = list(zip(targets, map(name, variables), strict=True))
+
+    def fill() -> None:
+        for each, item in pairs:
+            lowering.assign(each, item)
+        body()
+
+    block = lowering.collected(fill)
+    is_counting = all(isinstance(item, ast.Name) for _, item in pairs)
+    if not is_counting and names_in(*(item for _, item in pairs)).intersection(bound_in(block)):
+        raise UnbatchableError(f"it assigns a name that is part of `{ast.unparse(iterable)}`")
+    for variable, (start, stop, step) in zip(variables[::-1], ranges[::-1], strict=True):
+        block = [loop := Loop(variable, start, stop, step, block, source)]
+    return loop
+
+
+def _callee(module: Module, node: ast.expr) -> str | None:
+    is_plain = isinstance(node, ast.Call) and not node.keywords
+    return module.scopes.qualified(node.func) if is_plain else None  # type: ignore[attr-defined]
+
+
+def _bounds(arguments: Sequence[ast.expr]) -> tuple[ast.expr, ast.expr, ast.expr]:
+    start, stop, step, *_ = (*([] if arguments[1:] else [filled("0")]), *arguments, filled("1"))
+    return start, stop, step
+
+
+def _ranges(
+    lowering: _Lowering, node: ast.expr
+) -> list[tuple[ast.expr, ast.expr, ast.expr]] | None:
+    """Return the start, the stop and the step of each range that an iterable counts through."""
+    module = lowering.frame.module
+    arguments: list[ast.expr] = getattr(node, "args", [])
+    match _callee(module, node), arguments:
+        case "builtins.range", [_, *_]:
+            return [_bounds(list(map(lowering.expression, arguments)))]
+        case "builtins.reversed", [ast.Call(args=[_] | [_, _]) as inner]:
+            if _callee(module, inner) == "builtins.range":
+                start, stop, _ = _bounds(list(map(lowering.expression, inner.args)))
+                return [(filled("_0 - 1", stop), filled("_0 - 1", start), filled("-1"))]
+        case "itertools.product", _:
+            if {_callee(module, each) for each in arguments} == {"builtins.range"}:
+                return [bounds for each in arguments for bounds in _ranges(lowering, each) or ()]
+        case "numpy.ndindex", [ast.Attribute(_, "shape") as shape] | [
+            ast.Starred(ast.Attribute(_, "shape") as shape)
+        ]:
+            found = module.seen.type(shape.value)
+            axes = range(found.ndim if found else 0)
+            return [_bounds([filled(f"_0[{n}]", lowering.expression(shape))]) for n in axes] or None
+        case "numpy.ndindex", [ast.Tuple(elts=sizes)] | [*sizes]:
+            return [_bounds([lowering.expression(size)]) for size in sizes] or None
+    return None
+
+
+def _items(lowering: _Lowering, node: ast.expr, variable: str) -> _Items:
+    arguments: list[ast.expr] = getattr(node, "args", [])
+    match _callee(lowering.frame.module, node), arguments:
+        case "builtins.enumerate", [inner, *start]:
+            items = _items(lowering, inner, variable)
+            number: ast.expr = name(variable)
+            if start:
+                number = filled("_0 + _1", number, lowering.expression(start[0]))
+            return items._replace(item=ast.Tuple([number, items.item]))
+        case "builtins.zip", [_, *_]:
+            parts = [_items(lowering, each, variable) for each in arguments]
+            return _Items(
+                [length for part in parts for length in part.lengths],
+                ast.Tuple([part.item for part in parts]),
+                [array for part in parts for array in part.arrays],
+            )
+    array = lowering.expression(node)
+    return _Items(
+        [filled("len(_0)", array)], filled("_0[_1]", array, name(variable)), [(node, array)]
+    )
+
+
+def _paired(target: ast.expr, item: ast.expr) -> list[tuple[ast.expr, ast.expr]]:
+    match target, item:
+        case ast.Tuple(targets), ast.Tuple(items) if len(targets) == len(items):
+            return [each for pair in zip(targets, items, strict=True) for each in _paired(*pair)]
+    return [(target, item)]
+
+
+def _note_arrays(
+    nest: Nest, module: Module, arrays: Sequence[tuple[ast.expr, ast.expr]], source: ast.AST
+) -> None:
+    """Tell from the steps of an iteration what it went through.
+
+    The rows of a `zip` do not say which of its arguments they belong to, but they come in order.
+    """
+    seen = module.seen
+    rows = seen.iterations(source) or seen.iterations(module.file.parent(source) or source)
+    groups: dict[object, list[Argument]] = {}
+    for form in (seen.context.call(row).arguments[:1] for row in rows):
+        if form and isinstance(form[0], Array):
+            groups.setdefault(type_of(form[0]), []).append(form[0])
+    generators = getattr(source, "generators", [source])
+    if len(generators) > 1 and len(groups) > 1:
+        return
+    unknown = [lowered for original, lowered in arrays if not seen.forms(original)]
+    if 0 < len(groups) < len(arrays):  # the steps may be those of fewer arrays, beside a list
+        steps = sum(seen.context.data.rows[row].count for row in rows)
+        passes = passes_seen(module, source)
+        if len(groups) > 1 or steps < len(arrays) * passes:
+            return
+        checks = [f"type({ast.unparse(each)}) is np.ndarray" for each in unknown if not passes]
+        if checks and (
+            (source is not nest.site and nest.site is not module.file.parent(source))
+            or not all(map(is_path, unknown))
+        ):
+            return
+        nest.preconditions += checks
+    for position, (_, lowered) in enumerate(arrays):
+        if groups and lowered in unknown:
+            nest.forms[lowered] = list(groups.values())[position % len(groups)]
+
+
+def passes_seen(module: Module, loop: ast.AST) -> int:
+    """Return how many passes a loop made in all, by an op that runs in each; 0 if it has none."""
+    statements = getattr(loop, "body", [])
+    roots = (
+        []
+        if statements or any(each.ifs for each in getattr(loop, "generators", ()))
+        else [getattr(loop, "elt", None)]
+    )
+    for each in statements:
+        roots.append(getattr(each, "test", None) or getattr(each, "iter", each))
+        if leaves(each, ast.Break, ast.Continue, ast.Return):
+            break
+    pending = list(filter(None, roots))
+    for node in pending:
+        counts: Counter[str] = Counter()
+        for row in module.seen.rows(node):
+            counts[module.seen.context.call(row).op.name] += module.seen.context.data.rows[
+                row
+            ].count
+        if counts:
+            return max(counts.values())
+        if not isinstance(node, ast.BoolOp | ast.IfExp | Comprehension):
+            pending += ast.iter_child_nodes(node)
+    return 0

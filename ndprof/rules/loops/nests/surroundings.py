@@ -1,0 +1,268 @@
+"""What holds when a nest starts: the types of the names that it reads, and facts about sizes."""
+
+import ast
+from collections.abc import Iterator, Sequence
+from functools import cache, cached_property
+from itertools import product
+
+from ndprof.model.calls import Argument, Array, Value
+from ndprof.rules.loops.nests.nest import Loop, Nest, nodes_in, plain, users, walk
+from ndprof.rules.loops.nests.polynomials import Polynomial
+from ndprof.source.effects import effects, effects_between, is_path
+from ndprof.source.file import SourceFile
+from ndprof.source.types import type_of
+
+_MAKERS = frozenset(f"numpy.{name}" for name in ("empty", "full", "ones", "zeros"))
+_COPIERS = frozenset({"numpy.copy", *(f"{name}_like" for name in _MAKERS)})
+#: How many definitions back a type or a size is followed.
+_MOST_DEPTH = 4
+
+
+def dimension(array: str, axis: int) -> Polynomial:
+    """Return the one spelling of an array's length along an axis."""
+    return Polynomial.of(f"{array}.shape[{axis}]" if axis else f"len({array})")
+
+
+class Surroundings:
+    def __init__(self, nest: Nest) -> None:
+        self._nest = nest
+        self._module = nest.module
+        self._at = nest.statement
+        self._facts: list[Polynomial] = []
+        self._followed: set[str] = set()
+        self._is_unchanged = cache(self._is_unchanged_since)
+
+    def forms(self, code: str) -> Sequence[Argument]:
+        """Return what a name or a path that the nest does not assign was seen to hold."""
+        nodes = self._mentions.get(code, ())
+        found = [form for node in nodes for form in self._nest.forms_of(node)]
+        if not found and code == users(plain(code)) and code.isidentifier():
+            return self._defined(plain(code), self._at, _MOST_DEPTH)
+        return found
+
+    def initial_forms(self, variable: str) -> Sequence[Argument]:
+        """Return what a variable that the nest updates may hold before that."""
+        if variable in self._nest.initial:
+            return self._inferred(self._nest.initial[variable], 0)
+        return self._defined(plain(variable), self._at, _MOST_DEPTH)
+
+    def made_from(self, code: str) -> set[str]:
+        """Return the names and paths in the one definition of a name."""
+        bindings = self._definitions(plain(code), self._at) if code.isidentifier() else []
+        values = [_assigned(each, self._module.file) for each in bindings if not bindings[1:]]
+        nodes = (node for value in values if value for node in ast.walk(value))
+        return {ast.unparse(node) for node in nodes if isinstance(node, ast.expr) and is_path(node)}
+
+    @cached_property
+    def integers(self) -> set[str]:
+        """The names and paths that count or index, which makes them integers."""
+        nest = self._nest
+        loops = [each for each in walk([nest.loop]) if isinstance(each, Loop)]
+        roots = [bound for each in loops for bound in (each.start, each.stop, each.step) if bound]
+        roots += (node.slice for node in nodes_in([nest.loop]) if isinstance(node, ast.Subscript))
+        return {ast.unparse(term) for root in roots for term in _terms(root)}
+
+    @cached_property
+    def facts(self) -> list[Polynomial]:
+        """What is zero or more, by the definitions and the loops around the nest."""
+        for made, arrays in self._nest.sizes.items():
+            for array, axis in product(arrays, range(type_of(self.forms(made)[0]).ndim)):
+                self._equate(dimension(made, axis), dimension(array, axis))
+        for nodes in self._mentions.values():
+            module, original = self._nest.origins.get(nodes[0], (None, None))
+            if module is self._module and original and module.file.is_within(original, self._at):
+                self._follow(original, _MOST_DEPTH)
+        return self._facts
+
+    @cached_property
+    def _mentions(self) -> dict[str, list[ast.expr]]:
+        mentions: dict[str, list[ast.expr]] = {}
+        for node in nodes_in([self._nest.loop]):
+            if isinstance(node, ast.expr) and is_path(node):
+                mentions.setdefault(ast.unparse(node), []).append(node)
+        return mentions
+
+    def _definitions(self, name: str, at: ast.AST) -> list[ast.AST]:
+        found = self._module.flow.reaching(self._module.scopes.variable(name, at), at)
+        return [each for each in found if not self._module.file.is_within(each, self._at)]
+
+    def _defined(self, name: str, at: ast.AST, depth: int) -> list[Argument]:
+        forms: list[Argument] = []
+        for binding in self._definitions(name, at) if depth else ():
+            value = _assigned(binding, self._module.file)
+            found = self._inferred(value, depth - 1) if value else []
+            if not found:
+                return []
+            forms += found
+        return forms
+
+    def _inferred(self, node: ast.expr, depth: int) -> list[Argument]:
+        """Return an expression's forms, by the rules of Python's numbers if it has no rows."""
+        if forms := self._module.seen.forms(node):
+            return list(forms)
+        match node:
+            case ast.Name():
+                return self._defined(node.id, node, depth)
+            case ast.List() | ast.ListComp():
+                return [Value("list")]
+            case ast.Subscript(value=ast.Attribute(attr="shape"), slice=ast.Constant()):
+                return [Value("int")]
+            case ast.Attribute(attr="size" | "ndim"):
+                return [Value("int")]
+            case ast.UnaryOp(op=ast.USub(), operand=operand):
+                return self._inferred(operand, depth)
+            case ast.BinOp(op=ast.Add() | ast.Sub() | ast.Mult() | ast.Div() | ast.FloorDiv()):
+                sides = [self._inferred(side, depth) for side in (node.left, node.right)]
+                names = {type_of(form).name for side in sides for form in side}
+                names |= {"float"} if isinstance(node.op, ast.Div) else set()
+                order = ["int", "float", "numpy.float64"]
+                if all(sides) and names.issubset(order):
+                    return [Value(max(names, key=order.index))]
+        return []
+
+    def _follow(self, node: ast.expr, depth: int) -> None:
+        """Add what the one definition of a name says of its value or of its shape."""
+        if not isinstance(node, ast.Name) or node.id in self._followed or not depth:
+            return
+        self._followed.add(node.id)
+        file, variable = self._module.file, users(node.id)
+        bindings = self._module.flow.reaching(self._module.scopes.variable_of(node), self._at)
+        if len(bindings) != 1 or file.is_within(binding := next(iter(bindings)), self._at):
+            return
+        parent = file.parent(binding)
+        if isinstance(parent, ast.For) and file.is_within(self._at, parent):
+            self._follow_range(Polynomial.of(variable), parent, depth)
+        elif value := _assigned(binding, file):
+            since = file.statement(binding)
+            if _is_size(self._callee(value), value):
+                self._facts.append(Polynomial.of(variable))
+            self._equate(Polynomial.of(variable), self._integer(value, since, depth))
+            for axis, size in enumerate(self._shape(value, since, depth)):
+                self._equate(dimension(variable, axis), size)
+
+    def _follow_range(self, variable: Polynomial, loop: ast.For, depth: int) -> None:
+        arguments = getattr(loop.iter, "args", [])
+        if self._callee(loop.iter) != "builtins.range":
+            return
+        bounds = [self._integer(each, loop.iter, depth) for each in arguments]
+        bounds = bounds if bounds[1:] else [Polynomial.of(0), *bounds]
+        start, stop, step = [*bounds, Polynomial.of(1)][:3]
+        if step and step.constant:
+            sign = 1 if step.constant > 0 else -1
+            self._facts += [(variable - start) * sign] if start else []
+            self._facts += [(stop - variable) * sign - 1] if stop else []
+
+    def _shape(self, node: ast.expr, since: ast.AST, depth: int) -> list[Polynomial | None]:
+        match self._callee(node), node:
+            case maker, ast.Call(args=[ast.Tuple(elts=sizes), *_]) if maker in _MAKERS:
+                is_plain = not any(isinstance(size, ast.Starred) for size in sizes)
+                return [self._integer(size, since, depth) for size in sizes] if is_plain else []
+            case maker, ast.Call(args=[ast.Attribute(like, "shape"), *_]) if maker in _MAKERS:
+                pass
+            case maker, ast.Call(args=[size, *_]) if maker in _MAKERS:
+                return [self._integer(size, since, depth)]
+            case maker, ast.Call(args=[like], keywords=[]) if maker in _COPIERS:
+                pass
+            case None, ast.Call(func=ast.Attribute(like, "copy")):
+                pass
+            case _:
+                return []
+        rank = max((len(form.shape) for form in self._module.seen.arrays(node)), default=0)
+        return [self._length(like, axis, since, depth) for axis in range(rank)]
+
+    def _integer(self, node: ast.expr, since: ast.AST, depth: int) -> Polynomial | None:
+        """Return an expression of an earlier step, if it still has that value at the nest."""
+        match node:
+            case ast.Constant(value=int() as value):
+                return Polynomial.of(int(value))
+            case ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=int() as value)):
+                return Polynomial.of(-value)
+            case ast.Name() if self._is_unchanged(node, since):
+                self._follow(node, depth - 1)
+                return Polynomial.of(users(node.id))
+            case ast.Call(args=[array]) if self._callee(node) == "builtins.len":
+                return self._length(array, 0, since, depth)
+            case ast.Subscript(ast.Attribute(array, "shape"), ast.Constant(value=int() as axis)):
+                return self._length(array, axis, since, depth)
+            case ast.BinOp(op=ast.Add() | ast.Sub() | ast.Mult() as op):
+                left, right = (self._integer(s, since, depth) for s in (node.left, node.right))
+                if left and right:
+                    return {ast.Add: left + right, ast.Sub: left - right}.get(
+                        type(op), left * right
+                    )
+            case ast.BinOp(left=left, op=ast.FloorDiv(), right=ast.Constant(value=int() as by)):
+                if by > 0 and (whole := self._integer(left, since, depth)):
+                    part = Polynomial.of(f"{whole} // {by}")
+                    self._facts += [whole - part * by, part * by + (by - 1) - whole]
+                    return part
+        return None
+
+    def _length(self, array: ast.expr, axis: int, since: ast.AST, depth: int) -> Polynomial | None:
+        if not (is_path(array) and self._is_unchanged(array, since)):
+            return None
+        root, dot, attributes = ast.unparse(array).partition(".")
+        code = users(root) + dot + attributes
+        forms = self.forms(code) or self._module.seen.forms(array)
+        if not all(isinstance(form, Array) for form in forms):  # a list can grow
+            return None
+        self._follow(array, depth - 1)
+        self._facts.append(dimension(code, axis))
+        return dimension(code, axis)
+
+    def _is_unchanged_since(self, path: ast.expr, since: ast.AST) -> bool:
+        module = self._module
+        if module.scopes.frame(since) is not module.scopes.frame(self._at):
+            return False
+        value, change = effects(module, path), effects_between(module, since, self._at)
+        own = effects(module, since).binds if isinstance(since, ast.stmt) else set()
+        is_open = value.loads or any(map(module.scopes.is_bound_elsewhere, value.reads))
+        is_rebound = value.reads & (change.binds | own) or value.loads & change.stores
+        return not (is_rebound or (is_open and change.unknown))
+
+    def _equate(self, first: Polynomial, second: Polynomial | None) -> None:
+        self._facts += [first - second, second - first] if second else []
+
+    def _callee(self, node: ast.expr) -> str | None:
+        return self._module.scopes.qualified(node.func) if isinstance(node, ast.Call) else None
+
+
+def _assigned(target: ast.AST, file: SourceFile) -> ast.expr | None:
+    """Return the expression for the value that a target takes."""
+    parent = file.parent(target) or target
+    match parent, file.parent(parent):
+        case ast.Assign(value=value), _:
+            return value
+        case ast.Tuple(elts=targets), ast.Assign(value=value):
+            if any(
+                isinstance(each, ast.Starred) for each in (*targets, *getattr(value, "elts", ()))
+            ):
+                return None
+            position = [each is target for each in targets].index(True)
+            if isinstance(value, ast.Tuple) and len(value.elts) == len(targets):
+                return value.elts[position]
+            if isinstance(value, ast.Attribute) and value.attr == "shape":
+                return ast.Subscript(value, ast.Constant(position), ast.Load())
+    return None
+
+
+def _is_size(callee: str | None, node: ast.expr) -> bool:
+    match node:
+        case ast.Subscript(value=ast.Attribute(attr="shape")):
+            return True
+    return callee == "builtins.len"
+
+
+def _terms(node: ast.expr) -> Iterator[ast.expr]:
+    """Yield the names and paths in integer arithmetic."""
+    match node:
+        case ast.BinOp(op=ast.Add() | ast.Sub() | ast.Mult() | ast.FloorDiv() | ast.Mod()):
+            parts = [node.left, node.right]
+        case ast.UnaryOp() | ast.Tuple() | ast.Slice():
+            parts = [each for each in ast.iter_child_nodes(node) if isinstance(each, ast.expr)]
+        case ast.Call(func=ast.Name(id="builtins.min" | "builtins.max"), args=[_, _, *_] as parts):
+            pass
+        case _:
+            yield from [node] if is_path(node) else []
+            return
+    for part in parts:
+        yield from _terms(part)

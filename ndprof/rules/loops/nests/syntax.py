@@ -1,0 +1,113 @@
+"""Small questions about syntax trees, and ways to build them."""
+
+import ast
+from collections.abc import Sequence
+
+from ndprof.rules.loops.nests.nest import Update, names_in
+
+SYMBOLS: dict[type[ast.AST], str] = {
+    ast.Add: "+",
+    ast.Sub: "-",
+    ast.Mult: "*",
+    ast.Div: "/",
+    ast.FloorDiv: "//",
+    ast.Mod: "%",
+    ast.Pow: "**",
+    ast.MatMult: "@",
+    ast.BitAnd: "&",
+    ast.BitOr: "|",
+    ast.BitXor: "^",
+    ast.LShift: "<<",
+    ast.RShift: ">>",
+    ast.Eq: "==",
+    ast.NotEq: "!=",
+    ast.Lt: "<",
+    ast.LtE: "<=",
+    ast.Gt: ">",
+    ast.GtE: ">=",
+    ast.Is: "is",
+    ast.IsNot: "is not",
+    ast.In: "in",
+    ast.NotIn: "not in",
+}
+
+
+def name(variable: str) -> ast.Name:
+    return ast.Name(variable, ast.Load())
+
+
+def filled(template: str, *parts: ast.expr) -> ast.expr:
+    """Return an expression in which `_0`, `_1` and so on are parts, and other names built-ins."""
+
+    class Filler(ast.NodeTransformer):
+        def visit_Name(self, node: ast.Name) -> ast.expr:
+            return parts[int(node.id[1:])] if node.id[0] == "_" else name(f"builtins.{node.id}")
+
+    tree: ast.Expression = Filler().visit(ast.parse(template, mode="eval"))
+    return tree.body
+
+
+def is_same(first: ast.expr, second: ast.expr) -> bool:
+    return ast.unparse(first) == ast.unparse(second)
+
+
+def leaves(code: ast.AST | Sequence[ast.AST], *jumps: type[ast.stmt]) -> bool:
+    """Whether code has one of these jumps, and not one that stays inside a loop of its own."""
+    if not isinstance(code, ast.AST):
+        return any(leaves(each, *jumps) for each in code)
+    if isinstance(code, ast.For | ast.While):
+        return ast.Return in jumps and leaves(code.body, ast.Return)
+    return isinstance(code, jumps) or leaves(list(ast.iter_child_nodes(code)), *jumps)
+
+
+def is_harmless(node: ast.expr, known: Sequence[ast.AST] = (), *, named: bool = True) -> bool:
+    """Whether the parts that it may skip can neither fail nor warn, so that all may be run.
+
+    `known` are expressions that have been evaluated anyway.
+    """
+    match node:
+        case ast.IfExp(test=first, body=body, orelse=orelse):
+            rest = [body, orelse]
+        case ast.BoolOp(values=[first, *rest]):
+            pass
+        case _:
+            return _cannot_fail(node, known, named)
+    if (known or not named) and not _cannot_fail(first, known, named):
+        return False
+    if not any(isinstance(each, ast.IfExp | ast.BoolOp) for each in ast.walk(first)):
+        known = [*known, *ast.walk(first)]
+    return all(is_harmless(each, [*known, first], named=named) for each in rest)
+
+
+def _cannot_fail(node: ast.expr, known: Sequence[ast.AST], named: bool) -> bool:
+    match node:
+        case ast.Constant():
+            return True
+        case ast.Name():
+            return named
+        case ast.UnaryOp(operand=operand):
+            return is_harmless(operand, known, named=named)
+        case ast.Compare(left=left, comparators=others):
+            return all(is_harmless(each, known, named=named) for each in (left, *others))
+        case ast.BinOp(left=left, op=ast.Add() | ast.Sub(), right=ast.Constant()):
+            return is_harmless(left, known, named=named)
+        case ast.Subscript() | ast.Attribute():
+            return any(isinstance(each, ast.expr) and is_same(each, node) for each in known)
+    return False
+
+
+def as_update(target: ast.expr, value: ast.expr) -> Update | None:
+    """Return `x = x + y` or `x = max(x, y)` as an update of `x`."""
+    match value:
+        case ast.BinOp(left=left, op=op, right=right):
+            how = SYMBOLS[type(op)]
+            if is_same(right, target) and how in ("+", "*", "&", "|", "^"):
+                left, right = right, left
+        case ast.Call(ast.Name("builtins.max" | "builtins.min" as how), [left, right], []):
+            how = how.removeprefix("builtins.")
+            if is_same(right, target):
+                left, right = right, left
+        case _:
+            return None
+    is_alone = not isinstance(target, ast.Name) or target.id not in names_in(right)
+    return Update(target, how, right, value) if is_same(left, target) and is_alone else None

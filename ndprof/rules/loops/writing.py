@@ -1,0 +1,192 @@
+"""Makes generated lines fit for the user's file: no dead lines, few variables, plain names."""
+
+import ast
+from collections import Counter
+from collections.abc import Collection, Iterator
+
+from ndprof.rules.loops.nests.nest import VARIABLE, Nest, bound_in, plain, users
+from ndprof.source.draft import Draft
+
+#: A value is written in the place where it is used, if that keeps the line about this short.
+_WIDTH = 88
+
+
+def written(
+    draft: Draft,
+    nest: Nest,
+    code: str,
+    unnamed: Collection[str] = (),
+    totals: Collection[str] = (),
+) -> str:
+    """`unnamed` variables may be dropped, and `totals` start as zeros that an addition covers."""
+    tree = ast.parse(code)
+    while _simplify(tree, {*unnamed, *nest.unnamed}, totals):
+        pass
+    tree = _Shortener().visit(tree)
+    return draft.fill(ast.unparse(ast.fix_missing_locations(tree)), _names(draft, nest, tree))
+
+
+def _blocks(tree: ast.AST) -> Iterator[list[ast.stmt]]:
+    for node in ast.walk(tree):
+        for block in (getattr(node, "body", None), getattr(node, "orelse", None)):
+            yield from [block] if isinstance(block, list) and block else []
+
+
+def _simplify(tree: ast.Module, unnamed: Collection[str], totals: Collection[str]) -> bool:
+    """Make one change, and say whether there was one to make."""
+    names = [node for node in ast.walk(tree) if isinstance(node, ast.Name)]
+    mentions = Counter(node.id for node in names)
+    stores = Counter(node.id for node in names if isinstance(node.ctx, ast.Store))
+    for block in _blocks(tree):
+        for position, statement in enumerate(block):
+            rest = block[position + 1 :]
+            match statement, rest:
+                case ast.If(outer, [ast.If(inner, body, [])], []), _:
+                    tests = [*_conjuncts(outer), *_conjuncts(inner)]
+                    block[position] = ast.If(ast.BoolOp(ast.And(), tests), body, [])
+                    return True
+                case ast.Assign([ast.Name(id=name)], value), _ if name != users(plain(name)):
+                    is_view = isinstance(value, ast.Attribute | ast.Name | ast.Subscript)
+                    is_dead = mentions[name] == stores[name] and (is_view or name in unnamed)
+                    is_single = (mentions[name], stores[name]) == (2, 1) and name in unnamed
+                    if (
+                        is_dead
+                        or (is_single and _move(name, value, rest))
+                        or (name in totals and _drop_zeros(name, value, rest))
+                    ):
+                        block[position : position + 1] = [] if block[1:] else [ast.Pass()]
+                        return True
+    return False
+
+
+def _conjuncts(test: ast.expr) -> list[ast.expr]:
+    return test.values if isinstance(test, ast.BoolOp) and isinstance(test.op, ast.And) else [test]
+
+
+def _move(name: str, value: ast.expr, rest: list[ast.stmt]) -> bool:
+    """Write a value in the one place that reads it, if it will be evaluated there just once."""
+    for statement in rest:
+        if isinstance(statement, ast.If) and isinstance(value, ast.Subscript):
+            if _move(name, value, statement.body):
+                return True
+        elif isinstance(statement, ast.Assign | ast.AugAssign | ast.Expr):
+            if not any(getattr(node, "id", "") == name for node in ast.walk(statement)):
+                continue
+            width = len(plain(ast.unparse(statement) + ast.unparse(value))) - len(plain(name))
+            is_short = width <= _WIDTH or isinstance(value, ast.Subscript)
+            if is_short or getattr(getattr(statement, "value", None), "id", "") == name:
+                _Replacer(name, value).visit(statement)
+                return True
+    return False
+
+
+def _drop_zeros(name: str, value: ast.expr, rest: list[ast.stmt]) -> bool:
+    """Turn `total = np.zeros(n)` and `total = total + x` into `total = x`."""
+    uses = (each for each in rest if any(getattr(n, "id", "") == name for n in ast.walk(each)))
+    match ast.unparse(value).partition("(")[0], next(uses, None):
+        case "np.zeros", ast.Assign(
+            [ast.Name(id=target)], ast.BinOp(ast.Name(id=left), ast.Add(), right)
+        ) as first:
+            if target == left == name:
+                first.value = right
+                return True
+    return False
+
+
+class _Replacer(ast.NodeTransformer):
+    def __init__(self, name: str, value: ast.expr) -> None:
+        self._name, self._value = name, value
+
+    def visit_Name(self, node: ast.Name) -> ast.expr:
+        return self._value if node.id == self._name else node
+
+
+class _Shortener(ast.NodeTransformer):
+    def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
+        """`a[1:][:, None]` is `a[1:, None]`."""
+        self.generic_visit(node)
+        match node:
+            case ast.Subscript(
+                ast.Subscript(array, ast.Slice() as rows),
+                ast.Tuple([ast.Slice(None, None, None), *rest]),
+            ):
+                return ast.Subscript(array, ast.Tuple([rows, *rest]), node.ctx)
+        return node
+
+    def visit_Call(self, node: ast.Call) -> ast.expr:
+        self.generic_visit(node)
+        match node:
+            case ast.Call(ast.Name("int"), [ast.Call(ast.Name("len")) as length]):
+                return length
+            case ast.Call(ast.Name("int"), [ast.Call(ast.Attribute(attr="int64"), [number])]):
+                node.args = [number]
+        return node
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.expr:
+        self.generic_visit(node)
+        match node:
+            case ast.UnaryOp(ast.Invert(), ast.Compare(left, [ast.Eq()], [right])):
+                return ast.Compare(left, [ast.NotEq()], [right])
+        return node
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
+        self.generic_visit(node)
+        match node:
+            case ast.Attribute(ast.Attribute(array, "T"), "T"):
+                return array
+        return node
+
+
+def _names(draft: Draft, nest: Nest, tree: ast.Module) -> dict[str, str]:
+    """Give each variable the user's own name for it, unless another needs that at the same time."""
+    spans = _lifetimes(tree)
+    names = {each: plain(each) for each in spans if each == users(plain(each))}
+    # What the loop assigned and nothing reads afterwards may now hold anything.
+    spare = {plain(each) for each in bound_in([nest.loop]) if each == users(plain(each))}
+    spare -= {plain(each) for each in (*nest.outputs, *names)}
+    holders: dict[str, list[tuple[str, int]]] = {each: [(each, -1)] for each in spare}
+    for variable, (first, last) in spans.items():
+        if variable not in names:
+            wish = plain(variable)
+            candidates = holders.setdefault(wish, [])
+            position = next(
+                (n for n, (_, until) in enumerate(candidates) if until <= first), len(candidates)
+            )
+            name = candidates[position][0] if candidates[position:] else draft.fresh(*_wishes(wish))
+            candidates[position : position + 1] = [(name, last)]
+            names[variable] = name
+    return names
+
+
+def _wishes(name: str) -> list[str]:
+    is_word = len(name) > 2 and name.isalpha() and not name.endswith(("s", "n", "y"))
+    return [
+        name,
+        *([f"{name}s"] if is_word else []),
+        *([] if name == "values" else [f"{name}_values"]),
+    ]
+
+
+def _lifetimes(tree: ast.Module) -> dict[str, tuple[int, int]]:
+    """Return the first and the last statement at which each variable is in use."""
+    spans: dict[str, tuple[int, int]] = {}
+    count = 0
+
+    def visit(block: list[ast.stmt]) -> None:
+        nonlocal count
+        for statement in block:
+            start = count = count + 2
+            inner = [*getattr(statement, "body", ()), *getattr(statement, "orelse", ())]
+            own = [each for each in ast.iter_child_nodes(statement) if each not in inner]
+            for node in (node for each in own for node in ast.walk(each)):
+                if isinstance(node, ast.Name) and VARIABLE.fullmatch(node.id):
+                    at = start + isinstance(node.ctx, ast.Store)
+                    first, last = spans.get(node.id, (at, at))
+                    spans[node.id] = first, max(last, at + isinstance(node.ctx, ast.Store))
+            visit(inner)
+            if isinstance(statement, ast.For | ast.While):  # the next pass needs them again
+                for name, (first, last) in spans.items():
+                    spans[name] = first, count + 2 if first <= start + 1 and last >= start else last
+
+    visit(tree.body)
+    return spans

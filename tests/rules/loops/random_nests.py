@@ -1,0 +1,209 @@
+"""Writes random loop nests, with and without dependences between their passes."""
+
+import random
+
+from ndprof.rules.rule import example
+
+INPUTS = {
+    "x": "array(2 * (n + m) + 4)",
+    "y": "array(2 * (n + m) + 4)",
+    "a": "array(2 * (n + m) + 4, 2 * (n + m) + 4)",
+    "b": "array(2 * (n + m) + 4, 2 * (n + m) + 4)",
+    "rows": "array(2 * (n + m) + 4, 3)",
+    "codes": "indices(2 * (n + m) + 4, below=2 * (n + m) + 4)",
+    "small": "array(2 * (n + m) + 4, dtype='u1')",
+    "scale": "number()",
+    "p": "n",
+    "q": "m",
+}
+
+
+def random_nest(seed):
+    return example(_Writer(random.Random(seed)).function(), "import math", **INPUTS)
+
+
+class _Writer:
+    def __init__(self, chance):
+        self.chance = chance
+        self.counters = []
+        self.numbers = []
+        self.vectors = []
+        # A nest that writes to few of the arrays that it reads can be batched more often.
+        self.written = chance.sample(["x", "a", "rows"], chance.choice([1, 1, 2]))
+        self.is_tangled = chance.random() < 0.4
+
+    def pick(self, *makers):
+        made = self.chance.choice(makers)
+        return made() if callable(made) else made
+
+    def function(self):
+        lines = [
+            "total, count, best, where, before = 0.0, 0, np.inf, -1, 0.5",
+            "found, t, i = [], 0.0, -1",
+            *self.loop(),
+            f"return total, count, best, where, before, found{self.pick('', '', ', t', ', i')}",
+        ]
+        return "\n".join(lines)
+
+    def loop(self):
+        name = "ijl"[len(self.counters)]
+        stop = self.pick("p", "q", "p", "p - 1", "3", *self.counters)
+        header = self.pick(
+            f"range({stop})",
+            f"range({stop})",
+            f"range(1, {stop})",
+            f"range({stop} - 1, -1, -1)",
+            f"range({stop}, 0, -2)",
+            f"range(0, {stop}, 2)",
+            *(f"range({outer} + 1, p)" for outer in self.counters),
+        )
+        self.counters.append(name)
+        body = self.block(3)
+        self.counters.pop()
+        return [f"for {name} in {header}:", *body]
+
+    def block(self, most):
+        outer = list(self.numbers), list(self.vectors)
+        lines = [line for _ in range(self.chance.randint(1, most)) for line in self.statement()]
+        self.numbers, self.vectors = outer
+        return [f"    {line}" for line in lines]
+
+    def statement(self):
+        inner = [self.loop, self.loop, self.inner_total] if len(self.counters) < 2 else []
+        writes = [self.store] * 4 + [self.temporary] * 2
+        return self.pick(*writes, self.branch, self.branch, self.shared, self.shared, *inner)
+
+    def store(self):
+        target = self.chance.choice(self.written)
+        operator = self.pick("=", "=", "+=", "+=", "-=", "*=")
+        if target == "rows":
+            return [f"rows[{self.index()}] {operator} {self.vector(2)}"]
+        return [f"{self.element(target)} {operator} {self.number(2)}"]
+
+    def temporary(self):
+        if self.chance.random() < 0.3:
+            line, _ = f"v = {self.vector(2)}", self.vectors.append("v")
+            return [line, *self.pick([], [], ["v *= 2"], [f"v[0] = {self.number(1)}"])]
+        name = self.pick("t", "u")
+        line, _ = f"{name} = {self.number(2)}", self.numbers.append(name)
+        return [line]
+
+    def branch(self):
+        lines = [f"if {self.test()}:", *self.block(2)]
+        return self.pick(
+            lines,
+            lambda: [*lines, "else:", *self.block(2)],
+            [lines[0], "    continue"],
+        )
+
+    def inner_total(self):
+        self.counters.append("l")
+        update = self.pick(
+            lambda: [f"s += {self.number(1)} * {self.number(1)}"],
+            lambda: [f"s = 0.5 * s + {self.number(1)}"],
+            lambda: [f"s = max(s, {self.number(1)})"],
+            lambda: [f"if {self.test()}:", f"    s += {self.number(1)}"],
+            lambda: [f"if {self.test()}:", "    break", f"s -= {self.number(1)}"],
+            lambda: [f"w = {self.number(1)}", "if w > s:", "    s = w"],
+        )
+        self.counters.pop()
+        self.numbers.append("s")
+        return [f"s = {self.pick('0.0', '0', '1.5')}", "for l in range(q):"] + [
+            f"    {line}" for line in update
+        ]
+
+    def shared(self):
+        value = self.number(2)
+        item = self.pick(value, self.integer, lambda: f"({self.index()}, {value})")
+        return self.pick(
+            [f"total += {value}"],
+            [f"total = total + {value}", *self.pick([], lambda: self.storing("total"))],
+            ["count += 1"],
+            [f"count += {self.integer()}"],
+            lambda: [f"x[count] = {value}", "count += 1"],
+            [f"best = min(best, {value})"],
+            [f"found.append({item})"],
+            [f"d = {value}", f"if d {self.pick('<', '<=')} best:", "    best = d", "    where = i"],
+            [f"where = {self.integer()}"],
+            lambda: [*self.storing("before"), f"before = {self.element('y')}"],
+        )
+
+    def storing(self, name):
+        return [f"{self.element(self.pick('x', 'a'))} = {name} + 1"]
+
+    def test(self):
+        return self.pick(
+            lambda: f"{self.number(1)} {self.pick('<', '>=', '==')} {self.number(0)}",
+            lambda: f"{self.index()} {self.pick('<', '!=', '>')} {self.pick('1', 'q', self.index)}",
+            lambda: f"{self.index()} % 2",
+            lambda: f"{self.test()} {self.pick('and', 'or')} {self.test()}",
+            "scale > 1",
+        )
+
+    def index(self):
+        one, other = (self.chance.choice(self.counters) for _ in range(2))
+        plain = [one] * (4 if self.is_tangled else 10)
+        moved = [f"{one} + 1", f"{one} - 1", f"{one} + {other}", f"p - {one}", "0", "-1", "q"]
+        return self.pick(*plain, *moved, f"codes[{one}]", f"({one} + 2) % 3")
+
+    def integer(self):
+        return self.pick(
+            self.index, self.index, lambda: f"int(small[{self.index()}]) * 3", "p", "2"
+        )
+
+    def element(self, array):
+        indices = (self.index() for _ in range(1 + (array in "ab")))
+        return f"{array}[{', '.join(indices)}]"
+
+    def readable(self, *arrays):
+        return self.pick(*(each for each in arrays if self.is_tangled or each not in self.written))
+
+    def number(self, depth):
+        leaves = [lambda: self.element(self.readable(*"xyab"))] * 4 + self.numbers
+        if not depth:
+            return self.pick(*leaves, "scale", "2.0")
+
+        def part():
+            return self.number(depth - 1)
+
+        return self.pick(
+            *leaves,
+            *[lambda: f"({part()} {self.pick('+', '-', '*', '*', '/')} {part()})"] * 5,
+            lambda: f"({part()} * {self.integer()})",
+            lambda: f"{self.pick('abs', 'np.sin', 'math.sqrt', 'math.tanh', 'float')}({part()})",
+            lambda: f"{self.pick('max', 'min', 'np.maximum')}({part()}, {part()})",
+            lambda: f"({part()} if {self.index()} > 1 else {part()})",
+            lambda: (
+                f"np.{self.pick('sum', 'max', 'mean', 'linalg.norm')}({self.vector(depth - 1)})"
+            ),
+            lambda: f"({self.vector(depth - 1)} @ {self.vector(depth - 1)})",
+            lambda: f"(small[{self.index()}] + 200)",
+        )
+
+    def vector(self, depth):
+        counter = self.chance.choice(self.counters)
+        leaves = [
+            *(
+                [lambda: f"rows[{self.index()}]"] * 2
+                if self.readable("rows", "y") == "rows"
+                else []
+            ),
+            lambda: f"{self.readable('a', 'b')}[{self.index()}, :3]",
+            lambda: f"{self.readable('a', 'b')}[1:4, {self.index()}]",
+            lambda: f"{self.readable('x', 'y')}[{counter} : {counter} + 3]",
+            *self.vectors,
+        ]
+        if not depth:
+            return self.pick(*leaves)
+
+        def part():
+            return self.vector(depth - 1)
+
+        return self.pick(
+            *leaves,
+            lambda: f"({part()} {self.pick('+', '*')} {part()})",
+            lambda: f"({part()} * {self.number(depth - 1)})",
+            lambda: f"(b[:3, :3] @ {part()})",
+            lambda: f"np.{self.pick('sort', 'cumsum', 'tanh')}({part()})",
+            lambda: f"np.array([{self.number(0)}, 1.0, {self.number(0)}])",
+        )

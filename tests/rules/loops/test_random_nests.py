@@ -1,0 +1,15 @@
+"""Every safe patch of a random loop nest gives what the loop gives."""
+
+import pytest
+from random_nests import random_nest
+from rule_harness import check
+
+from ndprof.rules.registry import rule_named
+
+NESTS = 60
+
+
+@pytest.mark.parametrize("rule", ["batch-loop"])
+def test_patches_keep_the_result(rule):
+    patched = sum(bool(check(rule_named(rule), random_nest(seed))) for seed in range(NESTS))
+    assert NESTS / 6 < patched < NESTS
