@@ -23,6 +23,8 @@ _HUGE_FROM_BYTES, _HUGE_PAGE_BYTES = 4 * 2**20, 2 * 2**20
 _TYPICAL_NS_PER_BYTE, _MOST_NS_PER_BYTE = 0.25, 1.0
 #: Below this share of the run, a setting for the whole process is not worth its memory.
 _LEAST_SHARE = 0.1
+#: Faults that this run did not have are worth a question from this long.
+_LEAST_QUESTION_NS = 5_000_000
 #: An op has to compute for some of its time.
 _LARGEST_SHARE = 0.85
 _MOVING = "Reusing memory in one op only moves the faults to the next."
@@ -59,7 +61,9 @@ def page_faults(rule: Rule, costs: Costs) -> Iterator[Saving]:
             f" {counted(costs.data.usage.page_faults, 'page fault')} in all. {cure} {_MOVING}"
         )
         yield from _savings(Saving(rule, site, {}, advice, root=rule), costs, nodes, fault_ns)
-    elif settings and (at_risk := _bytes_at_risk(costs, nodes)) * _TYPICAL_NS_PER_BYTE >= least_ns:
+        return
+    at_risk = _bytes_at_risk(costs, nodes)
+    if settings and at_risk * _TYPICAL_NS_PER_BYTE >= max(least_ns, _LEAST_QUESTION_NS):
         advice = (
             f"The program frees and allocates {byte_size(at_risk)} in a pattern that makes glibc"
             " give it back each time. This run had few page faults, but a profiler can hide them:"
@@ -105,7 +109,7 @@ def _savings(
 
 
 def _bytes_at_risk(costs: Costs, nodes: Sequence[Node]) -> float:
-    """Return what would be faulted in again if the heap's limits came from these blocks alone.
+    """Return what would be faulted in again if only the program's arrays set the heap's limits.
 
     glibc gives memory back once twice its largest block so far lies free at the top of the heap.
     """
@@ -113,7 +117,14 @@ def _bytes_at_risk(costs: Costs, nodes: Sequence[Node]) -> float:
     kept = [node for node in steady if node.allocated <= LARGEST_KEPT_BYTES]
     if not kept:
         return 0
-    largest = max(node.allocated for node in kept)
+    freed = (
+        r
+        for r in costs.data.rows
+        if r.count and r.allocated_bytes > r.held_bytes and not r.internal
+    )
+    largest = max(
+        (n for r in freed if (n := r.allocated_bytes // r.count) <= LARGEST_KEPT_BYTES), default=0
+    )
     least_held = min(node.row.peak_bytes - node.allocated for node in kept)
     swing = max(node.row.peak_bytes for node in kept) - least_held
     if swing < max(2 * largest, SMALLEST_RETURNED_BYTES):
