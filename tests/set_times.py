@@ -13,7 +13,8 @@ def with_times(data, gap_ns=0, **call_ns):
         each = 0 if row.internal else call_ns.get(data.calls[row.call].op.name, 100)
         timing = Timing(row.count, row.count, each * row.count, each, each)
         gaps = gap_ns * row.count * (not row.internal)
-        rows.append(replace(row, timing=timing, first_ns=each * row.first_calls, gap_ns=gaps))
+        first_ns = each * row.first_calls
+        rows.append(replace(row, timing=timing, first_ns=first_ns, gap_ns=gaps, waited_ns=0))
     wall_ns = sum(row.timing.total_ns + row.gap_ns for row in rows)
     sampled = {"lines": (), "library_calls": (), "usage": Usage(), "busy_spans": ()}
     return replace(data, rows=tuple(rows), wall_ns=wall_ns, process_ns=wall_ns, **sampled)
