@@ -64,9 +64,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _fix(words: list[str], chosen: "Options") -> "FixResult":
-    from msgspec.structs import replace
-
-    from ndprof.fixing.applying import STOP_SIGNALS, apply
+    from ndprof.fixing.applying import STOP_SIGNALS
     from ndprof.fixing.runs import Program
     from ndprof.fixing.session import Session
 
@@ -75,17 +73,10 @@ def _fix(words: list[str], chosen: "Options") -> "FixResult":
     _tell("The program will run several times, and each run does all that it does alone.")
     with tempfile.TemporaryDirectory(prefix="ndprof-", ignore_cleanup_errors=True) as scratch:
         try:
-            session = Session(Program(words, Path(scratch), _tell), chosen, _tell)
-            result = session.run()
+            return Session(Program(words, Path(scratch), _tell), chosen, _tell).run()
         except KeyboardInterrupt:
-            _tell(
-                "Stopped, with no source changed. Run the program again to renew its output files."
-            )
+            _tell("Stopped. No source is changed, but the program's output may be from a trial.")
             raise
-    if not (chosen.applies and result.changes):
-        return result
-    apply(session.search.originals, session.search.contents)
-    return replace(result, applied=True)
 
 
 def _options(args: argparse.Namespace) -> "Options":

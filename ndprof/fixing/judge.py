@@ -24,6 +24,8 @@ _FEWEST_SAMPLES = 3
 _CONFIRMED, _REFUTED = 0.5, 0.25
 #: One pair of runs is enough to believe in a gain of this share.
 _OBVIOUS = 0.3
+#: The system's time differs by less than this share of a run, unless its page faults do.
+_FAULTS_SHARE = 0.12
 #: A patch may take twice the old peak of memory, and this much more.
 _SPARE_BYTES = 256e6
 
@@ -49,6 +51,13 @@ class Judge:
         if not (contents or variables):
             self._outputs.learn(run)
         return run
+
+    def run_applied(self, contents: Contents) -> None:
+        """Make a run of the files on disk, which now hold `contents`."""
+        run, runs = self._program.run("timing the program as it now is", {}), self.runs(contents)
+        if run.status == 0:
+            # Where the two differ by chance, this is the one that the user will see.
+            runs[:] = [run, *(each for each in runs if not faults_differ(each, run))]
 
     def timing(self, contents: Contents, variables: Variables = None) -> Timing | None:
         if not (runs := self.runs(contents, variables)):
@@ -91,10 +100,12 @@ class Judge:
             if fault := self._misbehaviour(after[-1], _key(new, variables), nudged):
                 return fault
             is_last = turn == _MOST_TURNS or self._budget.left < 3 * self.wait_seconds(old)
-            if (pays := _pays(before, after, saving, is_last=is_last)) is not None:
+            is_sure = variables or saving is not None
+            gain = _best(before) - _best(after) if is_sure else _gain(before, after)
+            if (pays := _pays(gain, before, after, saving, is_last=is_last)) is not None:
                 break
         if pays:
-            return _best(before) - _best(after)
+            return _gain(before, after)
         with_it, without = (duration(1e9 * _best(runs)) for runs in (after, before))
         return Fault(Outcome.DOES_NOT_PAY, f"a whole run takes {with_it}, and {without} without it")
 
@@ -128,10 +139,9 @@ class Judge:
 
 
 def _pays(
-    before: Sequence[Run], after: Sequence[Run], saving: float | None, *, is_last: bool
+    gain: float, before: Sequence[Run], after: Sequence[Run], saving: float | None, *, is_last: bool
 ) -> bool | None:
     """Return None if that is still open."""
-    gain = _best(before) - _best(after)
     noise = max(_LEAST_NOISE * _best(before), _spread(before), _spread(after))
     is_repeated = len(after) > 1
     if gain > _OBVIOUS * _best(before):
@@ -145,6 +155,22 @@ def _pays(
     if is_repeated and gain > 2 * noise:
         return True
     return gain > (noise if is_repeated else 2 * noise) if is_last else None
+
+
+def faults_differ(one: Run, other: Run) -> bool:
+    """Whether two runs differ much in the time of their page faults."""
+    return abs(one.system_seconds - other.system_seconds) > _FAULTS_SHARE * one.seconds
+
+
+def _gain(before: Sequence[Run], after: Sequence[Run]) -> float:
+    """Return the seconds gained, without those of page faults if there are many fewer.
+
+    Whether glibc gives freed memory back depends on where small blocks happen to lie. Any edit can
+    double a program's speed that way, and the next can undo it.
+    """
+    old, new = (min(runs, key=lambda run: run.seconds) for runs in (before, after))
+    luck = old.system_seconds - new.system_seconds if faults_differ(old, new) else 0
+    return old.seconds - new.seconds - max(luck, 0)
 
 
 def _key(contents: Contents, variables: Variables) -> object:

@@ -159,7 +159,8 @@ class Round:
         )
         if not isinstance(gain, Fault):
             self._kept += group
-            if not is_timed or gain > 2 * _LEAST_VISIBLE_SHARE * self._work_seconds:
+            # Trials time the code when it is warm, and so may promise more than runs show.
+            if not is_timed or 2 * _LEAST_VISIBLE_SHARE * self._work_seconds < gain < saving:
                 for proposal in group:
                     proposal.seconds_saved *= gain / saving
         elif len(group) == 1:

@@ -1,11 +1,14 @@
-"""All of `ndprof fix` but the writing: rounds while they gain, the allocator, and the result."""
+"""The course of `ndprof fix`: rounds while they gain, the allocator, and the result."""
 
+import contextlib
 import itertools
 from collections.abc import Callable
 from pathlib import Path
 
+from ndprof.errors import NdprofError
+from ndprof.fixing.applying import apply
 from ndprof.fixing.budget import Budget
-from ndprof.fixing.judge import Judge
+from ndprof.fixing.judge import Judge, faults_differ
 from ndprof.fixing.options import Options
 from ndprof.fixing.outputs import Outputs
 from ndprof.fixing.rounds import Round, Search
@@ -23,6 +26,9 @@ _RUNS_PER_ROUND = 5
 _LONG_SECONDS = 8
 #: The allocator is tried where the system takes this share of a run, and this long on top.
 _SYSTEM_SHARE, _SYSTEM_SECONDS = 0.08, 0.03
+_PAGE_FAULTS = (
+    "Page faults take a part of these times, and any edit can change their number by chance."
+)
 
 
 class Session:
@@ -41,11 +47,11 @@ class Session:
             first, program.words, 0 if options.exact else tolerance(dtypes)
         )
         self._judge = Judge(program, self._budget, first, outputs)
-        self.search = Search(program, options, self._budget, self._judge, outputs)
+        self._search = Search(program, options, self._budget, self._judge, outputs)
         self._notes: list[str] = []
 
     def run(self) -> FixResult:
-        """Return the changes that agree and pay. No file of the program is written."""
+        """Return the changes that agree and pay."""
         if self._is_long:
             one, whole = self._profiled[0].wall_seconds, self._budget.seconds
             self._tell(
@@ -53,7 +59,7 @@ class Session:
                 f"{duration(1e9 * whole)}. --budget sets that."
             )
         for number in itertools.count(1):
-            has_gained = Round(self.search, number, *self._profiled).run()
+            has_gained = Round(self._search, number, *self._profiled).run()
             if not (has_gained and (profiled := self._profile_again())):
                 break
             self._profiled = profiled
@@ -62,7 +68,7 @@ class Session:
         return self._result(allocator)
 
     def _profile_again(self) -> tuple[Run, ProfileData] | None:
-        contents = self.search.contents
+        contents = self._search.contents
         if self._budget.left < _RUNS_PER_ROUND * self._judge.wait_seconds(contents):
             self._notes.append("There was no time for another round, which may find more.")
             return None
@@ -70,7 +76,7 @@ class Session:
         return (run, data) if run.status == 0 and data else None
 
     def _allocator(self) -> Allocator | None:
-        variables, judge, contents = allocator_settings(), self._judge, self.search.contents
+        variables, judge, contents = allocator_settings(), self._judge, self._search.contents
         if not variables or self._budget.left < 3 * judge.wait_seconds(contents):
             return None
         # Only a plain run will do: a profiler changes the heap, and the page faults with it.
@@ -82,23 +88,38 @@ class Session:
         return Allocator(variables=variables, timing=timing) if pays and timing else None
 
     def _close(self) -> None:
-        """Let the code that will be on disk have the last word in the program's output files."""
-        judge, contents = self._judge, self.search.contents
+        """Write the patch if asked to, and let the code on disk have the last word in its files."""
+        judge, contents = self._judge, self._search.contents
         is_cheap = not self._is_long and self._budget.left > 2 * judge.wait_seconds({})
         if contents and is_cheap and len(judge.runs({})) < len(judge.runs(contents)):
             judge.run({})  # the best of more runs would flatter the patch
-        last = contents if self._options.applies else {}
-        if self._program.last_contents not in ({}, last, contents if self._is_long else last):
-            judge.run(last)
+        if contents and self._options.applies:
+            self._apply()
+        elif self._program.last_contents not in ({}, contents if self._is_long else {}):
+            judge.run({})
+
+    def _apply(self) -> None:
+        contents = self._search.contents
+        try:
+            apply(self._search.originals, contents)
+        except NdprofError:
+            self._program.run("renewing the program's output", {})
+            raise
+        with contextlib.suppress(KeyboardInterrupt):  # the account must still be given
+            if not self._is_long or self._program.last_contents != contents:
+                self._judge.run_applied(contents)
 
     def _result(self, allocator: Allocator | None) -> FixResult:
-        search, judge, contents = self.search, self._judge, self.search.contents
+        search, judge, contents = self._search, self._judge, self._search.contents
         names = {path: relative_path(path, str(Path.cwd())) for path in sorted(contents)}
         diffs = (
             unified_diff(names[path], search.originals[path], contents[path]) for path in names
         )
         unreadable = sorted(self._outputs.unreadable) if contents else []
         notes = [f"{name} differs, and its format does not tell how much." for name in unreadable]
+        plain = judge.runs({}), judge.runs(contents)
+        if contents and (allocator or any(map(faults_differ, *plain))):
+            notes.append(_PAGE_FAULTS)
         return FixResult(
             program=tuple(self._program.words),
             runs_tests=self._program.is_pytest,
@@ -109,6 +130,7 @@ class Session:
             rejected=tuple(search.rejections.values()),
             diff=b"".join(diffs).decode(errors="surrogateescape"),
             files=tuple(names.values()),
+            applied=bool(contents) and self._options.applies,
             allocator=allocator,
             runs=self._program.runs,
             notes=(*self._notes, *notes),

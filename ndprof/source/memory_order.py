@@ -95,9 +95,10 @@ class _Tracer:
         name = module.scopes.qualified(call.func) or getattr(call.func, "attr", "")
         if name.startswith("matplotlib.") or name in ("builtins.len", "builtins.print"):
             return True
+        if name == "numpy.ma.array":
+            return self._value(module, call)
         does = behaviour(module, call)
-        is_unknown = does.unknown and name != "numpy.ma.array"
-        if is_unknown or does.mutated or name.rpartition(".")[2] in _SEE_ORDER:
+        if does.unknown or does.mutated or name.rpartition(".")[2] in _SEE_ORDER:
             return False
         has_setting = any(keyword.arg in _ORDER_SETTINGS for keyword in call.keywords)
         is_lettered = any(getattr(each, "value", "") in ("A", "K") for each in call.args)
