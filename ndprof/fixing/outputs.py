@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ndprof.fixing.printed import Printed, agreement, worst
+from ndprof.fixing.printed import MOST_VARIATION, Printed, agreement, worst
 from ndprof.fixing.runs import Run
 from ndprof.fixing.trials.comparing import Frozen, difference, freeze
 from ndprof.model.fixes import Agreement
@@ -86,7 +86,8 @@ class Outputs:
         if not (found.mismatch or found.excess) and (found.identical or self._tolerance):
             return Agreement.SAME if found.identical else Agreement.ROUNDING
         changes = (difference(old, other) for other in others)
-        return Agreement.VARIES if any(c.mismatch or not c.identical for c in changes) else None
+        is_usual = any(c.mismatch or c.explains(found, MOST_VARIATION) for c in changes)
+        return Agreement.VARIES if is_usual else None
 
 
 def _written_since(started: float, words: Sequence[str]) -> Iterator[str]:

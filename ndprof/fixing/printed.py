@@ -24,8 +24,10 @@ _FEW_CHARACTERS = 5
 _COARSEST_DIGIT = 0.01
 #: A sum that cancels leaves this many rounding errors of the largest number in the output.
 _CANCELLED_ERRORS = 1000
-#: Cutting `1.5e-07` short can leave this many tokens.
-_CUT_TOKENS = 3
+#: Nobody cuts output shorter than this. Cutting `1.5e-07` short can leave so many tokens.
+_SHORTEST_CUT, _CUT_TOKENS = 200, 3
+#: A few runs show little of how far a number can move, so it may move this many times as far.
+MOST_VARIATION = 1000
 
 
 class Printed:
@@ -86,37 +88,50 @@ def _has_other_lines(one: Printed, other: Printed) -> bool:
 
 def _without_cut_end(actual: Printed, expected: Printed) -> tuple[list[str], list[str]]:
     """Text that is cut at a fixed length ends elsewhere once a number has other digits."""
-    if len(actual.text) != len(expected.text):
+    both = actual, expected
+    if min(len(each.text) for each in both) < _SHORTEST_CUT:
         return actual.lines, expected.lines
-    last = min(len(actual.lines), len(expected.lines)) - 1
-    ends = [list(_TOKEN.finditer(each.lines[last])) for each in (actual, expected)]
+    last = min(len(each.lines) for each in both) - 1
+    ends = [list(_TOKEN.finditer("\n".join(each.lines[last:]))) for each in both]
     kept = min(map(len, ends)) - _CUT_TOKENS
     new, old = (
         [*each.lines[:last], each.lines[last][: end[kept].start()] if kept > 0 else ""]
-        for each, end in zip((actual, expected), ends, strict=True)
+        for each, end in zip(both, ends, strict=True)
     )
-    is_shifted = sum(map(len, new)) != sum(map(len, old))
-    return (new, old) if is_shifted else (actual.lines, expected.lines)
+    longer, more = len(actual.text) - len(expected.text), len(ends[0]) - len(ends[1])
+    is_cut = (not longer or longer * more < 0) and sum(map(len, new)) != sum(map(len, old))
+    return (new, old) if is_cut else (actual.lines, expected.lines)
 
 
 def _line_agreement(
     line: str, original: str, originals: Sequence[str], tolerance: float, whole: Printed
 ) -> Agreement | None:
     tokens, expected = _TOKEN.findall(line), _TOKEN.findall(original)
-    variants = [_TOKEN.findall(each) for each in originals if not each.startswith(original)]
-    if len(tokens) != len(expected) or any(len(each) < len(expected) for each in variants):
+    variants = [
+        _TOKEN.findall(each)
+        for each in originals
+        if each != original
+        and _line_agreement(each, original, (), tolerance, whole) is not Agreement.ROUNDING
+    ]
+    if any(len(each) != len(expected) for each in (tokens, *variants)):
         return Agreement.VARIES if variants else None
-    found = Agreement.ROUNDING
-    for position, (token, wanted) in enumerate(zip(tokens, expected, strict=True)):
-        if token == wanted:
+    found, is_time = Agreement.ROUNDING, bool(_TIME.search(original))
+    for token, wanted, *others in zip(tokens, expected, *variants, strict=True):
+        if token == wanted or _is_close(token, wanted, tolerance, whole):
             continue
-        if any(each[position] != wanted for each in variants):
-            found = Agreement.VARIES
-        elif not _is_close(token, wanted, tolerance, whole):
-            if len(token) > _FEW_CHARACTERS or not (variants or _TIME.search(original)):
-                return None
-            found = Agreement.VARIES
+        is_short, change = len(token) <= _FEW_CHARACTERS, _distance(token, wanted)
+        is_usual = any(change <= MOST_VARIATION * _distance(each, wanted) for each in others)
+        # Any two of these make it likely that the number varies by itself.
+        if not is_usual and is_short + is_time + bool(variants) < 2:
+            return None
+        found = Agreement.VARIES
     return found
+
+
+def _distance(token: str, other: str) -> float:
+    if _NUMBER.fullmatch(token) and _NUMBER.fullmatch(other):
+        return abs(float(token) - float(other))
+    return 0 if token == other else math.inf
 
 
 def _is_real(number: str) -> bool:
@@ -127,7 +142,7 @@ def _is_close(token: str, wanted: str, tolerance: float, whole: Printed) -> bool
     pair = token, wanted
     if not (tolerance and all(map(_NUMBER.fullmatch, pair)) and any(map(_is_real, pair))):
         return False
-    change, size = abs(float(token) - float(wanted)), abs(float(wanted))
+    change, size = _distance(token, wanted), abs(float(wanted))
     last_digit = float(f"1.5e{min(Decimal(each).as_tuple().exponent for each in pair)}")
     allowed = max(tolerance * size, min(last_digit, _COARSEST_DIGIT * size))
     return change <= allowed or change <= _CANCELLED_ERRORS * tolerance**2 * whole.largest

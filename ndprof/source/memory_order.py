@@ -37,8 +37,8 @@ class _Tracer:
 
     def __init__(self, restored: Collection[ast.expr]) -> None:
         self._visited: set[object] = set(restored)
-        #: The functions that were entered through a call, whose value is followed there.
-        self._helpers: set[ast.AST] = set()
+        #: The functions that were entered through a call, and whether each returns such an array.
+        self._helpers: dict[ast.AST, bool] = {}
 
     def variable(self, module: Module, variable: Variable) -> bool:
         scope = variable.scope
@@ -73,7 +73,9 @@ class _Tracer:
             case ast.AugAssign(target=target) | ast.For(target=target):
                 return self._target(module, target)
             case ast.Return():
-                return module.scopes.frame(parent) in self._helpers
+                if is_entered := module.scopes.frame(parent) in self._helpers:
+                    self._helpers[module.scopes.frame(parent)] = True
+                return is_entered
             case ast.expr() if isinstance(parent, _PASS_ON):
                 return self._value(module, parent)
         return isinstance(parent, _DROP)
@@ -88,10 +90,10 @@ class _Tracer:
 
     def _call(self, module: Module, call: ast.Call, argument: ast.expr) -> bool:
         if helper := module.helper(call):
-            self._helpers.add(helper.function)
+            self._helpers.setdefault(helper.function, False)
             names = (name for name, given in helper.arguments.items() if given is argument)
             inside = (self.variable(helper.module, Variable(helper.function, n)) for n in names)
-            return all(inside) and self._value(module, call)
+            return all(inside) and (not self._helpers[helper.function] or self._value(module, call))
         name = module.scopes.qualified(call.func) or getattr(call.func, "attr", "")
         if name.startswith("matplotlib.") or name in ("builtins.len", "builtins.print"):
             return True

@@ -47,6 +47,13 @@ class Difference:
         """The errors that are more than rounding, by place."""
         return {place: e.share for place, e in self.errors.items() if e.share > e.rounding}
 
+    def explains(self, other: "Difference", factor: float) -> bool:
+        """Whether another's excess is nowhere more than so many times as large as this one."""
+        return bool(self.errors and not other.mismatch) and all(
+            place in self.errors and share <= factor * self.errors[place].share
+            for place, share in other.excess.items()
+        )
+
 
 def freeze(value: Any, around: tuple[int, ...] = ()) -> Frozen:
     kind = type(value).__name__

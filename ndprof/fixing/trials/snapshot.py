@@ -36,9 +36,12 @@ class Snapshot:
         self._setters: list[Callable[[], object]] = []
         self._streams: list[Callable[[], object]] = []
         self._bytes = 0
+        #: The namespace and the name of each global that a function called from the code uses.
+        self._globals: list[tuple[dict[str, Any], str]] = []
+        self._roots = list(functions)
         #: Every object that was met, by `id`.
         self.objects: dict[int, Any] = {}
-        pending = [*functions, vars(random)["_inst"]]
+        pending = [*self._roots, vars(random)["_inst"]]
         if "numpy.random" in sys.modules:
             pending.append(vars(np.random.mtrand)["_rand"])
         while pending:
@@ -59,6 +62,10 @@ class Snapshot:
             np.copyto(array, saved)
         for setter in self._setters:
             setter()
+
+    def globals(self) -> Iterator[tuple[str, Any]]:
+        """Yield the present values of the globals that the code reaches through other functions."""
+        return ((name, space.get(name)) for space, name in self._globals)
 
     def random_states(self) -> list[object]:
         return [state() for state in self._streams]
@@ -126,6 +133,7 @@ class Snapshot:
             known = {name: space[name] for name in names if name in space}
             self._setters.append(functools.partial(_rebind, space, known, names - set(known)))
             yield from known.values()
+            self._globals += [(space, name) for name in known if function not in self._roots]
             modules = (v for v in known.values() if isinstance(v, ModuleType) and is_users(v))
             spaces += [vars(m) for m in modules if all(vars(m) is not each for each in spaces)]
 

@@ -131,11 +131,10 @@ class _Trial:
         if found.mismatch:
             return found.mismatch
         perturbing.nudge(self._snapshot.objects.values())
-        moved = self._difference(number, old, self._observe(_OLD, _LONGEST_OLD_SECONDS)).errors
-        for place, error in found.excess.items():
-            if place not in moved or error > _NUDGES * moved[place].share:
-                return f"{place} is off by {error:.0e} of its largest value"
-        return ""
+        moved = self._difference(number, old, self._observe(_OLD, _LONGEST_OLD_SECONDS))
+        place, share = max(found.excess.items(), key=lambda pair: pair[1])
+        is_explained = moved.explains(found, _NUDGES)
+        return "" if is_explained else f"{place} is off by {share:.0e} of its largest value"
 
     def _difference(self, number: int, old: _Result, new: _Result | None) -> Difference:
         version, values = self._plan.versions[number], new.values if new else {}
@@ -213,6 +212,7 @@ class _Trial:
         after = self._values(self._plan.shared if has_returned else self._plan.live)
         yield from ((f"`{name}`", value) for name, value in after.items())
         yield from ((f"the caller's `{name}`", value) for name, value in self._held.items())
+        yield from ((f"the global `{name}`", value) for name, value in self._snapshot.globals())
         yield "the random stream", self._snapshot.random_states()
 
     def _values(self, names: Sequence[str]) -> dict[str, Any]:

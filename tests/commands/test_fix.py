@@ -1,0 +1,121 @@
+"""`ndprof fix`, as a user runs it."""
+
+import json
+import os
+import signal
+import subprocess
+
+import pytest
+from running import NDPROF, posix_only
+
+KERNEL = """\
+import numpy
+
+def overlap(a, b):
+\t# café
+\treturn numpy.trace(a @ b)  # the slow part
+"""
+MAIN = """
+    import sys, time
+    import numpy as np
+    from kernel import overlap
+
+    started = time.perf_counter()
+    a = np.random.default_rng().random((300, 300)) + float(sys.stdin.read() or 0)
+    print([overlap(a, a + step) for step in range(40)][-1], sys.argv[1:])
+    print(f"done in {time.perf_counter() - started:.3f}")
+"""
+
+
+def fix(box, *words, stdin=""):
+    process = box.start(*NDPROF, "fix", "--budget", "600", *words, errors="surrogateescape")
+    return box.finish(process, stdin)
+
+
+def test_it_prints_a_diff_for_git_and_writes_nothing(box):
+    kernel = box.write("kernel.py", KERNEL.encode())
+    box.write("main.py", MAIN)
+    status, diff, account = fix(box, "main.py", "--apply", stdin="31415.9")
+    assert (status, kernel.read_bytes()) == (0, KERNEL.encode())
+    assert "several times" in account.splitlines()[0]
+    assert "trace-of-product    safe    verified on " in account
+    assert " of 40 calls" in account
+    subprocess.run(["git", "apply"], input=diff.encode(), cwd=box.folder, check=True)
+    assert "\treturn numpy.einsum(" in kernel.read_text(encoding="utf-8")
+
+
+def test_apply_keeps_the_files_form_and_a_second_run_finds_nothing(box):
+    old = ("# coding: latin-1\n" + KERNEL).replace("\n", "\r\n").encode("latin-1")
+    kernel = box.write("kernel.py", old)
+    box.write("main.py", MAIN)
+    status, out, _ = fix(box, "--apply", "--json", "main.py")
+    result, new = json.loads(out), kernel.read_bytes()
+    assert (status, result["applied"], result["files"]) == (0, True, ["kernel.py"])
+    assert [(each["rule"], each["safety"]) for each in result["changes"]] == [
+        ("trace-of-product", "safe")
+    ]
+    assert new.startswith(old[: old.index(b"trace")] + b"einsum(")
+    assert new.endswith(b"  # the slow part\r\n")
+    assert fix(box, "--apply", "main.py")[:2] == (0, "")
+    assert kernel.read_bytes() == new
+
+
+def test_under_pytest_only_the_code_under_test_is_patched(box):
+    box.write("kernel.py", KERNEL.encode())
+    helper = box.write("tests/helper.py", KERNEL.encode())
+    box.write("lib/installed.py", KERNEL.encode())
+    box.write("lib/installed-1.dist-info/RECORD", "installed.py,,\n")
+    test = """
+        import numpy as np
+        import helper, installed, kernel
+
+        def test_overlap():
+            a = np.ones((300, 300))
+            for module in [helper, installed, kernel] * 30:
+                assert module.overlap(a, a) == 300**2
+    """
+    box.write("tests/test_kernel.py", test)
+    box.env |= {"PYTHONPATH": "lib", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    status, _, account = fix(box, "--apply", "-m", "pytest", "-q")
+    assert (status, account.splitlines()[-1]) == (0, "Wrote kernel.py.")
+    assert "the tests pass" in account
+    assert helper.read_bytes() == KERNEL.encode()
+
+
+def test_a_rule_can_be_ignored(box):
+    box.write("kernel.py", KERNEL.encode())
+    box.write("main.py", MAIN)
+    assert fix(box, "--ignore", "trace-of-product", "main.py")[:2] == (0, "")
+    status, _, error = fix(box, "--ignore", "trace-of-products", "main.py")
+    assert status == 2
+    assert "did you mean trace-of-product?" in error
+
+
+@pytest.mark.parametrize(
+    ("program", "words"),
+    [
+        ("raise ValueError(6 * 7)", "the program fails by itself, with ValueError; nothing was"),
+        ("raise SystemExit(3)", "the program fails by itself, with status 3"),
+        ("input()", "the program waits for input"),
+        (None, "there is no file main.py"),
+    ],
+)
+def test_a_program_that_cannot_run_gets_one_line(box, program, words):
+    if program:
+        box.write("main.py", program)
+    status, out, error = fix(box, "--apply", "main.py")
+    assert (status, out) == (1, "")
+    assert error.splitlines()[-1].startswith(f"ndprof: error: {words}")
+
+
+@posix_only
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM"])
+def test_a_signal_ends_the_program_too(box, name):
+    os.mkfifo(box.folder / "alive")
+    box.write("main.py", "import time\nwith open('alive', 'w'):\n    time.sleep(100)")
+    process = box.start(*NDPROF, "fix", "--apply", "main.py")
+    with (box.folder / "alive").open() as alive:
+        process.send_signal(getattr(signal, name))
+        assert alive.read() == ""
+    assert process.wait(100) == 130
+    assert "No source is changed" in process.communicate()[1]
