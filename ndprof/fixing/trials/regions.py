@@ -2,6 +2,7 @@
 
 import ast
 import copy
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,10 +16,9 @@ from ndprof.source.scopes import Function, is_read
 
 _SUSPENDS = (ast.Await, ast.Yield, ast.YieldFrom, ast.AsyncFor, ast.AsyncWith)
 #: What these do outside the process passes through Python, where a trial can stop it.
-_COMPUTING_PACKAGES = frozenset(
-    {"numpy", "pandas", "scipy", "skimage", "tqdm", "xarray"}
-    | {"cmath", "collections", "contextlib", "copy", "dataclasses", "enum", "functools", "heapq"}
-    | {"itertools", "logging", "math", "operator", "random", "statistics", "time", "warnings"}
+_COMPUTING_PACKAGES = {"numpy", "pandas", "scipy", "skimage", "tqdm", "xarray"} | (
+    sys.stdlib_module_names
+    - {"concurrent", "ctypes", "dbm", "mmap", "multiprocessing", "sqlite3", "threading", "tkinter"}
 )
 
 

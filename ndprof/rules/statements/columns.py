@@ -1,4 +1,4 @@
-"""Arrays in C order that a loop goes through one column, or one plane of the last axis, at a time."""
+"""Arrays in C order that a loop takes one column, or one plane of the last axis, at a time."""
 
 import ast
 from collections.abc import Iterator
