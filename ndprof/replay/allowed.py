@@ -12,10 +12,11 @@ _INDEXING = ("numpy.ndarray.__getitem__", "numpy.ndarray.__setitem__")
 _BUILTINS = frozenset(
     {"abs", "all", "any", "bool", "complex", "divmod", "enumerate", "float", "int", "isinstance"}
     | {"len", "list", "max", "min", "range", "reversed", "slice", "sorted", "sum", "tuple", "zip"}
+    | {"set", "type"}
 )
-_SCALAR_TYPE = re.compile(r"(bool_|u?int(p|\d+)|float\d+|complex\d+|dtype|[fi]info)")
+_SCALAR_TYPE = re.compile(r"(bool_|u?int(p|\d+)|float\d+|complex\d+|dtype|[fi]info|errstate)")
 #: The packages of SciPy that only compute, and so can be run on synthetic operands.
-_SCIPY = re.compile(r"\bscipy\.(?:fft|linalg|ndimage|signal|spatial|special)\b")
+_SCIPY = re.compile(r"\bscipy\.(?:fft|linalg|ndimage|signal|spatial|special|stats\.norm)\b")
 
 
 def is_pure_code(code: str) -> bool:

@@ -8,7 +8,7 @@ import copy
 import itertools
 import textwrap
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from ndprof.model.calls import Effect
@@ -24,6 +24,23 @@ _ALIASES = {module: alias for alias, module in MODULES.items()}
 def written_as(*templates: str, **details: Any) -> Callable[[Match], Iterator[Rewrite]]:
     """Return the replacement that offers each template. `details` are as for `rewritten`."""
     return lambda match: variants(match, templates, **details)
+
+
+def written_by(
+    table: Mapping[str, str], **details: Any
+) -> Callable[[Match], Iterator[Rewrite]]:
+    """Return the replacement that has a template for each text of its pattern."""
+    return lambda match: variants(match, [table[match.pattern]], **details)
+
+
+def calling(match: Match, helper: str, arguments: str, **details: Any) -> Rewrite:
+    """Return the rewrite that defines a function, and calls it in the place of a match."""
+    name = name_of(helper)
+    return rewritten(match, f"{name}({arguments})", helper=helper, variant=name[1:], **details)
+
+
+def name_of(helper: str) -> str:
+    return helper.partition("(")[0].split()[-1]
 
 
 def variants(match: Match, templates: Sequence[str], **details: Any) -> Iterator[Rewrite]:
@@ -62,7 +79,7 @@ def rewritten(match: Match, template: str, *, helper: str = "", **details: Any) 
             raise UnwritableError("a statement cannot stand for a value")
     fillings: dict[str, Filling] = {name: _filling(match, name) for name in match.bindings}
     if helper:
-        draft.define(helper.partition("(")[0].split()[-1], helper)
+        draft.define(name_of(helper), helper)
     for target in _names_in(tree):
         if isinstance(target.ctx, ast.Store) and target.id not in fillings:
             fillings[target.id] = draft.fresh(target.id)

@@ -147,7 +147,7 @@ class Draft:
             wanted
         ]:
             return name
-        if name in scopes.names or outside.imports:
+        if name in scopes.names:
             raise UnwritableError(f"`{name}` cannot be defined here")
         earlier = tree.body[: tree.body.index(top)]
         imports = [each for each in earlier if isinstance(each, ast.Import | ast.ImportFrom)]
@@ -156,6 +156,7 @@ class Draft:
         below = (imports[-1].end_lineno or 0) + 1
         blank = sum(1 for _ in itertools.takewhile(str.isspace, self._file.lines[below - 1 :]))
         offset = self._file.line_start(below)
+        self.imports += outside.imports
         self.imports.append(Edit(offset, offset, f"\n\n{text}\n" + "\n" * max(2 - blank, 0)))
         return name
 

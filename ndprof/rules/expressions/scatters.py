@@ -2,17 +2,15 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from ndprof.model.calls import arrays_in
 from ndprof.model.findings import PenaltyCause
 from ndprof.rules.conditions import where
 from ndprof.rules.expressions.gathers import is_index
 from ndprof.rules.expressions.sizes import LARGE, large, size
-from ndprof.rules.expressions.spelling import dtype_code
+from ndprof.rules.expressions.spelling import dtype_code, widens
 from ndprof.rules.patterns import Match, Pattern, code
 from ndprof.rules.rule import Rewrite, SourceRule, example
-from ndprof.rules.templates import rewritten, variants
+from ndprof.rules.templates import name_of, rewritten, variants
 from ndprof.source.types import type_of
 
 _UFUNCS = ("add", "subtract", "multiply", "maximum", "minimum")
@@ -29,7 +27,7 @@ def _fits(match: Match) -> bool:
     target, value = match.dtype("a"), match.literal("v")
     if isinstance(value, int | float) and value in range(128) and target != "<u8":
         return isinstance(value, int) or target[1] in "fc"
-    return bool(np.can_cast(match.dtype("v"), target))
+    return widens(match.dtype("v"), target)
 
 
 def _values(match: Match) -> str:
@@ -71,35 +69,35 @@ SCATTER_WITH_CAST = SourceRule(
 )
 
 _AT_POINTS = """
-def _at_points(ufunc, a, index, values):
+def _{ufunc}_at_points(a, index, values):
     # `at` has a fast loop for one dimension only.
     try:
         places = np.ravel_multi_index(index, a.shape)
     except ValueError:  # an index is negative or out of bounds
         places = None
     if places is None or not a.flags.c_contiguous:
-        ufunc.at(a, index, values)
+        np.{ufunc}.at(a, index, values)
     elif np.ndim(values):
-        ufunc.at(a.reshape(-1), places.ravel(), np.broadcast_to(values, places.shape).ravel())
+        np.{ufunc}.at(a.reshape(-1), places.ravel(), np.broadcast_to(values, places.shape).ravel())
     else:
-        ufunc.at(a.reshape(-1), places.ravel(), values)
+        np.{ufunc}.at(a.reshape(-1), places.ravel(), values)
 """
 _AT_COLUMNS = """
-def _at_columns(ufunc, a, index, values):
+def _{ufunc}_at_columns(a, index, values):
     # `at` has a fast loop for one dimension only.
     values = np.broadcast_to(values, (*index.shape, a.shape[1]))
     values = values.copy() if np.may_share_memory(a, values) else values
     for k in range(a.shape[1]):
-        ufunc.at(a[:, k], index.ravel(), values[..., k].ravel())
+        np.{ufunc}.at(a[:, k], index.ravel(), values[..., k].ravel())
 """
 _AT_PLACES = """
-def _at_places(ufunc, a, index, values):
+def _{ufunc}_at_places(a, index, values):
     # `at` has a fast loop for one dimension only.
     if a.flags.c_contiguous:
         places = np.arange(a.size).reshape(a.shape)[index]
-        ufunc.at(a.reshape(-1), places.ravel(), np.broadcast_to(values, places.shape).ravel())
+        np.{ufunc}.at(a.reshape(-1), places.ravel(), np.broadcast_to(values, places.shape).ravel())
     else:
-        ufunc.at(a, index, values)
+        np.{ufunc}.at(a, index, values)
 """
 #: Up to so many columns, a pass for each is quicker than listing the place of every element.
 _FEW_COLUMNS = 64
@@ -118,9 +116,9 @@ def _in_one_dimension(match: Match) -> Iterator[Rewrite]:
     # The places take as much memory as values that have the whole shape.
     helpers += [_AT_PLACES] if match.is_array("v") and not are_points else []
     for helper in helpers:
-        name, ufunc = helper.partition("(")[0].split()[-1], match.names[0].removesuffix(".at")
-        template = _quietly(match, f"{name}(np.{ufunc}, a, i, {_values(match)})")
-        yield rewritten(match, template, helper=helper, saving=0.7, variant=name.strip("_"))
+        text = helper.format(ufunc=match.names[0].removesuffix(".at"))
+        template = _quietly(match, f"{name_of(text)}(a, i, {_values(match)})")
+        yield rewritten(match, template, helper=text, saving=0.7, variant=name_of(text)[1:])
 
 
 def _scatters_many(match: Match) -> bool:

@@ -18,7 +18,7 @@ from ndprof.rules.expressions.spelling import (
 )
 from ndprof.rules.patterns import Match, Pattern, code
 from ndprof.rules.rule import Rewrite, SourceRule, example
-from ndprof.rules.templates import guarded, rewritten, variants
+from ndprof.rules.templates import calling, guarded, rewritten, variants
 from ndprof.source.effects import is_path
 
 #: Up to this length, starting a loop costs more than running it.
@@ -219,11 +219,11 @@ NORM_ALONG_AXIS = SourceRule(
 )
 
 _BY_COLUMNS = """
-def _by_columns(ufunc, a, b, dtype):
+def _{ufunc}_by_columns(a, b, dtype):
     a, b = np.broadcast_arrays(a, b)
     result = np.empty(a.shape, dtype)
     for k in range(a.shape[-1]):
-        ufunc(a[..., k], b[..., k], out=result[..., k])
+        np.{ufunc}(a[..., k], b[..., k], out=result[..., k])
     return result
 """
 _UPDATE_BY_COLUMNS = """
@@ -243,8 +243,8 @@ def _broadcasts_short_rows(match: Match) -> bool:
 
 def _op_by_columns(match: Match) -> Iterator[Rewrite]:
     if name := match.names[0]:
-        template = f"_by_columns(np.{name}, a, b, {dtype_code(match.result.dtype)})"
-        yield rewritten(match, template, helper=_BY_COLUMNS, saving=0)
+        arguments = f"a, b, {dtype_code(match.result.dtype)}"
+        yield calling(match, _BY_COLUMNS.format(ufunc=name), arguments, saving=0)
     elif match.ndim("b") == 1 < match.ndim("a") and is_path(match["a"]):
         yield rewritten(match, _UPDATE_BY_COLUMNS.format(sign=match.pattern[2]), saving=0)
 

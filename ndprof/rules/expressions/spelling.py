@@ -19,6 +19,17 @@ def dtype_code(dtype: str) -> str:
     return "bool" if dtype == "|b1" else f"np.{dtype_name(dtype)}"
 
 
+def widens(narrow: str, wide: str) -> bool:
+    """Whether NumPy calls the cast from one dtype to another safe."""
+    if not {narrow[1:2], wide[1:2]} <= {*"buifc"}:
+        return False
+    size, room = (int(each[2:]) // (2 if each[1] == "c" else 1) for each in (narrow, wide))
+    if narrow[1] in ("b", wide[1]) or narrow[1] + wide[1] == "fc":
+        return size <= room
+    is_upwards = "buifc".index(narrow[1]) < "buifc".index(wide[1])
+    return is_upwards and (size < room or (room == 8 and wide[1] in "fc"))
+
+
 def at_axis(axis: int, index: object) -> str:
     """Return the brackets that put an index on one axis, as `[:, 0]`."""
     return f"[{':, ' * axis}{index}]"

@@ -9,7 +9,7 @@ from ndprof.rules.conditions import kinds
 from ndprof.rules.expressions.sizes import LARGE, large, size
 from ndprof.rules.patterns import Match, code
 from ndprof.rules.rule import Rewrite, SourceRule, example
-from ndprof.rules.templates import rewritten, variants
+from ndprof.rules.templates import calling, rewritten, variants
 
 _EXTRAS = ("index", "inverse", "counts")
 _UNIQUE = code(
@@ -48,8 +48,7 @@ def _through(match: Match, name: str, body: str, given: str, **results: str) -> 
     options = "".join(f", return_{each}=True" for each in asked)
     returned = ", ".join(results[each] for each in ("values", *asked))
     helper = f"def {name}(a):{body.format(options=options)}    return {returned}"
-    template = f"{name}({given})"
-    return rewritten(match, template, helper=helper, saving=0.7, variant=name.strip("_"))
+    return calling(match, helper, given, saving=0.7)
 
 
 _SORTING = """

@@ -1,0 +1,178 @@
+"""Convolutions and filters that take a more general routine than their input needs."""
+
+from collections.abc import Iterator
+
+from ndprof.model.findings import PenaltyCause
+from ndprof.rules.expressions.libraries import reducer_of
+from ndprof.rules.expressions.sizes import LARGE, size
+from ndprof.rules.patterns import Match, code
+from ndprof.rules.rule import Rewrite, SourceRule, example
+from ndprof.rules.templates import guarded, rewritten, variants
+
+_SIGNAL = "from scipy import signal"
+#: A transform would spread one NaN or infinity to every element.
+_FINITE = "np.isfinite(a).all() and np.isfinite(b).all()"
+#: From so many taps on, a transform beats NumPy's loop, and SciPy's slower one for two axes.
+_LONG_KERNEL, _LARGE_KERNEL = 256, 25
+
+
+def _are_doubles(match: Match, ndim: int) -> bool:
+    return all(match.is_array(name, ndim) and match.dtype(name) == "<f8" for name in "ab")
+
+
+def _mode(match: Match) -> object:
+    default = "valid" if match.names[0] == "correlate" else "full"
+    return default if match.literal("mode") is None else match.literal("mode")
+
+
+def _is_convolution(match: Match) -> bool:
+    return "convolve" in match.names[0]
+
+
+_BY_FFT = """
+def _convolve_by_fft(a, b):
+    length = len(a) + len(b) - 1
+    step = 1 << max(length.bit_length() - 4, 0)
+    padded = -(-length // step) * step  # a length with small factors only
+    return np.fft.irfft(np.fft.rfft(a, padded) * np.fft.rfft(b, padded), padded)[:length]
+"""
+_CUTS = {"full": "", "valid": "[len(b) - 1 : len(a)]", "same": "[(len(b) - 1) // 2 :][: len(a)]"}
+
+
+def _by_transform(match: Match) -> Iterator[Rewrite]:
+    whole = f"_convolve_by_fft(a, {'b' if _is_convolution(match) else 'b[::-1]'})"
+    template = guarded(whole + _CUTS[str(_mode(match))], "len(a) >= len(b) > 0", _FINITE)
+    yield rewritten(match, template, helper=_BY_FFT, saving=0.6)
+
+
+LONG_CONVOLUTION = SourceRule(
+    name="long-convolution",
+    cause=PenaltyCause.SLOW_IDIOM,
+    explanation="`convolve` and `correlate` multiply every sample with every tap. With a long kernel, "
+    "a Fourier transform is cheaper. Its rounding is relative to the largest value.",
+    example=example("return np.convolve(a, b, mode='same')", a="array(n)", b="array(m)"),
+    pattern=code("np.convolve(a, b, mode=mode)", "np.correlate(a, b, mode=mode)", mode="None").where(
+        lambda match: _are_doubles(match, 1) and _mode(match) in _CUTS
+    ),
+    pays=lambda match: size(match, "a") >= size(match, "b") >= _LONG_KERNEL,
+    replacement=_by_transform,
+    more_examples=[
+        example("return np.correlate(a, b), np.correlate(a, b, 'same')", a="array(n)", b="array(m)")
+    ],
+)
+
+_IN_TWO_DIMENSIONS = code(
+    *(f"scipy.signal.{name}2d(a, b, mode=mode)" for name in ("convolve", "correlate")), mode="None"
+).where(
+    lambda match: _are_doubles(match, 2)
+    # `correlate2d` centres a kernel of even length in a way of its own.
+    and _mode(match) in (_CUTS if _is_convolution(match) else ("full", "valid"))
+)
+
+
+def _line_axis(match: Match) -> int:
+    """Return the axis along which the kernel lies, if it has only one."""
+    return int(match.shape("b")[0] == 1)
+
+
+def _line_by_line(match: Match) -> Iterator[Rewrite]:
+    axis, name = _line_axis(match), "convolve" if _is_convolution(match) else "correlate"
+    lines, turn = ("a", "") if axis else ("a.T", ".T")
+    each = f'np.array([np.{name}(line, b.ravel(), "{_mode(match)}") for line in {lines}]){turn}'
+    test = f"a.size and a.shape[{axis}] >= b.shape[{axis}] == b.size > 0"
+    # At the ends, SciPy multiplies the kernel with zeros.
+    finite = "" if _mode(match) == "valid" else "np.isfinite(b).all()"
+    yield rewritten(match, guarded(each, test, finite), saving=0.9)
+
+
+CONVOLUTION_OF_LINES = SourceRule(
+    name="convolution-of-lines",
+    cause=PenaltyCause.SLOW_IDIOM,
+    explanation="A kernel with one row or column goes through SciPy's general loop for two "
+    "dimensions. NumPy's routine for one is many times quicker.",
+    example=example(
+        "return signal.correlate2d(a[None], b[None], mode='valid')", _SIGNAL, a="array(n)", b="array(m)"
+    ),
+    pattern=_IN_TWO_DIMENSIONS,
+    pays=lambda match: 1 in match.shape("b") and match.shape("a")[_line_axis(match)] >= 256,
+    replacement=_line_by_line,
+    reorders=True,
+    more_examples=[
+        example("return signal.convolve2d(a, b, 'same')", _SIGNAL, a="array(n, k)", b="array(m, 1)")
+    ],
+)
+
+
+def _by_fftconvolve(match: Match) -> Iterator[Rewrite]:
+    kernel = "b" if _is_convolution(match) else "np.flip(b)"
+    call = f'scipy.signal.fftconvolve(a, {kernel}, "{_mode(match)}")'
+    fits = "b.size and len(a) >= len(b) and a.shape[1] >= b.shape[1]"
+    yield rewritten(match, guarded(call, fits, _FINITE), saving=0.7)
+
+
+LARGE_KERNEL = SourceRule(
+    name="large-kernel",
+    cause=PenaltyCause.SLOW_IDIOM,
+    explanation="`convolve2d` and `correlate2d` multiply every pixel with every tap. Unless the kernel "
+    "is tiny, `fftconvolve` is cheaper. Its rounding is relative to the largest value.",
+    example=example("return signal.convolve2d(a, b, 'same')", _SIGNAL, a="array(n, m)", b="array(k, 2)"),
+    pattern=_IN_TWO_DIMENSIONS,
+    pays=lambda match: size(match, "b") >= _LARGE_KERNEL and size(match, "a") >= LARGE,
+    replacement=_by_fftconvolve,
+    more_examples=[example("return signal.correlate2d(a, a[:2])", _SIGNAL, a="array(n, m)")],
+)
+
+SHORT_CONVOLUTION = SourceRule(
+    name="short-convolution",
+    cause=PenaltyCause.SLOW_IDIOM,
+    explanation="With a short kernel, a Fourier transform costs more than it saves. "
+    "`np.convolve` multiplies directly.",
+    example=example("return signal.fftconvolve(a, b)", _SIGNAL, a="array(n)", b="array(m)"),
+    pattern=code("scipy.signal.fftconvolve(a, b, mode=mode)", mode="'full'").where(
+        lambda match: _are_doubles(match, 1)
+    ),
+    pays=lambda match: size(match, "b") <= min(size(match, "a"), _LONG_KERNEL // 2),
+    replacement=lambda match: variants(
+        match, [guarded("np.convolve(a, b, mode)", "len(a) >= len(b) > 0", _FINITE)], saving=0.5
+    ),
+)
+
+_FILTERS = {"mean": "uniform", "max": "maximum", "min": "minimum", "median": "median"}
+
+
+def _by_own_filter(match: Match) -> Iterator[Rewrite]:
+    name = reducer_of(match, "f")
+    given = [key for key in ("size", "footprint", "mode", "cval") if match.module.file.parent(match[key])]
+    if name not in _FILTERS or (name == "mean" and "footprint" in given):
+        return
+    # Of an even number of values, the filter takes the upper middle one and not the mean of two.
+    is_odd = isinstance(width := match.literal("size"), int) and width % 2
+    if name == "median" and not is_odd:
+        return
+    options = "".join(f", {key}={key}" for key in given)
+    call = f"scipy.ndimage.{_FILTERS[name]}_filter(a{options})"
+    test = "np.isfinite(a).all()" + (" and np.isfinite(cval)" if "cval" in given else "")
+    yield rewritten(match, guarded(call, test), saving=0.95, benchmark=None)
+
+
+FILTER_WITH_CALLBACK = SourceRule(
+    name="filter-with-callback",
+    cause=PenaltyCause.SLOW_IDIOM,
+    explanation="`generic_filter` calls a Python function for every pixel. "
+    "SciPy has a compiled filter for the mean, the median and each extreme.",
+    example=example(
+        "return ndimage.generic_filter(a, np.max, size=3)", "from scipy import ndimage", a="array(n, m)"
+    ),
+    pattern=code(
+        "scipy.ndimage.generic_filter(a, f, size=size, footprint=footprint, mode=mode, cval=cval)",
+        **dict.fromkeys(("size", "footprint", "mode", "cval"), "None"),
+    ).where(lambda match: match.is_array("a") and match.dtype("a") in ("<f4", "<f8")),
+    replacement=_by_own_filter,
+    more_examples=[
+        example(
+            "return generic_filter(a, lambda v: v.mean(), 2, mode='wrap')",
+            "from scipy.ndimage import generic_filter",
+            a="array(n)",
+        )
+    ],
+)

@@ -1,0 +1,95 @@
+"""`roll` copies the whole array, so several of them copy it several times."""
+
+import ast
+from collections.abc import Iterator
+
+from ndprof.model.findings import PenaltyCause
+from ndprof.rules.expressions.formulas import ends_of, formula, steps_of
+from ndprof.rules.expressions.sizes import large
+from ndprof.rules.expressions.spelling import axes_of
+from ndprof.rules.patterns import Match, code, is_same_value
+from ndprof.rules.rule import Rewrite, Site, SourceRule, example
+from ndprof.rules.templates import rewritten, written_as
+from ndprof.source.effects import is_pure
+from ndprof.source.shapes import elementwise_operands
+
+#: A wider margin would cost much memory on a small array.
+_WIDEST_MARGIN = 8
+
+ROLL_OF_ROLL = SourceRule(
+    name="roll-of-roll",
+    cause=PenaltyCause.TEMPORARIES,
+    explanation="An array is rolled along one axis and then along another, which copies it twice. "
+    "One `roll` takes both shifts.",
+    example=example("return np.roll(np.roll(a, 1, axis=0), -1, axis=1)", a="array(n, m)"),
+    pattern=code("np.roll(np.roll(a, i, axis=first), j, axis=second)").where(
+        lambda match: match.is_array("a")
+        and all(match.dtype(name)[1:2] == "i" and not match.ndim(name) for name in "ij")
+        and all(isinstance(match.literal(name), int) for name in ("first", "second"))
+    ),
+    replacement=written_as("np.roll(a, (i, j), axis=(first, second))", saving=0.3),
+)
+
+_ROLL = code("np.roll(a, shift, axis=axis)", axis="None").where(
+    lambda match: match.is_array("a")
+    and isinstance(shift := match.literal("shift"), int)
+    and 0 < abs(shift) <= _WIDEST_MARGIN
+    and len(axes_of(match.literal("axis"), match.ndim("a"))) == 1
+    and not match.absorbed
+)
+
+
+def _rolls_in(site: Site) -> list[Match]:
+    """Return the rolls of one array at the ends of an elementwise expression."""
+    assert isinstance(site.node, ast.expr)
+    ends = ends_of(site.module, site.node)
+    rolls = [roll for end in ends for roll in _ROLL(Site(site.module, end))]
+    return [roll for roll in rolls if is_same_value(site.module, roll["a"], rolls[0]["a"])]
+
+
+def _stencils(site: Site) -> Iterator[Match]:
+    module, node = site
+    if not isinstance(node, ast.expr) or not elementwise_operands(module, node):
+        return
+    if node in elementwise_operands(module, module.file.parent(node) or node):
+        return
+    rolls = _rolls_in(site)
+    if len(rolls) > 1 and is_pure(module, node):
+        rolled = [roll.node for roll in rolls]
+        others = {f"x{k}": end for k, end in enumerate(ends_of(module, node)) if end not in rolled}
+        ops = (*rolled, *steps_of(module, node))
+        yield Match(module, node, "", {"a": rolls[0]["a"], **others}, ops)
+
+
+def _on_padded_copy(match: Match) -> Iterator[Rewrite]:
+    assert isinstance(match.node, ast.expr)
+    rolls, ndim = _rolls_in(Site(match.module, match.node)), match.ndim("a")
+    shifts = [ast.literal_eval(roll["shift"]) for roll in rolls]
+    axes = [axes_of(roll.literal("axis"), ndim)[0] for roll in rolls]
+    width = max(map(abs, shifts))
+    texts = {node: name for name, node in match.bindings.items() if name != "a"}
+    for roll, shift, along in zip(rolls, shifts, axes, strict=True):
+        assert isinstance(roll.node, ast.expr)
+        moves = (shift if axis == along else 0 for axis in range(ndim))
+        parts = [f"{width - move or ''}:{-(width + move) or ''}" for move in moves]
+        key = ", ".join(part if axis in axes else ":" for axis, part in enumerate(parts))
+        texts[roll.node] = f"padded[{key}]"
+    margins = [(width, width) if axis in axes else (0, 0) for axis in range(ndim)]
+    margin = width if len({*margins}) == 1 else margins
+    padding = f'padded = np.pad(a, {margin}, mode="wrap" if a.size else "constant")'
+    yield rewritten(match, f"{padding}\n{formula(match.module, match.node, texts)}", saving=0)
+
+
+STENCIL_OF_ROLLS = SourceRule(
+    name="stencil-of-rolls",
+    cause=PenaltyCause.TEMPORARIES,
+    explanation="Each `roll` of a stencil copies the whole array. "
+    "Slices of one padded copy give every neighbour.",
+    example=example("return np.roll(a, 1) + np.roll(a, -1) - 2 * a", a="array(n)"),
+    pattern=_stencils,
+    pays=large("a"),
+    replacement=_on_padded_copy,
+    more_examples=[
+        example("return np.roll(a, 2, 0) * np.roll(a, -1, axis=-1) - np.roll(a, 2, 0)", a="array(n, m, k)")
+    ],
+)

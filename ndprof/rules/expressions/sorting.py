@@ -1,0 +1,181 @@
+"""Sorts that order more than is needed, and searches that miss the cache or cast their table."""
+
+from collections.abc import Iterator
+
+from ndprof.model.findings import PenaltyCause
+from ndprof.rules.expressions.sizes import LARGE, large, result_size, size
+from ndprof.rules.patterns import Match, code
+from ndprof.rules.rule import Rewrite, SourceRule, example
+from ndprof.rules.templates import guarded, rewritten, variants, written_as
+
+#: For each index into a sorted axis: the end that holds it, how far that goes, and what is left.
+_ENDS = {
+    "[{0}:k]": ("start", "k", ""),
+    "[{0}j:k]": ("start", "k", "[{0}j:]"),
+    "[{0}k:]": ("end", "k", ""),
+    "[{0}::-1][{0}:k]": ("end", "-k", "[{0}::-1]"),
+    "[{0}0]": ("start", "1", "[{0}0]"),
+    "[{0}-1]": ("end", "-1", "[{0}0]"),
+}
+_PARTS = {
+    f"np.{name}(a, axis=axis, kind=kind){key.format(rows)}": (end, count, rest.format(rows), rows)
+    for name in ("sort", "argsort")
+    for key, (end, count, rest) in _ENDS.items()
+    for rows in ("", ":, ", "..., ")
+}
+#: For each end: when a partition helps, the part that it keeps, and that part with one item more.
+_CUTS = {
+    "start": {"test": "0 < k < a.shape[-1]", "part": ":k", "pivot": "k", "wider": ": k + 1"},
+    "end": {"test": "0 < -k < a.shape[-1]", "part": "k:", "pivot": "k - 1", "wider": "k - 1 :"},
+}
+_HELPERS = {
+    "sort": """
+def _{end}_of_sort(a, k, **options):
+    chosen = np.partition(a, k)[..., {part}] if {test} else a
+    return np.sort(chosen, **options)[..., {part}]
+""",
+    "argsort": """
+def _{end}_of_argsort(a, k, **options):
+    if {test}:
+        chosen = np.argpartition(a, {pivot})[..., {wider}]
+        chosen = np.take_along_axis(chosen, np.take_along_axis(a, chosen, -1).argsort(), -1)
+        values = np.take_along_axis(a, chosen, -1)
+        if (values[..., :-1] < values[..., 1:]).all():  # only the full sort can order ties
+            return chosen[..., {part}]
+    return np.argsort(a, **options)[..., {part}]
+""",
+}
+
+
+def _cuts_sorted_axis(match: Match) -> bool:
+    rows, ndim = _PARTS[match.pattern][3], match.ndim("a")
+    is_last = match.literal("axis") in (-1, ndim - 1)
+    is_cut = {"": ndim == 1, ":, ": ndim == 2}.get(rows, ndim > 1)
+    start = match.literal("j") if "j" in match.bindings else 0
+    is_numeric = match.is_array("a") and match.dtype("a")[1] in "iuf"
+    return is_last and is_cut and is_numeric and isinstance(start, int) and start >= 0 and (
+        "k" not in match.bindings or not isinstance(match.literal("k"), type(None))
+    )
+
+
+def _by_partition(match: Match) -> Iterator[Rewrite]:
+    (end, count, rest, _), name = _PARTS[match.pattern], match.names[-1]
+    kind = "" if match.literal("kind") is None else ", kind=kind"
+    template = guarded(f"_{end}_of_{name}(a, {count}{kind}){rest}", "k > 0" if count == "-k" else "")
+    yield rewritten(match, template, helper=_HELPERS[name].format(end=end, **_CUTS[end]), saving=0.6)
+
+
+SORT_FOR_FEW = SourceRule(
+    name="sort-for-few",
+    cause=PenaltyCause.SLOW_IDIOM,
+    explanation="Everything is sorted, and only the smallest or the largest few are used. "
+    "A partition finds those in one pass, and only they need sorting.",
+    example=example("return np.argsort(a)[:k]", a="array(2 * n)", k="k"),
+    pattern=code(*_PARTS, axis="-1", kind="None").where(_cuts_sorted_axis),
+    pays=lambda match: size(match, "a") >= max(LARGE, 8 * result_size(match))
+    and match.shape("a")[-1] >= 64,
+    replacement=_by_partition,
+    more_examples=[
+        example("return np.sort(a)[-k:], np.sort(a)[0], a.argsort()[::-1][:k]", a="array(2 * n)", k="k"),
+        example(
+            "order = np.argsort(a, axis=1, kind='stable')\nreturn order[:, 1:3], np.sort(a)[..., -1]",
+            a="array(n, 2 * m)",
+        ),
+    ],
+)
+
+
+def _is_narrow(match: Match) -> bool:
+    return match.dtype("a")[1:] in ("i1", "u1", "i2", "u2")
+
+
+SORT_KIND = SourceRule(
+    name="sort-kind",
+    cause=PenaltyCause.SLOW_IDIOM,
+    explanation="Equal numbers cannot be told apart, so every kind of sort gives the same. "
+    "The default uses SIMD, and for integers of up to 16 bits the stable one is a radix sort.",
+    example=example("return np.sort(a, kind='stable')", a="array(n, m)"),
+    pattern=code("np.sort(a, axis=axis, kind=kind)", axis="-1", kind="None").where(
+        lambda match: match.is_array("a")
+        and match.dtype("a")[1] in "iuf"
+        and (match.literal("kind") in ("stable", "mergesort")) != _is_narrow(match)
+    ),
+    pays=large("a"),
+    replacement=lambda match: variants(
+        match,
+        ['np.sort(a, axis=axis, kind="stable")' if _is_narrow(match) else "np.sort(a, axis=axis)"],
+        saving=0,
+    ),
+)
+
+_BY_FIELDS = """
+def _sort_by_fields(records, order):
+    first = [order] if isinstance(order, str) else list(order or ())
+    names = first + [name for name in records.dtype.names if name not in first]
+    return records.take(np.lexsort([records[name] for name in reversed(names)]))
+"""
+
+SORT_OF_RECORDS = SourceRule(
+    name="sort-of-records",
+    cause=PenaltyCause.SLOW_IDIOM,
+    explanation="Records are compared by a slow general routine. "
+    "`lexsort` of their fields gives the same order.",
+    example=example(
+        "return np.sort(a, order='f1')", a="np.rec.fromarrays(array(2, n)).view(np.ndarray)"
+    ),
+    pattern=code("np.sort(a, order=order)", order="None").where(
+        lambda match: match.is_array("a", 1)
+        and all(
+            array.fields and all(dtype[1] in "biufSU" and dtype != "<f2" for dtype, _ in array.fields)
+            for array in match.arrays("a")
+        )
+    ),
+    pays=large("a"),
+    replacement=written_as("_sort_by_fields(a, order)", helper=_BY_FIELDS, saving=0.6),
+)
+
+_SEARCH = code("np.searchsorted(a, v, side=side)", side="'left'").where(
+    lambda match: match.is_array("a", 1) and {match.dtype("a")[1], match.dtype("v")[1:2]} <= {*"iuf"}
+)
+_IN_ORDER = """
+def _search_in_order(table, keys, side):
+    order = keys.argsort()
+    found = np.empty_like(order)
+    found[order] = table.searchsorted(keys[order], side)
+    return found
+"""
+#: A table with so many items does not stay in the cache.
+_UNCACHED = 50_000
+
+SEARCH_IN_RANDOM_ORDER = SourceRule(
+    name="search-in-random-order",
+    cause=PenaltyCause.SLOW_IDIOM,
+    explanation="Keys in random order miss the cache at every step of a search in a large table. "
+    "In sorted order, each search passes where the last one did.",
+    example=example("return np.searchsorted(a, v)", a="np.sort(array(n))", v="array(m)"),
+    pattern=_SEARCH.where(lambda match: match.is_array("v", 1)),
+    pays=lambda match: min(size(match, "a"), size(match, "v")) >= _UNCACHED,
+    replacement=written_as("_search_in_order(a, v, side)", helper=_IN_ORDER, saving=0),
+)
+
+_NARROW_KEYS = """
+def _search_without_cast(table, keys, side):
+    with np.errstate(all="ignore"):
+        narrow = np.asarray(keys).astype(table.dtype)
+    return table.searchsorted(narrow if np.all(narrow == np.asarray(keys)) else keys, side)
+"""
+
+SEARCH_CASTS_TABLE = SourceRule(
+    name="search-casts-table",
+    cause=PenaltyCause.HIDDEN_CAST,
+    explanation="The keys have a wider dtype, so every search first casts the whole table. "
+    "Keys that the table's dtype holds exactly can be cast instead.",
+    example=example("return a.searchsorted(v)", a="np.sort(array(n, dtype='i4'))", v="number(int)"),
+    pattern=_SEARCH.where(
+        lambda match: match.dtype("v") in ("<i8", "<f8")
+        and match.dtype("a")[2:] != "8"
+        and (match.dtype("a")[1] == "f") == (match.dtype("v") == "<f8")
+    ),
+    pays=lambda match: size(match, "a") >= 8 * max(LARGE, size(match, "v")),
+    replacement=written_as("_search_without_cast(a, v, side)", helper=_NARROW_KEYS, saving=0.9),
+)
