@@ -65,6 +65,10 @@ class Match:
     def text(self, name: str) -> str:
         return ast.unparse(self[name])
 
+    def is_given(self, name: str) -> bool:
+        """Whether the user wrote it, and it is not the default of a keyword."""
+        return self.module.file.parent(self[name]) is not None
+
     def is_array(self, name: str, ndim: int | None = None) -> bool:
         """Whether it was always a plain array of one dtype and rank, which is not 0."""
         found = self.type(name)

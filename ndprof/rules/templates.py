@@ -26,9 +26,7 @@ def written_as(*templates: str, **details: Any) -> Callable[[Match], Iterator[Re
     return lambda match: variants(match, templates, **details)
 
 
-def written_by(
-    table: Mapping[str, str], **details: Any
-) -> Callable[[Match], Iterator[Rewrite]]:
+def written_by(table: Mapping[str, str], **details: Any) -> Callable[[Match], Iterator[Rewrite]]:
     """Return the replacement that has a template for each text of its pattern."""
     return lambda match: variants(match, [table[match.pattern]], **details)
 
@@ -182,9 +180,8 @@ def _constant(match: Match, name: str) -> str:
 
 
 def _filling(match: Match, name: str) -> Filling:
-    """A keyword that was left out has no text in the user's file."""
     node = match[name]
-    return node if match.module.file.parent(node) else ast.unparse(node)
+    return node if match.is_given(name) else ast.unparse(node)
 
 
 def _names_in(tree: ast.AST) -> list[ast.Name]:

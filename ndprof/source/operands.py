@@ -89,7 +89,9 @@ def _arguments(
 def _call_arguments(node: ast.Call, call: Call | LibraryCall) -> list[tuple[int, ast.expr]]:
     positional = list(node.args)
     if isinstance(call, LibraryCall):
-        has_object = len(call.arguments) == len(node.args) + len(node.keywords) + 1
+        has_object = call.names[:1] == ("self",) or (
+            not any(call.names) and len(call.arguments) == len(node.args) + len(node.keywords) + 1
+        )
     else:
         has_object = call.op.family is Family.METHOD or call.names[:1] == ("self",)
     if has_object:

@@ -48,12 +48,12 @@ def _by_transform(match: Match) -> Iterator[Rewrite]:
 LONG_CONVOLUTION = SourceRule(
     name="long-convolution",
     cause=PenaltyCause.SLOW_IDIOM,
-    explanation="`convolve` and `correlate` multiply every sample with every tap. With a long kernel, "
-    "a Fourier transform is cheaper. Its rounding is relative to the largest value.",
+    explanation="`convolve` and `correlate` multiply every sample with every tap. With a long "
+    "kernel, a Fourier transform is cheaper. Its rounding is relative to the largest value.",
     example=example("return np.convolve(a, b, mode='same')", a="array(n)", b="array(m)"),
-    pattern=code("np.convolve(a, b, mode=mode)", "np.correlate(a, b, mode=mode)", mode="None").where(
-        lambda match: _are_doubles(match, 1) and _mode(match) in _CUTS
-    ),
+    pattern=code(
+        "np.convolve(a, b, mode=mode)", "np.correlate(a, b, mode=mode)", mode="None"
+    ).where(lambda match: _are_doubles(match, 1) and _mode(match) in _CUTS),
     pays=lambda match: size(match, "a") >= size(match, "b") >= _LONG_KERNEL,
     replacement=_by_transform,
     more_examples=[
@@ -64,9 +64,11 @@ LONG_CONVOLUTION = SourceRule(
 _IN_TWO_DIMENSIONS = code(
     *(f"scipy.signal.{name}2d(a, b, mode=mode)" for name in ("convolve", "correlate")), mode="None"
 ).where(
-    lambda match: _are_doubles(match, 2)
-    # `correlate2d` centres a kernel of even length in a way of its own.
-    and _mode(match) in (_CUTS if _is_convolution(match) else ("full", "valid"))
+    lambda match: (
+        _are_doubles(match, 2)
+        # `correlate2d` centres a kernel of even length in a way of its own.
+        and _mode(match) in (_CUTS if _is_convolution(match) else ("full", "valid"))
+    )
 )
 
 
@@ -91,7 +93,10 @@ CONVOLUTION_OF_LINES = SourceRule(
     explanation="A kernel with one row or column goes through SciPy's general loop for two "
     "dimensions. NumPy's routine for one is many times quicker.",
     example=example(
-        "return signal.correlate2d(a[None], b[None], mode='valid')", _SIGNAL, a="array(n)", b="array(m)"
+        "return signal.correlate2d(a[None], b[None], mode='valid')",
+        _SIGNAL,
+        a="array(n)",
+        b="array(m)",
     ),
     pattern=_IN_TWO_DIMENSIONS,
     pays=lambda match: 1 in match.shape("b") and match.shape("a")[_line_axis(match)] >= 256,
@@ -113,9 +118,11 @@ def _by_fftconvolve(match: Match) -> Iterator[Rewrite]:
 LARGE_KERNEL = SourceRule(
     name="large-kernel",
     cause=PenaltyCause.SLOW_IDIOM,
-    explanation="`convolve2d` and `correlate2d` multiply every pixel with every tap. Unless the kernel "
-    "is tiny, `fftconvolve` is cheaper. Its rounding is relative to the largest value.",
-    example=example("return signal.convolve2d(a, b, 'same')", _SIGNAL, a="array(n, m)", b="array(k, 2)"),
+    explanation="`convolve2d` and `correlate2d` multiply every pixel with every tap. Unless the "
+    "kernel is tiny, `fftconvolve` is cheaper. Its rounding is relative to the largest value.",
+    example=example(
+        "return signal.convolve2d(a, b, 'same')", _SIGNAL, a="array(n, m)", b="array(k, 2)"
+    ),
     pattern=_IN_TWO_DIMENSIONS,
     pays=lambda match: size(match, "b") >= _LARGE_KERNEL and size(match, "a") >= LARGE,
     replacement=_by_fftconvolve,
@@ -142,7 +149,7 @@ _FILTERS = {"mean": "uniform", "max": "maximum", "min": "minimum", "median": "me
 
 def _by_own_filter(match: Match) -> Iterator[Rewrite]:
     name = reducer_of(match, "f")
-    given = [key for key in ("size", "footprint", "mode", "cval") if match.module.file.parent(match[key])]
+    given = [key for key in ("size", "footprint", "mode", "cval") if match.is_given(key)]
     if name not in _FILTERS or (name == "mean" and "footprint" in given):
         return
     # Of an even number of values, the filter takes the upper middle one and not the mean of two.
@@ -161,7 +168,9 @@ FILTER_WITH_CALLBACK = SourceRule(
     explanation="`generic_filter` calls a Python function for every pixel. "
     "SciPy has a compiled filter for the mean, the median and each extreme.",
     example=example(
-        "return ndimage.generic_filter(a, np.max, size=3)", "from scipy import ndimage", a="array(n, m)"
+        "return ndimage.generic_filter(a, np.max, size=3)",
+        "from scipy import ndimage",
+        a="array(n, m)",
     ),
     pattern=code(
         "scipy.ndimage.generic_filter(a, f, size=size, footprint=footprint, mode=mode, cval=cval)",

@@ -64,16 +64,19 @@ def _without_differences(match: Match) -> Iterator[Rewrite]:
 PAIRWISE_DISTANCES = SourceRule(
     name="pairwise-distances",
     cause=PenaltyCause.TEMPORARIES,
-    explanation="Every difference of two points is written out, only to be summed. SciPy's `cdist`, "
-    "one pass for each coordinate, or a matrix product gives the distances without that array.",
+    explanation="Every difference of two points is written out, only to be summed. SciPy's "
+    "`cdist`, one pass for each coordinate, or a matrix product gives the distances without that "
+    "array.",
     example=example(
         "return np.linalg.norm(a[:, None] - b[None], axis=-1)", a="array(n, k)", b="array(m, k)"
     ),
     pattern=code(*_METRICS).where(
-        lambda match: match.is_array("a", 2)
-        and match.is_array("b", 2)
-        and match.literal("axis") in (2, -1)
-        and match.dtype("a") == match.dtype("b")
+        lambda match: (
+            match.is_array("a", 2)
+            and match.is_array("b", 2)
+            and match.literal("axis") in (2, -1)
+            and match.dtype("a") == match.dtype("b")
+        )
     ),
     conditions=[dtypes(("f4", "f8"), "a", "b")],
     pays=lambda match: result_size(match) >= LARGE,
@@ -111,10 +114,13 @@ NEAREST_OF_ALL_DISTANCES = SourceRule(
         b="array(m, 3)",
     ),
     pattern=code(f"np.min({_CDIST}, axis=axis)", f"np.argmin({_CDIST}, axis=axis)").where(
-        lambda match: all(match.is_array(name, 2) and match.dtype(name) == "<f8" for name in "ab")
-        and match.literal("axis") in (0, 1, -1)
+        lambda match: (
+            all(match.is_array(name, 2) and match.dtype(name) == "<f8" for name in "ab")
+            and match.literal("axis") in (0, 1, -1)
+        )
     ),
-    pays=lambda match: match.shape("a")[1] <= _FEW_DIMENSIONS
-    and min(size(match, "a"), size(match, "b")) >= LARGE,
+    pays=lambda match: (
+        match.shape("a")[1] <= _FEW_DIMENSIONS and min(size(match, "a"), size(match, "b")) >= LARGE
+    ),
     replacement=_by_tree,
 )

@@ -9,7 +9,7 @@ from ndprof.rules.conditions import where
 from ndprof.rules.expressions.sizes import OFTEN, size, small_and_often
 from ndprof.rules.patterns import Match, code, operation
 from ndprof.rules.rule import Rewrite, Site, SourceRule, example
-from ndprof.rules.templates import calling, guarded, hinted, rewritten, written_by
+from ndprof.rules.templates import calling, guarded, hinted, written_by
 
 #: Up to so many elements, SciPy's array-API layer costs more than the arithmetic.
 _MODEST = 20_000
@@ -17,8 +17,14 @@ _MODEST = 20_000
 
 def uses_scipy(match: Match) -> bool:
     """Whether the file imports SciPy, so that a patch adds no dependency by using it."""
-    imports = (node for node in match.module.file.tree.body if isinstance(node, ast.Import | ast.ImportFrom))
-    names = (getattr(each, "module", None) or alias.name for each in imports for alias in each.names)
+    imports = (
+        node
+        for node in match.module.file.tree.body
+        if isinstance(node, ast.Import | ast.ImportFrom)
+    )
+    names = (
+        getattr(each, "module", None) or alias.name for each in imports for alias in each.names
+    )
     return any(name.partition(".")[0] == "scipy" for name in names)
 
 
@@ -35,7 +41,9 @@ def reducer_of(match: Match, name: str) -> str:
             value = body[0].value if isinstance(body[0], ast.Return) else None
         parameter = ast.unparse(function.args)
         match value:
-            case ast.Call(func=ast.Attribute(value=ast.Name(id=used), attr=method), args=[], keywords=[]):
+            case ast.Call(
+                func=ast.Attribute(value=ast.Name(id=used), attr=method), args=[], keywords=[]
+            ):
                 return method if used == parameter else ""
             case ast.Call(func=callee, args=[ast.Name(id=used)], keywords=[]) if used == parameter:
                 node = callee
@@ -87,35 +95,33 @@ PLAIN_LOGSUMEXP = SourceRule(
         "scipy.special.logsumexp(a, axis=axis, keepdims=keepdims)", axis="None", keepdims="False"
     ).where(lambda match: match.is_array("a") and match.dtype("a") in ("<f4", "<f8")),
     replacement=_plain_logsumexp,
-    more_examples=[example("return scipy.special.logsumexp(a, 1)", "import scipy.special", a="array(n, m)")],
+    more_examples=[
+        example("return scipy.special.logsumexp(a, 1)", "import scipy.special", a="array(n, m)")
+    ],
 )
 
-_STANDARDISED = {
-    "pdf": "np.exp(-0.5 * {z} ** 2) / ({scale}math.sqrt(2 * math.pi))",
-    "logpdf": "-0.5 * {z} ** 2 - np.log({scale}math.sqrt(2 * math.pi))",
-    "cdf": "scipy.special.ndtr({z})",
-    "sf": "scipy.special.ndtr(-{z})",
-    "logcdf": "scipy.special.log_ndtr({z})",
-    "ppf": "{loc}{scale}scipy.special.ndtri(a)",
+_NORMAL = """
+def _normal_{name}(x, loc=0.0, scale=1.0):
+    mean, sd = np.asarray(loc, float)[()], np.asarray(scale, float)[()]
+    if not ((sd > 0).all() if sd.ndim else sd > 0):
+        return scipy.stats.norm.{name}(x, loc, scale)
+    return {formula}
+"""
+_FORMULAS = {
+    "pdf": "np.exp(-0.5 * ((x - mean) / sd) ** 2) / (sd * math.sqrt(2 * math.pi))",
+    "logpdf": "-0.5 * ((x - mean) / sd) ** 2 - np.log(sd * math.sqrt(2 * math.pi))",
+    "cdf": "scipy.special.ndtr((x - mean) / sd)",
+    "sf": "scipy.special.ndtr((mean - x) / sd)",
+    "logcdf": "scipy.special.log_ndtr((x - mean) / sd)",
+    "ppf": "mean + sd * scipy.special.ndtri(x)",
 }
 
 
-def _holds_doubles(match: Match) -> bool:
-    types = [match.type(name) for name in ("a", "loc", "scale")]
-    is_plain = all(t and (t.is_array or t.is_number) and t.dtype in ("<f8", "<i8") for t in types)
-    return is_plain and match.dtype("a") == "<f8"
-
-
 def _by_formula(match: Match) -> Iterator[Rewrite]:
-    is_shifted, is_scaled = match.literal("loc") != 0, match.literal("scale") != 1
-    z = "(a - loc)" if is_shifted else "a"
-    z = f"({z} / scale)" if is_scaled else z
-    parts = {"loc": "loc + " if is_shifted else "", "scale": "scale * " if is_scaled else ""}
-    text = _STANDARDISED[match.names[0].rpartition(".")[2]].format(z=z, **parts)
-    scale = match.literal("scale")
-    test = "np.all(scale > 0)" if match.is_array("scale") else "scale > 0"
-    test = "" if isinstance(scale, int | float) and scale > 0 else test
-    yield rewritten(match, guarded(ast.unparse(ast.parse(text)), test), saving=0.9)
+    name = match.names[0].rpartition(".")[2]
+    given = [key for key in ("loc", "scale") if match.is_given(key)]
+    arguments = ", ".join(["a", *(["scale=scale"] if given == ["scale"] else given)])
+    yield calling(match, _NORMAL.format(name=name, formula=_FORMULAS[name]), arguments, saving=0.85)
 
 
 NORMAL_DISTRIBUTION = SourceRule(
@@ -123,19 +129,24 @@ NORMAL_DISTRIBUTION = SourceRule(
     cause=PenaltyCause.TINY_OPS,
     explanation="`scipy.stats.norm` checks, broadcasts and masks its arguments on every call. "
     "The formula itself takes a few ops.",
-    example=example("return norm.pdf(x, mean, 2.0)", "from scipy.stats import norm", x="array(n)", mean="number()"),
+    example=example(
+        "return norm.pdf(x, mean, 2.0)",
+        "from scipy.stats import norm",
+        x="array(n)",
+        mean="number()",
+    ),
     pattern=code(
-        *(f"scipy.stats.norm.{name}(a, loc=loc, scale=scale)" for name in _STANDARDISED),
-        *(f"scipy.stats.norm.{name}(a, loc, scale=scale)" for name in _STANDARDISED),
-        *(f"scipy.stats.norm.{name}(a, loc, scale)" for name in _STANDARDISED),
+        *(f"scipy.stats.norm.{name}(a, loc=loc, scale=scale)" for name in _FORMULAS),
+        *(f"scipy.stats.norm.{name}(a, loc, scale=scale)" for name in _FORMULAS),
+        *(f"scipy.stats.norm.{name}(a, loc, scale)" for name in _FORMULAS),
         loc="0",
         scale="1",
-    ).where(_holds_doubles),
+    ).where(lambda match: match.dtype("a") == "<f8"),
     replacement=_by_formula,
     reorders=True,
     more_examples=[
         example(
-            "return norm.cdf(x), norm.logpdf(x, scale=s), norm.ppf(0.3, 1, s), norm.sf(x, loc=s)",
+            "return norm.cdf(x), norm.logpdf(x, scale=s), norm.ppf(0.3, 1, s), norm.sf(x, s)",
             "from scipy.stats import norm",
             x="number()",
             s="array(n)",
@@ -155,17 +166,37 @@ _FINITE = "a.size and np.isfinite(a).all()"
 _SYSTEM = f"b.size and a.shape == (len(b), len(b)) and {_FINITE} and np.isfinite(b).all()"
 #: For each wrapper: its parameters, its test, the routine's results, the call, and what it returns.
 _ROUTINES = {
-    "svd(a, full_matrices=full)": ("a, full", _FINITE, "u, s, vt", "dgesdd(a, full_matrices=full)", "u, s, vt"),
+    "svd(a, full_matrices=full)": (
+        "a, full",
+        _FINITE,
+        "u, s, vt",
+        "dgesdd(a, full_matrices=full)",
+        "u, s, vt",
+    ),
     "solve(a, b)": ("a, b", _SYSTEM, "_, _, x", "dgesv(a, b)", "x"),
-    "solve_triangular(a, b, lower=lower)": ("a, b, lower", _SYSTEM, "x", "dtrtrs(a, b, lower=lower)", "x"),
-    "cholesky(a, lower=lower)": ("a, lower", f"{_FINITE} and len(a) == a.shape[1]", "factor", "dpotrf(a, lower=lower)", "factor"),
+    "solve_triangular(a, b, lower=lower)": (
+        "a, b, lower",
+        _SYSTEM,
+        "x",
+        "dtrtrs(a, b, lower=lower)",
+        "x",
+    ),
+    "cholesky(a, lower=lower)": (
+        "a, lower",
+        f"{_FINITE} and len(a) == a.shape[1]",
+        "factor",
+        "dpotrf(a, lower=lower)",
+        "factor",
+    ),
 }
 
 
 def _by_lapack(match: Match) -> Iterator[Rewrite]:
     wrapper = match.pattern.removeprefix("scipy.linalg.")
     name, _, original = wrapper[:-1].partition("(")
-    parts = dict(zip(("parameters", "test", "results", "call", "returned"), _ROUTINES[wrapper], strict=True))
+    parts = dict(
+        zip(("parameters", "test", "results", "call", "returned"), _ROUTINES[wrapper], strict=True)
+    )
     helper = _LAPACK.format(name=name, original=original, **parts)
     yield calling(match, helper, parts["parameters"], saving=0.4)
 
@@ -173,13 +204,17 @@ def _by_lapack(match: Match) -> Iterator[Rewrite]:
 LAPACK_WRAPPER = SourceRule(
     name="lapack-wrapper",
     cause=PenaltyCause.TINY_OPS,
-    explanation="On a small matrix, `scipy.linalg` spends longer on checks and on choosing a routine "
-    "than on the work. The LAPACK routine can be called directly.",
-    example=example("return linalg.svd(a, full_matrices=False)", "from scipy import linalg", a="array(n, m)"),
+    explanation="On a small matrix, `scipy.linalg` spends longer on checks and on choosing a "
+    "routine than on the work. The LAPACK routine can be called directly.",
+    example=example(
+        "return linalg.svd(a, full_matrices=False)", "from scipy import linalg", a="array(n, m)"
+    ),
     pattern=code(*(f"scipy.linalg.{each}" for each in _ROUTINES), full="True", lower="False").where(
-        lambda match: _are_doubles(match, *{"a", "b"} & {*match.bindings})
-        and match.ndim("a") == 2
-        and ("b" not in match.bindings or match.ndim("b") <= 2)
+        lambda match: (
+            _are_doubles(match, *{"a", "b"} & {*match.bindings})
+            and match.ndim("a") == 2
+            and ("b" not in match.bindings or match.ndim("b") <= 2)
+        )
     ),
     pays=small_and_often,
     replacement=_by_lapack,
@@ -194,7 +229,9 @@ LAPACK_WRAPPER = SourceRule(
 )
 
 _BOTH_FINITE = "np.isfinite(a).all() and np.isfinite(b).all()"
-_CORRELATION = guarded("np.corrcoef(a, b)[0, 1]", "len(a) > 2 and np.ptp(a) and np.ptp(b)", _BOTH_FINITE)
+_CORRELATION = guarded(
+    "np.corrcoef(a, b)[0, 1]", "len(a) > 2 and np.ptp(a) and np.ptp(b)", _BOTH_FINITE
+)
 _THIN = {
     "scipy.stats.pearsonr(a, b)[0]": _CORRELATION,
     "scipy.stats.pearsonr(a, b).statistic": _CORRELATION,
@@ -205,7 +242,9 @@ CORRELATION_WITHOUT_TEST = SourceRule(
     cause=PenaltyCause.TINY_OPS,
     explanation="`pearsonr` also computes a p-value, which takes most of its time and is not used. "
     "`np.corrcoef` gives the coefficient alone.",
-    example=example("return pearsonr(a, b)[0]", "from scipy.stats import pearsonr", a="array(n)", b="array(n)"),
+    example=example(
+        "return pearsonr(a, b)[0]", "from scipy.stats import pearsonr", a="array(n)", b="array(n)"
+    ),
     pattern=code(*_THIN).where(
         lambda match: _are_doubles(match, "a", "b") and match.ndim("a") == match.ndim("b") == 1
     ),
@@ -213,7 +252,11 @@ CORRELATION_WITHOUT_TEST = SourceRule(
     replacement=written_by(_THIN, saving=0.7),
 )
 
-_BINNED = ("scipy.stats.binned_statistic", "scipy.stats.binned_statistic_2d", "scipy.stats.binned_statistic_dd")
+_BINNED = (
+    "scipy.stats.binned_statistic",
+    "scipy.stats.binned_statistic_2d",
+    "scipy.stats.binned_statistic_dd",
+)
 
 
 def _statistics(site: Site) -> Iterator[Match]:
@@ -221,7 +264,9 @@ def _statistics(site: Site) -> Iterator[Match]:
     found = operation(module, node)
     if found and found.name in _BINNED:
         position = 3 if found.name.endswith("2d") else 2
-        for function in filter(None, [found.keywords.get("statistic"), *found.positional[position:][:1]]):
+        for function in filter(
+            None, [found.keywords.get("statistic"), *found.positional[position:][:1]]
+        ):
             match = Match(module, node, "", {"f": function}, (node,))
             # The other names treat a NaN or an empty bin otherwise than the functions do.
             if reducer_of(match, "f") in ("mean", "sum", "std"):

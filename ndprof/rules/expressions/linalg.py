@@ -32,7 +32,11 @@ def _solution(match: Match, *, from_right: bool) -> str:
     matrix = _transposed("a", rank) if from_right else "a"
     if other == 1:
         column = f"b[{'None, ' * (rank - 2)}:, None]"
-        return f"np.linalg.solve({matrix}, b)" if rank == 2 else f"np.linalg.solve({matrix}, {column})[..., 0]"
+        return (
+            f"np.linalg.solve({matrix}, b)"
+            if rank == 2
+            else f"np.linalg.solve({matrix}, {column})[..., 0]"
+        )
     sides = (_transposed("b", other) if from_right else "b") + "[None]" * (rank - other)
     solved = f"np.linalg.solve({matrix}, {sides})"
     return _transposed(solved, max(rank, other)) if from_right else solved
@@ -48,7 +52,9 @@ def _solved(match: Match) -> Iterator[Rewrite]:
 _SOLVES_ALIKE = where(
     "`b` has the dtype of the result, or that has double precision",
     lambda match: match.dtype("b") == match.result.dtype or match.result.dtype in ("<f8", "<c16"),
-    example("return np.linalg.inv(a) @ b", a="invertible(n).astype('f4')", b="array(n, dtype='i1')"),
+    example(
+        "return np.linalg.inv(a) @ b", a="invertible(n).astype('f4')", b="array(n, dtype='i1')"
+    ),
 )
 
 INVERSE_AS_SOLVE = SourceRule(
@@ -64,11 +70,13 @@ INVERSE_AS_SOLVE = SourceRule(
             for pair in ((inverse, "b"), ("b", inverse))
         )
     ).where(
-        lambda match: match.is_array("a")
-        and match.is_array("b")
-        and match.dtype("b")[1] in "biufc"
-        and match.dtype("b") != "<f2"
-        and (match.names[0] == "matmul" or max(map(match.ndim, "ab")) == 2)
+        lambda match: (
+            match.is_array("a")
+            and match.is_array("b")
+            and match.dtype("b")[1] in "biufc"
+            and match.dtype("b") != "<f2"
+            and (match.names[0] == "matmul" or max(map(match.ndim, "ab")) == 2)
+        )
     ),
     conditions=[_SOLVES_ALIKE],
     pays=lambda match: size(match, "b") <= size(match, "a") >= 64,
@@ -76,8 +84,14 @@ INVERSE_AS_SOLVE = SourceRule(
     reorders=True,
     more_examples=[
         example("p = np.linalg.inv(a)\nreturn b.dot(p)", a="invertible(n)", b="array(m, n)"),
-        example("return np.linalg.inv(a) @ b, b[:, 0] @ np.linalg.inv(a)", a="invertible(k, n)", b="array(n, m)"),
-        example("return inv(a) @ b", "from scipy.linalg import inv", a="invertible(n)", b="array(n)"),
+        example(
+            "return np.linalg.inv(a) @ b, b[:, 0] @ np.linalg.inv(a)",
+            a="invertible(k, n)",
+            b="array(n, m)",
+        ),
+        example(
+            "return inv(a) @ b", "from scipy.linalg import inv", a="invertible(n)", b="array(n)"
+        ),
     ],
 )
 
@@ -123,16 +137,26 @@ INVERSE_IN_EINSUM = SourceRule(
         "return np.einsum('nij,nj->ni', np.linalg.inv(a), b)", a="invertible(n, k)", b="array(n, k)"
     ),
     pattern=code(*_EINSUMS).where(
-        lambda match: "->" in str(match.literal("s"))
-        and all(match.is_array(name) for name in _EINSUMS[match.pattern])
-        and match.dtype("a") == match.dtype("b") == match.result.dtype
+        lambda match: (
+            "->" in str(match.literal("s"))
+            and all(match.is_array(name) for name in _EINSUMS[match.pattern])
+            and match.dtype("a") == match.dtype("b") == match.result.dtype
+        )
     ),
     pays=lambda match: size(match, "b") <= size(match, "a") >= 64,
     replacement=_solved_in_einsum,
     reorders=True,
     more_examples=[
-        example("return np.einsum('ni,ij,nj->n', x, np.linalg.inv(a), x)", a="invertible(k)", x="array(n, k)"),
-        example("return np.einsum('...im,...ij->...mj', b, np.linalg.inv(a))", a="invertible(n, k)", b="array(n, k, m)"),
+        example(
+            "return np.einsum('ni,ij,nj->n', x, np.linalg.inv(a), x)",
+            a="invertible(k)",
+            x="array(n, k)",
+        ),
+        example(
+            "return np.einsum('...im,...ij->...mj', b, np.linalg.inv(a))",
+            a="invertible(n, k)",
+            b="array(n, k, m)",
+        ),
     ],
 )
 
@@ -143,9 +167,11 @@ PSEUDOINVERSE_AS_LSTSQ = SourceRule(
     "`lstsq` gives that product without the singular vectors.",
     example=example("return np.linalg.pinv(a) @ b", a="array(n, k).clip(-9, 9)", b="array(n)"),
     pattern=products_of(("np.linalg.pinv(a)", "b")).where(
-        lambda match: match.is_array("a", 2)
-        and match.ndim("b") in (1, 2)
-        and match.dtype("a") == match.dtype("b") == "<f8"
+        lambda match: (
+            match.is_array("a", 2)
+            and match.ndim("b") in (1, 2)
+            and match.dtype("a") == match.dtype("b") == "<f8"
+        )
     ),
     pays=lambda match: 4 * size(match, "b") <= size(match, "a"),
     replacement=written_as(
@@ -167,7 +193,7 @@ _FACTORISATION = code(
 
 
 def _used_results(match: Match) -> list[int] | None:
-    """Return the positions of the results that are read, if they are indexed or unpacked at once."""
+    """Return which of the results are read, if they are indexed or unpacked at once."""
     module = match.module
     match module.file.parent(match.node):
         case ast.Subscript(slice=ast.Constant(value=int(position))):
@@ -184,7 +210,10 @@ def _values_only(match: Match) -> Iterator[Rewrite]:
     whole, parent = f"{as_written(match)}[{position}]", match.module.file.parent(match.node)
     # The two routines treat a NaN differently.
     template = f"{call} if np.isfinite(a).all() else {whole}"
-    details: dict[str, Any] = {"benchmark": Benchmark(whole, template, {"a": match["a"]}), "saving": 0.55}
+    details: dict[str, Any] = {
+        "benchmark": Benchmark(whole, template, {"a": match["a"]}),
+        "saving": 0.55,
+    }
     if match.names[0] == "linalg.eig":
         template, details["assumption"] = call, "the order of the eigenvalues does not matter"
     if isinstance(parent, ast.Subscript):
@@ -201,7 +230,9 @@ UNUSED_VECTORS = SourceRule(
     explanation="Eigenvectors or singular vectors take most of a factorisation's time, and nothing "
     "reads them. Ask for the values alone.",
     example=example("values, _ = np.linalg.eigh(a)\nreturn values", a="array(n, n)"),
-    pattern=_FACTORISATION.where(lambda match: _used_results(match) == [_VALUES[match.names[0]][0]]),
+    pattern=_FACTORISATION.where(
+        lambda match: _used_results(match) == [_VALUES[match.names[0]][0]]
+    ),
     replacement=_values_only,
     more_examples=[
         example("return np.linalg.svd(a)[1]", a="array(2, n, m).clip(-9, 9)"),
@@ -224,9 +255,11 @@ FULL_SVD = SourceRule(
     "nothing reads them. `full_matrices=False` leaves that out.",
     example=example("_, s, vt = np.linalg.svd(a)\nreturn s, vt", a="array(4 * n, k).clip(-9, 9)"),
     pattern=_FACTORISATION.where(
-        lambda match: match.names == ["linalg.svd"]
-        and match.literal("full") is True
-        and _used_results(match) in ([0], [2], [0, 1], [1, 2])
+        lambda match: (
+            match.names == ["linalg.svd"]
+            and match.literal("full") is True
+            and _used_results(match) in ([0], [2], [0, 1], [1, 2])
+        )
     ),
     pays=_is_oblong,
     replacement=lambda match: variants(
@@ -263,7 +296,10 @@ def _may_be_symmetric(match: Match) -> bool:
     return (
         is_real
         and large("a", _LONGEST_REAL_BY_CHANCE**2)(match)
-        and all(o.module and isinstance(o.node, ast.expr) and _looks_symmetric(o.module, o.node) for o in made)
+        and all(
+            o.module and isinstance(o.node, ast.expr) and _looks_symmetric(o.module, o.node)
+            for o in made
+        )
     )
 
 
@@ -282,8 +318,8 @@ def _as_symmetric(match: Match) -> Iterator[Rewrite]:
 SYMMETRIC_EIGENPROBLEM = SourceRule(
     name="symmetric-eigenproblem",
     cause=PenaltyCause.SLOW_IDIOM,
-    explanation="`eig` and `eigvals` take several times the work of `eigh` and `eigvalsh`, which are "
-    "for symmetric matrices.",
+    explanation="`eig` and `eigvals` take several times the work of `eigh` and `eigvalsh`, which "
+    "are for symmetric matrices.",
     example=example("return np.sort(np.linalg.eigvals(a + a.T))", a="1.0 * array(n, n)"),
     pattern=code("np.linalg.eig(a)", "np.linalg.eigvals(a)").where(
         lambda match: match.is_array("a", 2) and match.dtype("a") in ("<f4", "<f8")

@@ -97,7 +97,9 @@ MASKED_UPDATE = SourceRule(
     replacement=_everywhere,
     more_examples=[
         example("a[a > 0] = a[a > 0] ** -1.5", a="array(n, m)"),
-        example("a[m] -= s * np.log(x[m])\na[~m] *= 2", a="array(n)", x="array(n)", s="2.0", m="mask(n)"),
+        example(
+            "a[m] -= s * np.log(x[m])\na[~m] *= 2", a="array(n)", x="array(n)", s="2.0", m="mask(n)"
+        ),
     ],
     traps=[example("a[m] = x[~m]", a="array(2)", x="array(2)", m="np.array([True, False])")],
 )
@@ -109,7 +111,9 @@ def _holds_value(match: Match) -> bool:
     if value is None or not value.is_number:
         return False
     is_small = isinstance(match.literal("v"), int) and match.literal("v") in range(128)
-    fits = value.is_python_number and ((kind == "f" and value.kind != "c") or (is_small and kind != "b"))
+    fits = value.is_python_number and (
+        (kind == "f" and value.kind != "c") or (is_small and kind != "b")
+    )
     return fits or value.dtype == match.dtype("a")
 
 
@@ -167,7 +171,9 @@ SUM_UNDER_MASK = SourceRule(
     "Multiplying by the mask has no branch.",
     example=example("return a[m].sum()", a="array(n)", m="mask(n)"),
     pattern=code("np.sum(a[m])", "np.mean(a[m])").where(
-        lambda match: _masks_whole(match) and match.dtype("a") == match.result.dtype in ("<f8", "<i8")
+        lambda match: (
+            _masks_whole(match) and match.dtype("a") == match.result.dtype in ("<f8", "<i8")
+        )
     ),
     pays=large("a"),
     replacement=_times_mask,

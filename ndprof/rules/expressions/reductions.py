@@ -57,8 +57,10 @@ SUM_OF_NARROW_INTEGERS = SourceRule(
     "Along an axis that is not too long, a narrower total cannot overflow either.",
     example=example("return a.sum(axis=0)", a="array(n, m, dtype='u1')"),
     pattern=reductions("sum", "mean").where(
-        lambda match: match.dtype("a")[1:] in ("b1", "i1", "u1", "i2", "u2")
-        and len(reduced_axes(match)) == 1 < match.ndim("a")
+        lambda match: (
+            match.dtype("a")[1:] in ("b1", "i1", "u1", "i2", "u2")
+            and len(reduced_axes(match)) == 1 < match.ndim("a")
+        )
     ),
     pays=large("a", 8 * LARGE),
     replacement=_in_narrow_integers,
@@ -86,7 +88,9 @@ CAST_BEFORE_REDUCTION = SourceRule(
     pattern=code(
         *(f"np.{name}(a.astype(dtype), axis=axis)" for name in ("sum", "mean", "prod", "cumsum")),
         axis="None",
-    ).where(lambda match: match.is_array("a") and match.dtype("a")[1] in "biuf" and match.result.dtype),
+    ).where(
+        lambda match: match.is_array("a") and match.dtype("a")[1] in "biuf" and match.result.dtype
+    ),
     conditions=[
         where(
             "the cast loses nothing, and gives the dtype of the result",
@@ -124,7 +128,9 @@ WEIGHTED_AVERAGE = SourceRule(
     replacement=_by_product,
     reorders=True,
     more_examples=[
-        example("return np.average(a, weights=a), np.average(a, 1, w)", a="array(n, m, k)", w="array(m)")
+        example(
+            "return np.average(a, weights=a), np.average(a, 1, w)", a="array(n, m, k)", w="array(m)"
+        )
     ],
 )
 
@@ -138,7 +144,10 @@ NAN_FUNCTION_WITHOUT_NANS = SourceRule(
     example=example("return np.nanmean(a, axis=0)", a="array(n, m)"),
     pattern=code(
         *(f"np.nan{name}(a, axis=axis, ddof=ddof, keepdims=keepdims)" for name in _SKIPPING),
-        *(f"np.nan{name}(a, q, axis=axis, keepdims=keepdims)" for name in ("percentile", "quantile")),
+        *(
+            f"np.nan{name}(a, q, axis=axis, keepdims=keepdims)"
+            for name in ("percentile", "quantile")
+        ),
         axis="None",
         ddof="0",
         keepdims="False",
@@ -156,7 +165,9 @@ NAN_FUNCTION_WITHOUT_NANS = SourceRule(
         saving=0,
     ),
     reorders=True,
-    more_examples=[example("return np.nanstd(a, ddof=1), np.nanpercentile(a, 30, 1)", a="array(n, m)")],
+    more_examples=[
+        example("return np.nanstd(a, ddof=1), np.nanpercentile(a, 30, 1)", a="array(n, m)")
+    ],
 )
 
 _RUNNING_SUM = """
@@ -170,7 +181,9 @@ def _by_running_sum(match: Match) -> Iterator[Rewrite]:
     scale, test = " / w" if match.names[0] == "mean" else "", "0 < w <= len(x)"
     running = guarded(f"_window_sums(x, w){scale}", test)
     if match.dtype("x") == "<f8":
-        yield rewritten(match, guarded(f'np.convolve(x, np.ones(w), "valid"){scale}', test), saving=0.3)
+        yield rewritten(
+            match, guarded(f'np.convolve(x, np.ones(w), "valid"){scale}', test), saving=0.3
+        )
         fact = "`{x}` is finite, and its running total loses no digits that matter"
         yield rewritten(match, running, helper=_RUNNING_SUM, saving=0.85, assumption=fact)
     elif match.dtype("x") in ("|b1", "<i2", "<i4") or match.result.dtype == "<i8":
@@ -188,9 +201,16 @@ SUM_OF_SLIDING_WINDOWS = SourceRule(
         x="array(n, dtype='i8')",
     ),
     pattern=code(
-        *(f"np.{name}(np.lib.stride_tricks.sliding_window_view(x, w), axis=axis)" for name in ("sum", "mean"))
+        *(
+            f"np.{name}(np.lib.stride_tricks.sliding_window_view(x, w), axis=axis)"
+            for name in ("sum", "mean")
+        )
     ).where(
-        lambda match: match.is_array("x", 1) and match.dtype("w") == "<i8" and match.literal("axis") in (1, -1)
+        lambda match: (
+            match.is_array("x", 1)
+            and match.dtype("w") == "<i8"
+            and match.literal("axis") in (1, -1)
+        )
     ),
     pays=large("x"),
     replacement=_by_running_sum,

@@ -23,19 +23,23 @@ ROLL_OF_ROLL = SourceRule(
     "One `roll` takes both shifts.",
     example=example("return np.roll(np.roll(a, 1, axis=0), -1, axis=1)", a="array(n, m)"),
     pattern=code("np.roll(np.roll(a, i, axis=first), j, axis=second)").where(
-        lambda match: match.is_array("a")
-        and all(match.dtype(name)[1:2] == "i" and not match.ndim(name) for name in "ij")
-        and all(isinstance(match.literal(name), int) for name in ("first", "second"))
+        lambda match: (
+            match.is_array("a")
+            and all(match.dtype(name)[1:2] == "i" and not match.ndim(name) for name in "ij")
+            and all(isinstance(match.literal(name), int) for name in ("first", "second"))
+        )
     ),
     replacement=written_as("np.roll(a, (i, j), axis=(first, second))", saving=0.3),
 )
 
 _ROLL = code("np.roll(a, shift, axis=axis)", axis="None").where(
-    lambda match: match.is_array("a")
-    and isinstance(shift := match.literal("shift"), int)
-    and 0 < abs(shift) <= _WIDEST_MARGIN
-    and len(axes_of(match.literal("axis"), match.ndim("a"))) == 1
-    and not match.absorbed
+    lambda match: (
+        match.is_array("a")
+        and isinstance(shift := match.literal("shift"), int)
+        and 0 < abs(shift) <= _WIDEST_MARGIN
+        and len(axes_of(match.literal("axis"), match.ndim("a"))) == 1
+        and not match.absorbed
+    )
 )
 
 
@@ -90,6 +94,9 @@ STENCIL_OF_ROLLS = SourceRule(
     pays=large("a"),
     replacement=_on_padded_copy,
     more_examples=[
-        example("return np.roll(a, 2, 0) * np.roll(a, -1, axis=-1) - np.roll(a, 2, 0)", a="array(n, m, k)")
+        example(
+            "return np.roll(a, 2, 0) * np.roll(a, -1, axis=-1) - np.roll(a, 2, 0)",
+            a="array(n, m, k)",
+        )
     ],
 )

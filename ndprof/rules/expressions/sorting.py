@@ -53,16 +53,25 @@ def _cuts_sorted_axis(match: Match) -> bool:
     is_cut = {"": ndim == 1, ":, ": ndim == 2}.get(rows, ndim > 1)
     start = match.literal("j") if "j" in match.bindings else 0
     is_numeric = match.is_array("a") and match.dtype("a")[1] in "iuf"
-    return is_last and is_cut and is_numeric and isinstance(start, int) and start >= 0 and (
-        "k" not in match.bindings or not isinstance(match.literal("k"), type(None))
+    return (
+        is_last
+        and is_cut
+        and is_numeric
+        and isinstance(start, int)
+        and start >= 0
+        and ("k" not in match.bindings or not isinstance(match.literal("k"), type(None)))
     )
 
 
 def _by_partition(match: Match) -> Iterator[Rewrite]:
     (end, count, rest, _), name = _PARTS[match.pattern], match.names[-1]
     kind = "" if match.literal("kind") is None else ", kind=kind"
-    template = guarded(f"_{end}_of_{name}(a, {count}{kind}){rest}", "k > 0" if count == "-k" else "")
-    yield rewritten(match, template, helper=_HELPERS[name].format(end=end, **_CUTS[end]), saving=0.6)
+    template = guarded(
+        f"_{end}_of_{name}(a, {count}{kind}){rest}", "k > 0" if count == "-k" else ""
+    )
+    yield rewritten(
+        match, template, helper=_HELPERS[name].format(end=end, **_CUTS[end]), saving=0.6
+    )
 
 
 SORT_FOR_FEW = SourceRule(
@@ -72,11 +81,14 @@ SORT_FOR_FEW = SourceRule(
     "A partition finds those in one pass, and only they need sorting.",
     example=example("return np.argsort(a)[:k]", a="array(2 * n)", k="k"),
     pattern=code(*_PARTS, axis="-1", kind="None").where(_cuts_sorted_axis),
-    pays=lambda match: size(match, "a") >= max(LARGE, 8 * result_size(match))
-    and match.shape("a")[-1] >= 64,
+    pays=lambda match: (
+        size(match, "a") >= max(LARGE, 8 * result_size(match)) and match.shape("a")[-1] >= 64
+    ),
     replacement=_by_partition,
     more_examples=[
-        example("return np.sort(a)[-k:], np.sort(a)[0], a.argsort()[::-1][:k]", a="array(2 * n)", k="k"),
+        example(
+            "return np.sort(a)[-k:], np.sort(a)[0], a.argsort()[::-1][:k]", a="array(2 * n)", k="k"
+        ),
         example(
             "order = np.argsort(a, axis=1, kind='stable')\nreturn order[:, 1:3], np.sort(a)[..., -1]",
             a="array(n, 2 * m)",
@@ -96,9 +108,11 @@ SORT_KIND = SourceRule(
     "The default uses SIMD, and for integers of up to 16 bits the stable one is a radix sort.",
     example=example("return np.sort(a, kind='stable')", a="array(n, m)"),
     pattern=code("np.sort(a, axis=axis, kind=kind)", axis="-1", kind="None").where(
-        lambda match: match.is_array("a")
-        and match.dtype("a")[1] in "iuf"
-        and (match.literal("kind") in ("stable", "mergesort")) != _is_narrow(match)
+        lambda match: (
+            match.is_array("a")
+            and match.dtype("a")[1] in "iuf"
+            and (match.literal("kind") in ("stable", "mergesort")) != _is_narrow(match)
+        )
     ),
     pays=large("a"),
     replacement=lambda match: variants(
@@ -124,10 +138,13 @@ SORT_OF_RECORDS = SourceRule(
         "return np.sort(a, order='f1')", a="np.rec.fromarrays(array(2, n)).view(np.ndarray)"
     ),
     pattern=code("np.sort(a, order=order)", order="None").where(
-        lambda match: match.is_array("a", 1)
-        and all(
-            array.fields and all(dtype[1] in "biufSU" and dtype != "<f2" for dtype, _ in array.fields)
-            for array in match.arrays("a")
+        lambda match: (
+            match.is_array("a", 1)
+            and all(
+                array.fields
+                and all(dtype[1] in "biufSU" and dtype != "<f2" for dtype, _ in array.fields)
+                for array in match.arrays("a")
+            )
         )
     ),
     pays=large("a"),
@@ -135,7 +152,9 @@ SORT_OF_RECORDS = SourceRule(
 )
 
 _SEARCH = code("np.searchsorted(a, v, side=side)", side="'left'").where(
-    lambda match: match.is_array("a", 1) and {match.dtype("a")[1], match.dtype("v")[1:2]} <= {*"iuf"}
+    lambda match: (
+        match.is_array("a", 1) and {match.dtype("a")[1], match.dtype("v")[1:2]} <= {*"iuf"}
+    )
 )
 _IN_ORDER = """
 def _search_in_order(table, keys, side):
@@ -172,9 +191,11 @@ SEARCH_CASTS_TABLE = SourceRule(
     "Keys that the table's dtype holds exactly can be cast instead.",
     example=example("return a.searchsorted(v)", a="np.sort(array(n, dtype='i4'))", v="number(int)"),
     pattern=_SEARCH.where(
-        lambda match: match.dtype("v") in ("<i8", "<f8")
-        and match.dtype("a")[2:] != "8"
-        and (match.dtype("a")[1] == "f") == (match.dtype("v") == "<f8")
+        lambda match: (
+            match.dtype("v") in ("<i8", "<f8")
+            and match.dtype("a")[2:] != "8"
+            and (match.dtype("a")[1] == "f") == (match.dtype("v") == "<f8")
+        )
     ),
     pays=lambda match: size(match, "a") >= 8 * max(LARGE, size(match, "v")),
     replacement=written_as("_search_without_cast(a, v, side)", helper=_NARROW_KEYS, saving=0.9),

@@ -73,11 +73,13 @@ SMALL_ROLL = SourceRule(
     "`concatenate` of the two parts gives the same.",
     example=example("return np.roll(a, 1)", a="array(n)"),
     pattern=code("np.roll(a, k, axis=axis)", axis="None").where(
-        lambda match: match.is_array("a")
-        and match.dtype("a")[0] != ">"
-        and match.dtype("k") == "<i8"
-        and not match.ndim("k")
-        and len(axes_of(match.literal("axis"), match.ndim("a"))) == 1
+        lambda match: (
+            match.is_array("a")
+            and match.dtype("a")[0] != ">"
+            and match.dtype("k") == "<i8"
+            and not match.ndim("k")
+            and len(axes_of(match.literal("axis"), match.ndim("a"))) == 1
+        )
     ),
     pays=small_and_often,
     replacement=_by_concatenating,
@@ -88,9 +90,13 @@ SMALL_ROLL = SourceRule(
 def _between(match: Match) -> Iterator[Rewrite]:
     if _is_float(match, "a"):
         is_literal = NotImplemented not in (match.literal("low"), match.literal("high"))
-        template = guarded("np.float64(min(max(a, low), high))", "" if is_literal else "low <= high")
+        template = guarded(
+            "np.float64(min(max(a, low), high))", "" if is_literal else "low <= high"
+        )
         yield rewritten(match, template, saving=0.85)
-    elif match.is_array("a") and match.result.kind == "f" and match.result.dtype == match.dtype("a"):
+    elif (
+        match.is_array("a") and match.result.kind == "f" and match.result.dtype == match.dtype("a")
+    ):
         yield rewritten(match, "np.minimum(np.maximum(a, low), high)", saving=0)
 
 
@@ -108,7 +114,9 @@ SMALL_CLIP = SourceRule(
     ),
     pays=small_and_often,
     replacement=_between,
-    more_examples=[example("return np.clip(x, y, 2), a.clip(y, x)", x="number()", y="number()", a="array(n)")],
+    more_examples=[
+        example("return np.clip(x, y, 2), a.clip(y, x)", x="number()", y="number()", a="array(n)")
+    ],
 )
 
 _VARIANCE = """
@@ -132,12 +140,12 @@ def _by_sums(match: Match) -> Iterator[Rewrite]:
 SMALL_MEAN = SourceRule(
     name="small-mean",
     cause=PenaltyCause.TINY_OPS,
-    explanation="On a small array, `mean`, `var` and `std` spend most of their time on counting and "
-    "on dtypes. A sum and a division give the same.",
+    explanation="On a small array, `mean`, `var` and `std` spend most of their time on counting "
+    "and on dtypes. A sum and a division give the same.",
     example=example("return np.mean(a)", a="array(n)"),
-    pattern=code(*(f"np.{name}(a, axis=axis)" for name in ("mean", "var", "std")), axis="None").where(
-        lambda match: match.is_array("a")
-    ),
+    pattern=code(
+        *(f"np.{name}(a, axis=axis)" for name in ("mean", "var", "std")), axis="None"
+    ).where(lambda match: match.is_array("a")),
     conditions=[dtypes(("f8",), "a")],
     pays=small_and_often,
     replacement=_by_sums,
@@ -149,20 +157,22 @@ _METHODS = ("all", "any", "argmax", "argmin", "argsort", "cumsum", "max", "min",
 
 
 def _as_method(match: Match) -> Iterator[Rewrite]:
-    axis = "axis=axis" if match.module.file.parent(match["axis"]) else ""
+    axis = "axis=axis" if match.is_given("axis") else ""
     yield rewritten(match, f"a.{match.names[0]}({axis})", saving=0)
 
 
 FUNCTION_FOR_METHOD = SourceRule(
     name="function-for-method",
     cause=PenaltyCause.TINY_OPS,
-    explanation="On a small array, `np.sum` and its like take as long to find the array's method as "
-    "that takes to run. Call the method.",
+    explanation="On a small array, `np.sum` and its like take as long to find the array's method "
+    "as that takes to run. Call the method.",
     example=example("return np.sum(a)", a="array(n)"),
     pattern=code(*(f"np.{name}(a, axis=axis)" for name in _METHODS), axis="None").where(
-        lambda match: match.is_array("a")
-        and isinstance(match.node, ast.Call)
-        and match.module.scopes.qualified(match.node.func)
+        lambda match: (
+            match.is_array("a")
+            and isinstance(match.node, ast.Call)
+            and match.module.scopes.qualified(match.node.func)
+        )
     ),
     pays=small_and_often,
     replacement=_as_method,
@@ -194,10 +204,14 @@ SMALL_ISCLOSE = SourceRule(
         *(f"np.{name}(a, b, rtol=rtol, atol=atol)" for name in ("isclose", "allclose")),
         rtol="1e-5",
         atol="1e-8",
-    ).where(lambda match: all(match.module.seen.is_number(match[name]) for name in ("rtol", "atol"))),
+    ).where(
+        lambda match: all(match.module.seen.is_number(match[name]) for name in ("rtol", "atol"))
+    ),
     pays=small_and_often,
     replacement=_by_comparison,
-    more_examples=[example("return np.allclose(a, b, atol=0.5), np.isclose(a, 1)", a="array(n)", b="array(n)")],
+    more_examples=[
+        example("return np.allclose(a, b, atol=0.5), np.isclose(a, 1)", a="array(n)", b="array(n)")
+    ],
 )
 
 _PLAIN = {
@@ -213,14 +227,20 @@ _PLAIN = {
 SMALL_VECTOR_WRAPPER = SourceRule(
     name="small-vector-wrapper",
     cause=PenaltyCause.TINY_OPS,
-    explanation="On short vectors, `append`, `hstack`, `outer`, `diff` and their like spend most of "
-    "their time preparing arguments. The one op that each ends in gives the same.",
+    explanation="On short vectors, `append`, `hstack`, `outer`, `diff` and their like spend most "
+    "of their time preparing arguments. The one op that each ends in gives the same.",
     example=example("return np.diff(a)", a="array(n)"),
-    pattern=code(*_PLAIN).where(lambda match: _are_vectors(match) and match.dtype("a")[1] in "iufc"),
+    pattern=code(*_PLAIN).where(
+        lambda match: _are_vectors(match) and match.dtype("a")[1] in "iufc"
+    ),
     pays=small_and_often,
     replacement=written_by(_PLAIN, saving=0),
     more_examples=[
-        example("return np.append(a, b), np.hstack([a, b]), np.outer(a, b), np.flip(a), np.ptp(a)", a="array(n)", b="array(m)")
+        example(
+            "return np.append(a, b), np.hstack([a, b]), np.outer(a, b), np.flip(a), np.ptp(a)",
+            a="array(n)",
+            b="array(m)",
+        )
     ],
 )
 
@@ -230,7 +250,9 @@ SMALL_KRON = SourceRule(
     explanation="On small matrices, `kron` spends most of its time arranging axes. "
     "One broadcast product and a reshape give the same.",
     example=example("return np.kron(a, b)", a="array(n, m)", b="array(2, k)"),
-    pattern=code("np.kron(a, b)").where(lambda match: match.is_array("a", 2) and match.is_array("b", 2)),
+    pattern=code("np.kron(a, b)").where(
+        lambda match: match.is_array("a", 2) and match.is_array("b", 2)
+    ),
     pays=small_and_often,
     replacement=written_as(
         "(a[:, None, :, None] * b[:, None]).reshape(len(a) * len(b), a.shape[1] * b.shape[1])",
@@ -252,15 +274,20 @@ SMALL_PAD = SourceRule(
     "Copying the array into the middle of zeros gives the same.",
     example=example("return np.pad(a, 1)", a="array(n, m)"),
     pattern=code("np.pad(a, k, mode=mode)", mode="'constant'").where(
-        lambda match: match.is_array("a")
-        and match.dtype("a")[1] in "biufc"
-        and match.literal("mode") == "constant"
-        and match.dtype("k") == "<i8"
-        and not match.ndim("k")
+        lambda match: (
+            match.is_array("a")
+            and match.dtype("a")[1] in "biufc"
+            and match.literal("mode") == "constant"
+            and match.dtype("k") == "<i8"
+            and not match.ndim("k")
+        )
     ),
     pays=small_and_often,
     replacement=lambda match: variants(
-        match, [guarded("_pad_with_zeros(a, k)", "" if match.literal("k") in range(1, 99) else "k > 0")], helper=_ZERO_PAD, saving=0.8
+        match,
+        [guarded("_pad_with_zeros(a, k)", "" if match.literal("k") in range(1, 99) else "k > 0")],
+        helper=_ZERO_PAD,
+        saving=0.8,
     ),
 )
 
