@@ -106,8 +106,12 @@ class Draft:
         if any(isinstance(outer, ast.JoinedStr) for outer in self._file.ancestors(node)):
             raise UnwritableError("the expression is inside a string")
         start, end = self._file.start(node), self._file.end(node)
-        if any(comment not in text for _, comment in self._file.comments(start, end)):
-            raise UnwritableError("a comment inside the expression would be lost")
+        if comments := [each for _, each in self._file.comments(start, end) if each not in text]:
+            head, bracket, rest = text.partition("(")
+            if not bracket or {*head} & {*"'\"#"}:
+                raise UnwritableError("a comment inside the expression would be lost")
+            indent = self._file.indent_of(self._file.statement(node)) + self._file.indent_step
+            text = f"{head}(  " + f"\n{indent}".join([*comments, rest.lstrip()])
         self.edits.append(Edit(start, end, _placed(self._file, node, text)))
 
     def replace_statements(self, statements: Sequence[ast.stmt], text: str) -> None:

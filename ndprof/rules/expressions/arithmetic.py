@@ -8,7 +8,7 @@ from ndprof.rules.conditions import dtypes, keeps_dtype, kinds
 from ndprof.rules.expressions.sizes import large
 from ndprof.rules.patterns import Match, code
 from ndprof.rules.rule import Rewrite, SourceRule, example
-from ndprof.rules.templates import guarded, rewritten, variants, written_as
+from ndprof.rules.templates import calling, guarded, rewritten, variants, written_as
 
 #: The fractions of an exponent that have a cheaper function than `pow`.
 _ROOTS = {0.5: "np.sqrt(x)", 0.25: "np.sqrt(np.sqrt(x))"}
@@ -192,6 +192,20 @@ HYPOT_AS_SQRT = SourceRule(
 )
 
 
+_REMAINDER = """
+def _remainder(x, k):
+    # A plain division will do, unless the quotient is huge or next to a whole number.
+    with np.errstate(all="ignore"):
+        turns = x / k
+        result = np.floor(turns)
+        turns -= result
+        is_plain = (1e-9 < turns) & (turns < 1 - 1e-9) & (-1e5 < result) & (result < 1e5)
+        result *= -k
+        result += x
+    return np.remainder(x, k, out=result, where=~is_plain)
+"""
+
+
 def _without_remainder(match: Match) -> Iterator[Rewrite]:
     divisor = match.literal("k")
     if match.result.kind == "f":
@@ -201,6 +215,8 @@ def _without_remainder(match: Match) -> Iterator[Rewrite]:
         )
         if divisor == 1 and match.names[0] == "remainder":
             template, assumption = "x - np.floor(x)", ""
+        elif match.names[0] == "remainder" and match.dtype("x") == "<f8":
+            yield calling(match, _REMAINDER, "x, float(k)", saving=0.4)
         yield rewritten(match, template, saving=0.6, assumption=assumption)
     elif match.names[0] == "remainder":
         is_positive = isinstance(divisor, int) and divisor > 0
@@ -227,7 +243,7 @@ REMAINDER_BY_CONSTANT = SourceRule(
     replacement=_without_remainder,
     more_examples=[
         example("return x % 8, x % k", x="array(n, dtype='i4')", k="number(int)"),
-        example("return np.mod(x, 1.0), x // 0.3", x="array(n)"),
+        example("return np.mod(x, 1.0), x // 0.3, x % -0.7", x="array(n)"),
     ],
 )
 
@@ -328,4 +344,63 @@ NAN_TO_NUM_WITHOUT_INFINITIES = SourceRule(
         else [],
         saving=0.5,
     ),
+)
+
+
+def _select_of(count: int) -> str:
+    masks, choices = (", ".join(f"{name}{k}" for k in range(count)) for name in "mx")
+    return f"np.select([{masks}], [{choices}], default=default)"
+
+
+def _by_wheres(match: Match) -> Iterator[Rewrite]:
+    template = "default"
+    for k in reversed(range(len(match.bindings) // 2)):
+        template = f"np.where(m{k}, x{k}, {template})"
+    yield rewritten(match, template, saving=0)
+
+
+def _chooses_numbers(match: Match) -> bool:
+    """Whether the conditions are masks, and no two choices meet in another dtype than all do."""
+    masks = [name for name in match.bindings if name.startswith("m")]
+    choices = {match.dtype(name) for name in match.bindings if name not in masks}
+    is_plain = match.result.dtype in ("<f8", "<i8") and choices <= {"<f8", "<i8"}
+    return is_plain and all(match.is_array(n) and match.dtype(n) == "|b1" for n in masks)
+
+
+SELECT_AS_WHERE = SourceRule(
+    name="select-as-where",
+    cause=PenaltyCause.SLOW_IDIOM,
+    explanation="`select` broadcasts all its arguments in Python, and fills the result once for "
+    "each. For a few conditions, nested calls of `where` are quicker.",
+    example=example("return np.select([x < 1, x < 2], [x, 2 * x])", x="array(n)"),
+    pattern=code(*map(_select_of, range(1, 5)), default="0").where(_chooses_numbers),
+    replacement=_by_wheres,
+)
+
+
+def _in_single_precision(match: Match) -> Iterator[Rewrite]:
+    value = match.literal("s")
+    is_modest = isinstance(value, int | float) and 1e-20 < abs(value) < 1e20
+    call = f"np.{match.names[1]}(x, s, dtype=np.float32)"
+    yield rewritten(match, guarded(call, "" if is_modest else "1e-20 < abs(s) < 1e20"), saving=0.6)
+
+
+SCALED_IN_DOUBLE_PRECISION = SourceRule(
+    name="scaled-in-double-precision",
+    cause=PenaltyCause.HIDDEN_CAST,
+    explanation="Small integers are scaled in float64, and the result is narrowed to float32. "
+    "Given `dtype`, the op writes float32 at once.",
+    example=example("return (x / 255).astype(np.float32)", x="array(n, m, dtype='u1')"),
+    pattern=code("(x / s).astype(dtype)", "(x * s).astype(dtype)").where(
+        lambda match: (
+            _has_array(match)
+            and match.dtype("x")[1:] in ("u1", "i1", "u2", "i2")
+            and match.result.dtype == "<f4"
+            and match.dtype("s") in (("<f8", "<i8") if match.names[1] == "divide" else ("<f8",))
+            and not match.ndim("s")
+        )
+    ),
+    pays=large("x"),
+    replacement=_in_single_precision,
+    more_examples=[example("return (s * x).astype('f4')", x="array(n, dtype='i2')", s="number()")],
 )

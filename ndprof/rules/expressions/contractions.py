@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ndprof.model.findings import PenaltyCause
 from ndprof.rules.conditions import where
-from ndprof.rules.expressions.sizes import LARGE, result_size
+from ndprof.rules.expressions.sizes import LARGE, result_size, small_and_often
 from ndprof.rules.expressions.spelling import (
     LETTERS,
     LONGEST_SINGLE_SUM,
@@ -248,7 +248,7 @@ SUM_OF_PRODUCTS = SourceRule(
         {"sum", "mean"},
         lambda found: found.products[0] in ELEMENTWISE and found.match.result.dtype != "<f2",
     ),
-    pays=_is_large,
+    pays=lambda found: _is_large(found) or small_and_often(found.match),
     replacement=_contracted(saving=0.6),
     reorders=True,
     more_examples=[

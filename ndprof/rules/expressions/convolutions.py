@@ -144,6 +144,50 @@ SHORT_CONVOLUTION = SourceRule(
     ),
 )
 
+#: What `np.pad` calls each way in which `ndimage` extends an array.
+_PADDINGS = {"reflect": "symmetric", "mirror": "reflect", "nearest": "edge", "wrap": "wrap"} | {
+    "constant": "constant"
+}
+
+
+def _padded_by_fftconvolve(match: Match) -> Iterator[Rewrite]:
+    kernel = "b" if _is_convolution(match) else "np.flip(b)"
+    padding = _PADDINGS[str(match.literal("mode"))]
+    padded = f'np.pad(a, [(n // 2, n // 2) for n in b.shape], "{padding}")'
+    fits = "all(n % 2 and n <= room for n, room in zip(b.shape, a.shape))"
+    call = f'scipy.signal.fftconvolve({padded}, {kernel}, "valid")'
+    yield rewritten(match, guarded(call, fits, _FINITE), saving=0.6)
+
+
+LARGE_FILTER_KERNEL = SourceRule(
+    name="large-filter-kernel",
+    cause=PenaltyCause.SLOW_IDIOM,
+    explanation="`ndimage.convolve` multiplies every element with every tap. With a large kernel, "
+    "`fftconvolve` of a padded copy is cheaper. Its rounding is relative to the largest value.",
+    example=example(
+        "return ndimage.convolve(a, b)",
+        "from scipy import ndimage",
+        a="array(n, m)",
+        b="array(3, k)",
+    ),
+    pattern=code(
+        *(f"scipy.ndimage.{name}(a, b, mode=mode)" for name in ("convolve", "correlate")),
+        mode="'reflect'",
+    ).where(
+        lambda match: _are_doubles(match, match.ndim("a")) and match.literal("mode") in _PADDINGS
+    ),
+    pays=lambda match: size(match, "b") >= 2 * _LARGE_KERNEL and size(match, "a") >= 8 * LARGE,
+    replacement=_padded_by_fftconvolve,
+    more_examples=[
+        example(
+            "return correlate(a, b, mode='mirror'), correlate(a, b, mode='constant')",
+            "from scipy.ndimage import correlate",
+            a="array(n)",
+            b="array(k)",
+        )
+    ],
+)
+
 _FILTERS = {"mean": "uniform", "max": "maximum", "min": "minimum", "median": "median"}
 
 

@@ -11,7 +11,7 @@ from ndprof.rules.expressions.sizes import LARGE, is_c_ordered, large, result_si
 from ndprof.rules.expressions.spelling import at_axis, axes_of, dtype_code, length
 from ndprof.rules.patterns import Match, code
 from ndprof.rules.rule import Rewrite, SourceRule, example
-from ndprof.rules.templates import guarded, rewritten, variants, written_as
+from ndprof.rules.templates import guarded, rewritten, variants, written_as, written_by
 from ndprof.source.types import Type
 
 #: Each way to put one index on one axis.
@@ -24,6 +24,10 @@ def is_index(match: Match, name: str, ndim: int | None = None) -> bool:
     """Whether it is an array of integers that `take` can cast to positions."""
     dtype = match.dtype(name)
     return match.is_array(name, ndim) and dtype[1] in "iu" and dtype != "<u8"
+
+
+def is_integer(match: Match, name: str) -> bool:
+    return any(match.types(name) == {Type(each, "<i8")} for each in ("int", "numpy.int64"))
 
 
 def is_mask(match: Match, name: str, ndim: int | None = None) -> bool:
@@ -110,13 +114,47 @@ TAKE_FROM_GAPPED_ARRAY = SourceRule(
     replacement=_by_indexing,
 )
 
+#: For each way to list a run of indices: the same as a slice, and when that holds.
+_RUNS = {
+    f"{maker}({bounds})": as_slice
+    for maker in ("np.arange", "range")
+    for bounds, as_slice in {
+        "n": (":n", "n >= 0"),
+        "m, n": ("m:n", "0 <= m <= n"),
+        "m, n, k": ("m:n:k", "0 <= m <= n and k > 0"),
+    }.items()
+}
+_RUN_GATHERS = {
+    f"a[{rows}{run}]": guarded(f"a[{rows}{part}].copy()", test)
+    for run, (part, test) in _RUNS.items()
+    for rows in ("", ":, ", "..., ")
+}
+
+RANGE_AS_INDEX = SourceRule(
+    name="range-as-index",
+    cause=PenaltyCause.SLOW_IDIOM,
+    explanation="A run of indices is listed, and its elements are fetched one by one. "
+    "A slice copies them in one piece.",
+    example=example("return a[np.arange(1, n)]", a="array(n)", n="n"),
+    pattern=code(*_RUN_GATHERS).where(
+        lambda match: (
+            match.is_array("a")
+            and isinstance(getattr(match.node, "ctx", None), ast.Load)
+            and all(is_integer(match, name) for name in "mnk" if name in match.bindings)
+        )
+    ),
+    pays=lambda match: result_size(match) >= LARGE,
+    replacement=written_by(_RUN_GATHERS, saving=0.7),
+    more_examples=[example("return a[:, range(0, m, 2)], a[range(2)]", a="array(n, m)", m="m")],
+)
+
 _ROWS_THEN_COLUMNS = [f"a[{rows}][:, j]" for rows in ("i, :", "i")]
 
 
 def _at_once(match: Match) -> Iterator[Rewrite]:
     if match.is_array("j", 1):
         yield rewritten(match, "a[np.ix_(i, j)]", saving=0.5)
-    elif isinstance(match["j"], ast.Slice) or match.types("j") == {Type("int", "<i8")}:
+    elif isinstance(match["j"], ast.Slice) or is_integer(match, "j"):
         yield rewritten(match, "a[i, j]", saving=0.5)
 
 

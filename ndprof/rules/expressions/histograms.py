@@ -6,7 +6,7 @@ from ndprof.model.findings import PenaltyCause
 from ndprof.rules.expressions.sizes import LARGE, large
 from ndprof.rules.patterns import Match, code, operation
 from ndprof.rules.rule import Rewrite, SourceRule, example
-from ndprof.rules.templates import guarded, rewritten, written_as
+from ndprof.rules.templates import calling, guarded, rewritten, written_as
 from ndprof.source.aliases import origins
 
 
@@ -37,21 +37,31 @@ def _even_histogram(x, edges, **options):
         return np.histogram(x, len(edges) - 1, (edges[0], edges[-1]), **options)[0], edges
     return np.histogram(x, edges, **options)
 """
+_WITHIN_EDGES = """
+def _histogram_within_edges(x, edges, **options):
+    # `histogram` sorts every value, even those that no bin takes.
+    x = x.ravel()
+    if len(edges) > 1 and np.all(edges[:-1] <= edges[1:]):
+        x = x.compress((x >= edges[0]) & (x <= edges[-1]))
+    return np.histogram(x, edges, **options)
+"""
 
 
 def _by_count(match: Match) -> Iterator[Rewrite]:
     given = [name for name in ("weights", "density") if match.literal(name) is not None]
     options = "".join(f", {name}={name}" for name in given)
-    yield rewritten(
-        match, f"_even_histogram(x, edges{options})", helper=_EVEN_HISTOGRAM, saving=0.5
-    )
+    # Which is quicker depends on the share of the values that lie between the edges.
+    yield calling(match, _EVEN_HISTOGRAM, f"x, edges{options}", saving=0)
+    if "weights" not in given:
+        yield calling(match, _WITHIN_EDGES, f"x, edges{options}", saving=0)
 
 
 HISTOGRAM_WITH_EVEN_EDGES = SourceRule(
     name="histogram-with-even-edges",
     cause=PenaltyCause.SLOW_IDIOM,
     explanation="Given edges, `histogram` sorts the values, even if the edges are evenly spaced. "
-    "Given their number and range, it computes the bin of each.",
+    "Given their number and range, it computes the bin of each; and values outside need no "
+    "sorting.",
     example=example(
         "return np.histogram(x, bins=edges)", x="array(n, m)", edges="np.linspace(0, 2, k + 2)"
     ),
@@ -164,5 +174,34 @@ HISTOGRAM_ON_EVEN_GRID = SourceRule(
     replacement=written_as("_even_histogram2d(x, y, bins, limits)", helper=_EVEN_GRID, saving=0.5),
     more_examples=[
         example("return np.histogram2d(x, y, (2, 3), [(0, 2), (1, 3)])", x="array(n)", y="array(n)")
+    ],
+)
+
+_OF_COUNTS = """
+def _histogram_of_small_integers(x, bins, limits):
+    counts = np.bincount(x.ravel())
+    present = np.flatnonzero(counts)
+    return np.histogram(present.astype(x.dtype), bins, limits, weights=counts[present])
+"""
+
+HISTOGRAM_OF_SMALL_INTEGERS = SourceRule(
+    name="histogram-of-small-integers",
+    cause=PenaltyCause.SLOW_IDIOM,
+    explanation="`histogram` finds the bin of every element, although 8 or 16 bits hold few "
+    "distinct values. `bincount` counts those, and only they need a bin.",
+    example=example("return np.histogram(x, 256, (0, 256))", x="array(n, m, dtype='u1')"),
+    pattern=code("np.histogram(x, bins=bins, range=limits)", bins="10", limits="None").where(
+        lambda match: (
+            match.is_array("x")
+            and match.dtype("x") in ("|u1", "<u2")
+            and match.dtype("bins")[1:2] in ("i", "f")
+        )
+    ),
+    pays=large("x", 16 * LARGE),
+    replacement=written_as(
+        "_histogram_of_small_integers(x, bins, limits)", helper=_OF_COUNTS, saving=0.6
+    ),
+    more_examples=[
+        example("return np.histogram(x, np.arange(5)), np.histogram(x)", x="array(n, dtype='u2')")
     ],
 )

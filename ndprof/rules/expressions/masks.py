@@ -170,12 +170,12 @@ SUM_UNDER_MASK = SourceRule(
     explanation="A selection is made, with a branch for each element, only to be summed. "
     "Multiplying by the mask has no branch.",
     example=example("return a[m].sum()", a="array(n)", m="mask(n)"),
-    pattern=code("np.sum(a[m])", "np.mean(a[m])").where(
+    pattern=code("np.sum(a[m])", "np.mean(a[m])", "np.sum(a, where=m)").where(
         lambda match: (
             _masks_whole(match) and match.dtype("a") == match.result.dtype in ("<f8", "<i8")
         )
     ),
     pays=large("a"),
     replacement=_times_mask,
-    more_examples=[example("return np.mean(a[a > 1])", a="array(n, m)")],
+    more_examples=[example("return np.mean(a[a > 1]), a.sum(where=a < 2)", a="array(n, m)")],
 )

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ndprof.model.findings import PenaltyCause
-from ndprof.rules.conditions import rank, where
+from ndprof.rules.conditions import keeps_dtype, rank, where
 from ndprof.rules.expressions.sizes import LARGE, large, result_size, size
 from ndprof.rules.patterns import Match, Pattern, code
 from ndprof.rules.rule import Rewrite, Site, SourceRule, example
@@ -152,6 +152,23 @@ KRONECKER_FACTOR = SourceRule(
     pays=lambda match: size(match, "a") * size(match, "b") >= LARGE,
     replacement=written_as("(a @ v.reshape(a.shape[1], b.shape[1]) @ b.T).ravel()", saving=0.9),
     reorders=True,
+)
+
+
+KRONECKER_WITH_ONES = SourceRule(
+    name="kronecker-with-ones",
+    cause=PenaltyCause.SLOW_IDIOM,
+    explanation="`kron` with a block of ones multiplies every element, only to repeat it. "
+    "`repeat` copies it.",
+    example=example("return np.kron(a, np.ones((2, k)))", a="array(n, m)", k="k"),
+    pattern=code("np.kron(a, np.ones((i, j), dtype=dtype))", dtype="None").where(
+        lambda match: match.is_array("a", 2) and match.dtype("a")[1] in "biuf"
+    ),
+    conditions=[
+        keeps_dtype("a", example("return np.kron(a, np.ones((2, 2)))", a="array(n, m, dtype='u1')"))
+    ],
+    pays=lambda match: result_size(match) >= LARGE,
+    replacement=written_as("a.repeat(j, axis=1).repeat(i, axis=0)", saving=0),
 )
 
 

@@ -4,13 +4,20 @@ import ast
 from collections.abc import Iterator
 
 from ndprof.model.findings import PenaltyCause
-from ndprof.rules.conditions import dtypes, where
+from ndprof.rules.conditions import dtypes, kinds, where
 from ndprof.rules.expressions.short_axes import reductions
 from ndprof.rules.expressions.sizes import LARGE, large
-from ndprof.rules.expressions.spelling import axes_of, dtype_code, length, reduced_axes, widens
+from ndprof.rules.expressions.spelling import (
+    axes_of,
+    dtype_code,
+    keeping_dims,
+    length,
+    reduced_axes,
+    widens,
+)
 from ndprof.rules.patterns import Match, code
 from ndprof.rules.rule import Rewrite, SourceRule, example
-from ndprof.rules.templates import as_written, guarded, rewritten, variants, written_by
+from ndprof.rules.templates import as_written, guarded, rewritten, variants, written_as, written_by
 
 _COUNTS = {
     "np.sum(a)": "np.intp(np.count_nonzero(a))",
@@ -40,13 +47,13 @@ SUM_OF_MASK = SourceRule(
 
 
 def _in_narrow_integers(match: Match) -> Iterator[Rewrite]:
-    (axis,) = reduced_axes(match)
+    *others, axis = reduced_axes(match)
     bits = 1 if match.dtype("a") == "|b1" else 8 * int(match.dtype("a")[2:])
     width = 16 if match.shape("a")[axis] << bits < 2**15 else 32
-    total = f"a.sum(axis=axis, dtype=np.int{width}, keepdims=keepdims)"
-    total = total if match.literal("keepdims") else total.replace(", keepdims=keepdims", "")
+    total = f"a.sum(axis={axis}, dtype=np.int{width})" + (".sum()" if others else "")
+    count = "a.size" if others else length("a", axis)
     wide = f".astype({dtype_code(match.result.dtype)})"
-    total += wide if match.names[0] == "sum" else f" / {length('a', axis)}"
+    total = keeping_dims(match, total + (wide if match.names[0] == "sum" else f" / {count}"))
     yield rewritten(match, guarded(total, f"{length('a', axis)} < 2**{width - 1 - bits}"), saving=0)
 
 
@@ -59,12 +66,16 @@ SUM_OF_NARROW_INTEGERS = SourceRule(
     pattern=reductions("sum", "mean").where(
         lambda match: (
             match.dtype("a")[1:] in ("b1", "i1", "u1", "i2", "u2")
-            and len(reduced_axes(match)) == 1 < match.ndim("a")
+            and len(reduced_axes(match)) in (1, match.ndim("a"))
+            and match.ndim("a") > 1
         )
     ),
     pays=large("a", 8 * LARGE),
     replacement=_in_narrow_integers,
-    more_examples=[example("return np.mean(a, 1, keepdims=True)", a="mask(n, m)")],
+    more_examples=[
+        example("return np.mean(a, 1, keepdims=True)", a="mask(n, m)"),
+        example("return a.mean(), a.sum(keepdims=True)", a="array(n, m, dtype='i2')"),
+    ],
 )
 
 
@@ -235,4 +246,16 @@ SUM_OF_TRIANGLE = SourceRule(
     replacement=written_by(_TRIANGLES, saving=0),
     reorders=True,
     more_examples=[example("return np.tril(a).sum()", a="array(n, n)")],
+)
+
+LARGEST_MAGNITUDE = SourceRule(
+    name="largest-magnitude",
+    cause=PenaltyCause.TEMPORARIES,
+    explanation="`abs` fills an array of which only the largest element is wanted. "
+    "That is the maximum or minus the minimum, and finding those writes nothing.",
+    example=example("return np.abs(a).max()", a="array(n, m)"),
+    pattern=code("np.max(abs(a))").where(lambda match: match.is_array("a")),
+    conditions=[kinds("f", "a")],
+    pays=large("a", 64 * LARGE),
+    replacement=written_as("np.maximum(abs(a.max()), abs(a.min()))", saving=0),
 )

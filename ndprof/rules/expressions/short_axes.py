@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from ndprof.model.findings import PenaltyCause
 from ndprof.ops.layout import moving_axes
-from ndprof.rules.conditions import kinds
+from ndprof.rules.conditions import keeps_dtype, kinds
 from ndprof.rules.expressions.sizes import LARGE, size
 from ndprof.rules.expressions.spelling import (
     LONGEST_SINGLE_SUM,
@@ -188,6 +188,81 @@ ARGMAX_ACROSS_MEMORY = SourceRule(
     pays=_crosses_memory,
     replacement=_best_slice,
     more_examples=[example("return np.argmin(a, 1, keepdims=True)", a="array(n, m, k)")],
+)
+
+
+_RUNNING = """
+def _{name}_by_slices(a, axis):
+    result = a.copy()
+    slices = np.moveaxis(result, axis, 0)
+    for k in range(1, len(slices)):
+        np.{ufunc}(slices[k - 1], slices[k], out=slices[k])
+    return result
+"""
+_ACCUMULATIONS = {"cumsum": "add", "cumprod": "multiply"} | {
+    f"{ufunc}.accumulate": ufunc for ufunc in ("maximum", "minimum")
+}
+
+
+def _running_by_slices(match: Match) -> Iterator[Rewrite]:
+    ufunc = _ACCUMULATIONS[match.names[0]]
+    helper = _RUNNING.format(name=match.names[0].replace(".", "_"), ufunc=ufunc)
+    cause = None if _reduces_short_rows(match) else PenaltyCause.AXIS_STRIDED
+    yield calling(match, helper, "a, axis", saving=0, cause=cause)
+
+
+ACCUMULATION_BY_SLICES = SourceRule(
+    name="accumulation-by-slices",
+    cause=PenaltyCause.SHORT_INNER_LOOP,
+    explanation="`cumsum` and its like follow one line at a time, even if it is short or crosses "
+    "memory. Combining each slice with the one before runs long loops in memory order.",
+    example=example("return a.cumsum(axis=1)", a="array(n, 3)"),
+    pattern=code(*(f"np.{name}(a, axis=axis)" for name in _ACCUMULATIONS)).where(
+        lambda match: _along_one_axis(match) and match.dtype("a")[1] in "iufc"
+    ),
+    conditions=[keeps_dtype("a", example("return a.cumsum(axis=1)", a="array(n, 3, dtype='i1')"))],
+    pays=lambda match: _reduces_short_rows(match) or _crosses_memory(match),
+    replacement=_running_by_slices,
+    more_examples=[example("return np.maximum.accumulate(a, axis=0)", a="array(n, m, k)")],
+)
+
+_NETWORK = """
+def _sorted_slices(a, axis):
+    slices = list(np.moveaxis(a, axis, 0))
+    for end in range(1, len(slices)):
+        for k in range(end, 0, -1):
+            pair = slices[k - 1 : k + 1]
+            slices[k - 1 : k + 1] = np.minimum(*pair), np.maximum(*pair)
+    return slices
+"""
+
+
+def _by_exchanges(match: Match) -> Iterator[Rewrite]:
+    (axis,) = reduced_axes(match)
+    count, template = match.shape("a")[axis], "np.stack(_sorted_slices(a, axis), axis)"
+    if match.names[0] == "median":
+        template = f"np.mean(_sorted_slices(a, axis)[{(count - 1) // 2}:{count // 2 + 1}], axis=0)"
+    no_nans = "not np.isnan(a).any()" if match.dtype("a")[1] == "f" else ""
+    template = guarded(template, f"{length('a', axis)} == {count}", no_nans)
+    yield rewritten(match, template, helper=_NETWORK, saving=0)
+
+
+SORT_OF_SHORT_ROWS = SourceRule(
+    name="sort-of-short-rows",
+    cause=PenaltyCause.SHORT_INNER_LOOP,
+    explanation="Along a short axis, a sort is started anew for every few elements. "
+    "Exchanging whole slices with `minimum` and `maximum` sorts them all at once.",
+    example=example("return np.sort(a, axis=1)", a="array(n, 3)"),
+    pattern=code("np.sort(a, axis=axis)", "np.median(a, axis=axis)", axis="-1").where(
+        lambda match: (
+            _along_one_axis(match)
+            and match.dtype("a")[1] in "iuf"
+            and (match.is_given("axis") or match.names[0] == "sort")
+        )
+    ),
+    pays=lambda match: size(match, "a") >= LARGE and match.shape("a")[reduced_axes(match)[0]] <= 6,
+    replacement=_by_exchanges,
+    more_examples=[example("return np.median(a, axis=0), np.median(a, -1)", a="array(3, n, 4)")],
 )
 
 

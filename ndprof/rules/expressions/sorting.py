@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ndprof.model.findings import PenaltyCause
 from ndprof.rules.expressions.sizes import LARGE, large, result_size, size
 from ndprof.rules.patterns import Match, code
-from ndprof.rules.rule import Rewrite, SourceRule, example
+from ndprof.rules.rule import Rewrite, Site, SourceRule, example
 from ndprof.rules.templates import guarded, rewritten, variants, written_as
 
 #: For each index into a sorted axis: the end that holds it, how far that goes, and what is left.
@@ -53,14 +53,9 @@ def _cuts_sorted_axis(match: Match) -> bool:
     is_cut = {"": ndim == 1, ":, ": ndim == 2}.get(rows, ndim > 1)
     start = match.literal("j") if "j" in match.bindings else 0
     is_numeric = match.is_array("a") and match.dtype("a")[1] in "iuf"
-    return (
-        is_last
-        and is_cut
-        and is_numeric
-        and isinstance(start, int)
-        and start >= 0
-        and ("k" not in match.bindings or not isinstance(match.literal("k"), type(None)))
-    )
+    is_bounded = "k" not in match.bindings or match.literal("k") is not None
+    is_from_start = isinstance(start, int) and start >= 0
+    return is_last and is_cut and is_numeric and is_bounded and is_from_start
 
 
 def _by_partition(match: Match) -> Iterator[Rewrite]:
@@ -90,7 +85,7 @@ SORT_FOR_FEW = SourceRule(
             "return np.sort(a)[-k:], np.sort(a)[0], a.argsort()[::-1][:k]", a="array(2 * n)", k="k"
         ),
         example(
-            "order = np.argsort(a, axis=1, kind='stable')\nreturn order[:, 1:3], np.sort(a)[..., -1]",
+            "i = np.argsort(a, axis=1, kind='stable')\nreturn i[:, 1:3], np.sort(a)[..., -1]",
             a="array(n, 2 * m)",
         ),
     ],
@@ -199,4 +194,38 @@ SEARCH_CASTS_TABLE = SourceRule(
     ),
     pays=lambda match: size(match, "a") >= 8 * max(LARGE, size(match, "v")),
     replacement=written_as("_search_without_cast(a, v, side)", helper=_NARROW_KEYS, saving=0.9),
+)
+
+_ORDER = code("np.argsort(a, axis=axis, kind=kind)", axis="-1", kind="None").where(
+    lambda match: match.is_array("a") and match.literal("axis") in (-1, match.ndim("a") - 1)
+)
+
+
+def _is_permutation(match: Match) -> bool:
+    return any(_ORDER(Site(match.module, match.behind("order")[0])))
+
+
+_RANKS = """
+def _inverse_permutation(order):
+    ranks = np.empty_like(order)
+    np.put_along_axis(ranks, order, np.arange(order.shape[-1]), -1)
+    return ranks
+"""
+
+RANKS_BY_SORTING_TWICE = SourceRule(
+    name="ranks-by-sorting-twice",
+    cause=PenaltyCause.SLOW_IDIOM,
+    explanation="The second `argsort` only inverts a permutation. One scatter does that.",
+    example=example("return np.argsort(np.argsort(a))", a="array(n)"),
+    pattern=code("np.argsort(order, axis=axis)", axis="-1").where(
+        lambda match: (
+            match.literal("axis") in (-1, match.ndim("order") - 1) and _is_permutation(match)
+        )
+    ),
+    pays=large("order"),
+    replacement=written_as(
+        "_inverse_permutation(order)", helper=_RANKS, saving=0.6, benchmark=None
+    ),
+    more_examples=[example("i = a.argsort(axis=1)\nreturn i.argsort(1)", a="array(n, m)")],
+    traps=[example("return a.argsort(axis=0).argsort()", a="array(n, m)")],
 )
