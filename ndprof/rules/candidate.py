@@ -38,6 +38,8 @@ class Candidate:
         """What it takes for granted, as long as no trial has checked its overlaps."""
         pairs = sorted(self.rewrite.disjoint)
         facts = [f"`{first}` and `{second}` share no memory" for first, second in pairs]
+        if self.module.project.has_unplaced_calls:
+            facts.append("the calls that the profile had no room for took the same types")
         return ", and ".join(filter(None, [self.rewrite.assumption, *facts]))
 
     @property

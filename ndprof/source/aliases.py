@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ndprof.model.calls import Effect
 from ndprof.source.behaviour import behaviour
-from ndprof.source.module import Module
+from ndprof.source.module import Module, remembered
 from ndprof.source.scopes import Comprehension, Function
 
 #: Attributes of an array that say nothing of its elements, and those that are views of it.
@@ -44,6 +44,7 @@ class Overlap(enum.IntEnum):
     POSSIBLE = 2
 
 
+@remembered
 def origins(module: Module, expression: ast.expr) -> set[Origin]:
     """Return the objects that a value may be, be a view of, or hold. A number has none."""
     return set(_Tracer().origins(module, expression))
@@ -61,6 +62,7 @@ def is_private(origin: Origin) -> bool:
     return holders(origin.module, origin.node) is not None
 
 
+@remembered
 def holders(module: Module, expression: ast.expr) -> list[ast.expr] | None:
     """Return the expressions that a value flows on to, whole or as a view, itself among them.
 

@@ -6,7 +6,7 @@ import pkgutil
 from typing import NamedTuple
 
 from ndprof.ops.table import OpClass, Purity, facts_of
-from ndprof.source.module import Module
+from ndprof.source.module import Module, remembered
 
 
 class Behaviour(NamedTuple):
@@ -48,6 +48,7 @@ _CONTAINER_READS = _names("count format get index items join keys values")
 _FIRST_OUT = 2
 
 
+@remembered
 def behaviour(module: Module, call: ast.Call) -> Behaviour:
     """Return what a call may do. The program's own functions count as unknown here."""
     given = (*call.args, *(keyword.value for keyword in call.keywords))

@@ -49,8 +49,12 @@ class ControlFlow:
 
     def reaching(self, variable: Variable, at: ast.AST) -> frozenset[ast.AST]:
         """Return the bindings of a variable that may be in force at a node."""
-        if not self._is_tracked(variable, at) or self._scopes.is_bound_elsewhere(variable):
-            return frozenset(self._scopes.bindings(variable))
+        bindings = self._scopes.bindings(variable)
+        is_parameter = len(bindings) == 1 and isinstance(bindings[0], ast.arg)
+        if is_parameter or not self._is_tracked(variable, at):
+            return frozenset(bindings)
+        if self._scopes.is_bound_elsewhere(variable):
+            return frozenset(bindings)
         binders, step = self._binders_of(variable), self.step(at)
         earlier = _walk(self._previous[step], self._previous, self._overwrites(variable))
         found = [binding for each in earlier for binding in binders.get(each, ())]
@@ -72,9 +76,11 @@ class ControlFlow:
     def between(self, first: ast.AST, second: ast.AST) -> set[ast.AST]:
         """Return the steps that may run between the latest run of one node and a run of another."""
         start, end = self.step(first), self.step(second)
-        later = _walk(self._next[start], self._next, lambda step: step is start)
-        earlier = _walk(self._previous[end], self._previous, lambda step: step is start)
-        return set(later).intersection(earlier) - {start}
+        earlier = set(_walk(self._previous[end], self._previous, lambda step: step is start))
+        earlier.discard(start)
+        return earlier.intersection(
+            _walk(self._next[start], self._next, lambda s: s not in earlier)
+        )
 
     def always_precedes(self, first: ast.AST, second: ast.AST) -> bool:
         """Whether every way to the second node, from the start of its frame, passes the first."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ndprof.source.aliases import METADATA, Origin, Overlap, is_private, origins, overlap
 from ndprof.source.behaviour import behaviour
 from ndprof.source.control_flow import parts_of
-from ndprof.source.module import Helper, Module
+from ndprof.source.module import Helper, Module, remembered
 from ndprof.source.scopes import Comprehension, Function, Variable, bound_name, is_read
 
 #: How many calls deep the program's own functions are read.
@@ -37,8 +37,8 @@ class Effects:
     loads: set[str] = field(default_factory=set)
     stores: set[str] = field(default_factory=set)
     #: Objects whose contents are read, and those that are written.
-    inputs: list[Access] = field(default_factory=list)
-    mutates: list[Access] = field(default_factory=list)
+    inputs: set[Access] = field(default_factory=set)
+    mutates: set[Access] = field(default_factory=set)
     #: As in `Behaviour`.
     draws: bool = False
     interacts: bool = False
@@ -46,8 +46,7 @@ class Effects:
 
     def __or__(self, other: "Effects") -> "Effects":
         """Return what either may do."""
-        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
-        return Effects(*(a + b if isinstance(a, list) else a | b for a, b in pairs))
+        return _joined([self, other])
 
     @property
     def is_pure(self) -> bool:
@@ -58,10 +57,16 @@ class Effects:
 
 def effects(module: Module, *nodes: ast.AST) -> Effects:
     """Return what statements or expressions may do, on any branch."""
-    found = Effects()
-    for node in nodes:
-        _collect(found, module, node, _MOST_DEPTH)
-    return found
+    found = [_effects_at(module, (node, _MOST_DEPTH)) for node in nodes]
+    return found[0] if len(found) == 1 else _joined(found)
+
+
+def _joined(parts: Iterable[Effects]) -> Effects:
+    fields = vars(Effects())
+    for part in parts:
+        for name, value in vars(part).items():
+            fields[name] |= value
+    return Effects(**fields)
 
 
 def is_pure(module: Module, expression: ast.expr) -> bool:
@@ -148,7 +153,11 @@ def _evaluated(node: ast.AST) -> Iterator[ast.AST]:
             pending += ast.iter_child_nodes(node)
 
 
-def _collect(found: Effects, module: Module, root: ast.AST, depth: int) -> None:
+@remembered
+def _effects_at(module: Module, code: tuple[ast.AST, int]) -> Effects:
+    """Return those of a node, with the calls that it makes followed so many deep."""
+    root, depth = code
+    found = Effects()
     for node in _evaluated(root):
         parent = module.file.parent(node)
         if name := bound_name(node):
@@ -165,21 +174,22 @@ def _collect(found: Effects, module: Module, root: ast.AST, depth: int) -> None:
                 if not isinstance(node.ctx, ast.Load):
                     found.stores.add(attribute)
                     if attribute in ("flat", "imag", "real", *METADATA):
-                        found.mutates.append(Access(module, node.value))
+                        found.mutates.add(Access(module, node.value))
                 if is_read(node, parent) and not is_called and not module.seen.arrays(node.value):
                     found.loads.add(attribute)
                     found.unknown |= module.project.is_property(attribute)
                     _note_input(found, module, node)
             case ast.Subscript(value=value) if not isinstance(node.ctx, ast.Load):
-                found.mutates.append(Access(module, value))
+                found.mutates.add(Access(module, value))
             case ast.AugAssign(target=target) if not _updates_a_number(module, node):
-                found.mutates.append(Access(module, target))
+                found.mutates.add(Access(module, target))
             case ast.Call():
                 _add_call(found, module, node, depth)
             case ast.Await() | ast.Yield() | ast.YieldFrom() | ast.With() | ast.AsyncWith():
                 found.unknown |= not _is_errstate(module, node)
             case ast.Import() | ast.ImportFrom() | ast.ClassDef():
                 found.interacts = True
+    return found
 
 
 def _note_input(found: Effects, module: Module, node: ast.Name | ast.Attribute) -> None:
@@ -193,7 +203,7 @@ def _note_input(found: Effects, module: Module, node: ast.Name | ast.Attribute) 
         case ast.Call(func=function) if module.scopes.qualified(function) == "builtins.len":
             if module.seen.arrays(node):
                 return
-    found.inputs.append(Access(module, node))
+    found.inputs.add(Access(module, node))
 
 
 def _updates_a_number(module: Module, update: ast.AugAssign) -> bool:
@@ -222,7 +232,7 @@ def _add_call(found: Effects, module: Module, call: ast.Call, depth: int) -> Non
         found.interacts = True
         return
     does = behaviour(module, call)
-    found.mutates += (Access(module, expression) for expression in does.mutated)
+    found.mutates.update(Access(module, expression) for expression in does.mutated)
     found.draws |= does.draws
     found.interacts |= does.interacts
     found.unknown |= does.unknown
@@ -231,9 +241,8 @@ def _add_call(found: Effects, module: Module, call: ast.Call, depth: int) -> Non
 def _add_helper(found: Effects, module: Module, helper: Helper, depth: int) -> None:
     """Add what a function does beyond its own variables and the arrays that it makes."""
     inner, function = helper.module, helper.function
-    body = Effects()
-    for node in [function.body] if isinstance(function, ast.Lambda) else function.body:
-        _collect(body, inner, node, depth)
+    parts = [function.body] if isinstance(function, ast.Lambda) else function.body
+    body = _joined(_effects_at(inner, (node, depth)) for node in parts)
 
     def outer(variables: Iterable[Variable]) -> Iterator[Variable]:
         return (each for each in variables if not inner.file.is_within(each.scope, function))
@@ -247,7 +256,7 @@ def _add_helper(found: Effects, module: Module, helper: Helper, depth: int) -> N
     found.unknown |= body.unknown
     for accesses, kept in (body.inputs, found.inputs), (body.mutates, found.mutates):
         for access in accesses:
-            kept += _seen_from_caller(module, helper, access)
+            kept.update(_seen_from_caller(module, helper, access))
 
 
 def _seen_from_caller(module: Module, helper: Helper, access: Access) -> Iterator[Access]:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import ast
+import functools
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from ndprof.graph.context import Context
 from ndprof.model.data import Source, text_digest
@@ -18,6 +19,9 @@ from ndprof.source.file import SourceFile
 from ndprof.source.observations import Observations
 from ndprof.source.places import FilePlaces, Places
 from ndprof.source.scopes import Scopes, is_read
+
+Node = TypeVar("Node")
+Answer = TypeVar("Answer")
 
 
 class Helper(NamedTuple):
@@ -35,6 +39,7 @@ class Module:
         self.file = file
         #: The installed package that holds it, or "" for the user's own code.
         self.library = project.libraries.get(file.filename, "")
+        self.answers: dict[tuple[object, object], Any] = {}
         self.scopes = Scopes(file, is_cell=is_cell)
         is_script = file.filename in project.scripts and not is_cell
         self.flow = ControlFlow(file, self.scopes, exports_globals=not is_script)
@@ -96,6 +101,19 @@ class Module:
         return None
 
 
+def remembered(question: Callable[[Module, Node], Answer]) -> Callable[[Module, Node], Answer]:
+    """Keep each answer for as long as its module lives. No caller may change one."""
+
+    @functools.wraps(question)
+    def answer(module: Module, node: Node) -> Answer:
+        if (question, node) not in module.answers:
+            module.answers[question, node] = question(module, node)
+        found: Answer = module.answers[question, node]
+        return found
+
+    return answer
+
+
 class Project:
     """The files of a profile. One is read only if it still is the code that ran."""
 
@@ -123,6 +141,11 @@ class Project:
             if frame.function == "<module>":
                 (called if above else started).add(frame.filename)
         return frozenset(started - called)
+
+    @cached_property
+    def has_unplaced_calls(self) -> bool:
+        """Whether some ops were counted without their stack, and so could be any node's."""
+        return bool(self.places.rows.get(NOWHERE))
 
     def modules(self, least_ns: float = 0, *, libraries: bool = False) -> Iterator[Module]:
         """Yield the user's files under which at least so much time was spent."""

@@ -4,7 +4,7 @@ import ast
 
 from ndprof.model.calls import Array, Family
 from ndprof.source.effects import effects, effects_between, is_pure
-from ndprof.source.module import Module
+from ndprof.source.module import Module, remembered
 
 #: Each gives an array with the shape of its first operand.
 _LIKE = frozenset(
@@ -14,6 +14,7 @@ _THREE_OPERANDS = frozenset({"numpy.clip", "numpy.where"})
 _FROM_SHAPE = frozenset({"empty", "full", "ones", "zeros"})
 
 
+@remembered
 def elementwise_operands(module: Module, node: ast.AST) -> list[ast.expr]:
     """Return the operands of an elementwise op that gave an array of numbers, if it is one."""
     seen = module.seen
@@ -97,6 +98,7 @@ def _parts(module: Module, node: ast.expr, visiting: frozenset[ast.AST]) -> list
     return None if common is None and visiting else [*parts, *(common or {}).values()]
 
 
+@remembered
 def _current_value(module: Module, name: ast.Name) -> ast.expr | None:
     """Return what a name was assigned, if the names in that still mean the same."""
     match [module.file.parent(binding) for binding in module.flow.definitions(name)]:

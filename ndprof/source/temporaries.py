@@ -3,7 +3,7 @@
 import ast
 
 from ndprof.source.effects import effects, effects_between, leaves_alone
-from ndprof.source.module import Module
+from ndprof.source.module import Module, remembered
 from ndprof.source.scopes import Comprehension
 
 
@@ -30,6 +30,7 @@ def sole_assignment(module: Module, name: ast.Name, reader: ast.AST) -> ast.Assi
     return assignment if leaves_alone(module, change, value) == frozenset() else None
 
 
+@remembered
 def runs_first(module: Module, node: ast.AST) -> bool:
     """Whether a node runs exactly once with its statement, and before anything there changes."""
     statement = module.file.statement(node)

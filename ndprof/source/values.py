@@ -8,7 +8,7 @@ from ndprof.ops.table import OpClass, Purity, facts_of
 from ndprof.source.aliases import Origin, holders, origins
 from ndprof.source.behaviour import behaviour
 from ndprof.source.effects import Effects
-from ndprof.source.module import Module
+from ndprof.source.module import Module, remembered
 from ndprof.source.scopes import Comprehension
 
 #: These fail on some values, or on an empty array, although the shapes fit.
@@ -23,6 +23,7 @@ _QUIET = frozenset(
 )
 
 
+@remembered
 def computes(module: Module, node: ast.AST) -> bool:
     """Whether arrays were computed in a node, or a library was called, and not only views made."""
     seen = module.seen
@@ -30,6 +31,7 @@ def computes(module: Module, node: ast.AST) -> bool:
     return has_op or any(seen.library_calls(each) for each in ast.walk(node))
 
 
+@remembered
 def runs(module: Module, node: ast.AST) -> int:
     """Return how often a node ran, as far as its ops tell; 0 if they do not."""
     seen = module.seen

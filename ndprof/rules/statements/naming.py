@@ -30,6 +30,8 @@ def names_for(module: Module, node: ast.expr) -> list[str]:
     called = ast.unparse(node.func).rpartition(".")[2] if isinstance(node, ast.Call) else "value"
     op = recorded[0] if recorded else found.name if found else called
     noun = _NOUNS.get(op) or _SUFFIXES.get(op) or op.rpartition(".")[2]
+    is_compound = sum(isinstance(each, ast.BinOp) for each in ast.walk(node)) > 1
+    noun = "term" if is_compound and op in ("add", "divide", "multiply", "subtract") else noun
     noun = noun if noun.isidentifier() else "value"
     subjects = _subjects(module, node)
     described = ["_".join([*subjects, noun])] if 0 < len(subjects) <= _MOST_PARTS else []

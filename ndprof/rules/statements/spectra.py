@@ -9,21 +9,23 @@ from ndprof.rules.conditions import where
 from ndprof.rules.patterns import operation
 from ndprof.rules.rule import Rewrite, Site, SourceRule, example
 from ndprof.source.draft import Draft
-from ndprof.source.effects import effects, effects_between, is_path, is_pure
+from ndprof.source.effects import Effects, effects, effects_between, is_path, is_pure, leaves_alone
 from ndprof.source.module import Module
 from ndprof.source.temporaries import runs_first
 
 #: The real part of an inverse transform depends only on the conjugate-symmetric part of a filter,
 #: and half of that part says all.
-_HALF = '''
-def half_spectrum(factor, shape, axes):
-    """Return the factor that does to a real FFT what `factor` does to the real part of an FFT."""
+_FILTERED = '''
+def filtered(spectrum, factor, shape, axes):
+    """Return ifftn(factor * fftn(x)).real, given rfftn(x) and the shape of x."""
+    shape = np.broadcast_shapes(shape, np.shape(factor))
     factor = np.broadcast_to(factor, shape)
     kept = np.arange(shape[axes[-1]] // 2 + 1)
     mirrored = factor.take(-kept, axes[-1])
     for axis in axes[:-1]:
         mirrored = mirrored.take(-np.arange(shape[axis]), axis)
-    return factor.take(kept, axes[-1]) / 2 + mirrored.conj() / 2
+    symmetric = 0.5 * factor.take(kept, axes[-1]) + 0.5 * mirrored.conj()
+    return np.fft.irfftn(symmetric * spectrum, [shape[axis] for axis in axes], axes)
 '''
 _KINDS = ("fft", "fft2", "fftn")
 
@@ -151,7 +153,26 @@ def _has_pure_factors(found: Transform) -> bool:
     factors = [node for each in found.filters for _, node in _factors(each) if node]
     spectra = {ast.dump(each.spectrum) for each in found.filters}
     is_linear = not any(ast.dump(n) in spectra for factor in factors for n in ast.walk(factor))
-    return is_linear and all(is_pure(module, node) for node in (found.forward, *factors))
+    # One product that feeds several inverse transforms would be computed for each.
+    scalings = [each.scaling for each in found.filters if each.scaling]
+    return (
+        is_linear
+        and len(set(scalings)) == len(scalings)
+        and all(is_pure(module, node) for node in (found.forward, *factors))
+    )
+
+
+def _has_steady_factors(found: Transform) -> bool:
+    """Each filter is computed later than before, at its inverse transform."""
+    module = found.module
+    for each in found.filters:
+        value = effects(module, *(node for _, node in _factors(each) if node))
+        if each.scaling and module.flow.step(each.scaling) is not module.flow.step(each.inverse):
+            change = effects_between(module, each.scaling, each.inverse)
+            change |= Effects(binds=effects(module, module.file.statement(each.scaling)).binds)
+            if leaves_alone(module, change, value) != frozenset():
+                return False
+    return True
 
 
 def _is_real(found: Transform) -> bool:
@@ -172,14 +193,17 @@ def _rewrite(found: Transform) -> Iterator[Rewrite]:
         draft.insert_before(statement, f"{name} = {shape}")
         shape = name
 
-    changes: dict[ast.expr, str] = {forward: _call(draft, found, forward, "r", signal)}
+    kind = (module.scopes.qualified(forward.func) or "").rpartition(".")[2]
+    settings = [f"{keyword.arg}={draft.text(keyword.value)}" for keyword in forward.keywords]
+    arguments = ", ".join([draft.text(signal), *settings])
+    changes: dict[ast.expr, str] = {forward: f"{draft.spell(f'numpy.fft.r{kind}')}({arguments})"}
     for each in found.filters:
         _filter(draft, found, each, shape, changes)
     for node, text in changes.items():
         if not any(module.file.is_within(node, outer) for outer in changes if outer is not node):
             draft.replace(node, text)
     calls = [forward, *(each.inverse for each in found.filters)]
-    yield Rewrite(draft, forward, saving=0.5, affected=calls)
+    yield Rewrite(draft, forward, saving=0.45, affected=calls)
 
 
 def _keeps(found: Transform, each: Filter) -> bool:
@@ -198,71 +222,31 @@ def _filter(
     draft: Draft, found: Transform, each: Filter, shape: str, changes: dict[ast.expr, str]
 ) -> None:
     """Add the new text of each node on one way, from the inside out."""
-    steps = _factors(each)
-    if any(node and not found.module.seen.is_number(node) for _, node in steps) or _is_complex(
-        found, steps
-    ):
-        factor = _product(draft, steps)
-        half = f"{draft.define('half_spectrum', _HALF)}({factor}, {shape}, {found.axes})"
-        spectrum = changes.get(each.spectrum, each.spectrum)
-        if isinstance(each.scaling, ast.AugAssign):
-            line = draft.fill("spectrum *= half", {"spectrum": spectrum, "half": half})
-            draft.replace(each.scaling, line)
-        elif each.scaling is not None:
-            changes[each.scaling] = draft.fill("a * b", {"a": spectrum, "b": half})
-    argument = each.inverse.args[0]
-    given = changes.get(argument) or draft.text_with(argument, _outermost(draft, changes, argument))
-    changes[each.inverse] = _call(draft, found, each.inverse, "ir", given, shape)
+
+    def text(node: ast.expr) -> str:
+        return changes.get(node) or draft.text(node)
+
+    if isinstance(each.scaling, ast.AugAssign):
+        draft.delete(each.scaling)
+    elif each.scaling is not None:
+        changes[each.scaling] = text(each.spectrum)
+    arguments = text(each.inverse.args[0]), _product(draft, _factors(each)), shape, str(found.axes)
+    changes[each.inverse] = f"{draft.define('filtered', _FILTERED)}({', '.join(arguments)})"
     real = operation(found.module, each.real)
     assert real is not None
-    changes[each.real] = changes.get(real.positional[0]) or draft.text(real.positional[0])
-
-
-def _outermost(draft: Draft, changes: dict[ast.expr, str], root: ast.expr) -> dict[ast.expr, str]:
-    inside = [node for node in changes if draft.module.file.is_within(node, root)]
-    is_within = draft.module.file.is_within
-    return {n: changes[n] for n in inside if not any(is_within(n, o) for o in inside if o is not n)}
-
-
-def _is_complex(found: Transform, steps: list[tuple[str, ast.expr | None]]) -> bool:
-    types = [found.module.seen.types(node) for _, node in steps if node]
-    return not all(each and all(t.kind in "biuf" for t in each) for each in types)
+    changes[each.real] = text(real.positional[0])
 
 
 def _product(draft: Draft, steps: list[tuple[str, ast.expr | None]]) -> str:
     text = ""
     for sign, node in sorted(steps, key=lambda step: step[1] is None):
         if node is None:
-            text = draft.fill("-a", {"a": text})
+            text = draft.fill("-a", {"a": text or "1"})
         elif text or sign == "/":
             text = draft.fill(f"a {sign} b", {"a": text or "1", "b": node})
         else:
             text = draft.text(node)
-    return text
-
-
-def _call(
-    draft: Draft,
-    found: Transform,
-    old: ast.Call,
-    prefix: str,
-    given: ast.expr | str,
-    shape: str = "",
-) -> str:
-    kind = (draft.module.scopes.qualified(old.func) or "").rpartition(".")[2].removeprefix("i")
-    settings = [f"{keyword.arg}={draft.text(keyword.value)}" for keyword in old.keywords]
-    if shape and kind == "fft":
-        settings.insert(0, f"{shape}[{found.axes[0]}]")
-    elif shape:
-        signal = draft.module.seen.type(found.forward.args[0])
-        is_whole = signal and found.axes == tuple(range(signal.ndim))
-        lengths = shape if is_whole else f"({', '.join(f'{shape}[{a}]' for a in found.axes)},)"
-        settings = [
-            lengths.replace("],)", "])") if found.axes[1:] else lengths,
-            f"axes={found.axes}",
-        ]
-    arguments = ", ".join([draft.text(given), *settings])
-    return f"{draft.spell(f'numpy.fft.{prefix}{kind}')}({arguments})"
+    return text or "1"
 
 
 _FIELD = {"v": "array(n, m)", "gain": "array(n, m, dtype='c16')"}
@@ -272,7 +256,7 @@ REAL_FFT = SourceRule(
     cause=PenaltyCause.SLOW_IDIOM,
     explanation="Real data is transformed, filtered and transformed back, and only the real part "
     "is kept. The real transforms do that in half the work. The patch adds a small function that "
-    "halves the filter, and is right whether or not the filter is symmetric.",
+    "applies the filter, and is right whether or not the filter is symmetric.",
     example=example("return np.real(np.fft.ifftn(gain * np.fft.fftn(v)))", **_FIELD),
     pattern=_find,
     conditions=[
@@ -285,6 +269,11 @@ REAL_FFT = SourceRule(
             "the filter has no effects, and is not made from the spectrum",
             _has_pure_factors,
             example("s = np.fft.fft(v)\nreturn np.fft.ifft(s * s).real", v="array(n)"),
+        ),
+        where(
+            "the filter does not change before the inverse transform",
+            _has_steady_factors,
+            example("s = np.fft.fft(v) * gain\ngain += 1\nreturn np.fft.ifft(s).real", **_FIELD),
         ),
     ],
     pays=lambda found: any(a.size >= 4096 for a in found.module.seen.arrays(found.forward)),
