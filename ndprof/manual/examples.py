@@ -51,5 +51,5 @@ def patches(rule: SourceRule[Any], example: Example, inputs: Inputs) -> list[Can
         eager = dataclasses.replace(rule, pays=lambda found: True)
         data = run.profile.data
         own = tuple(source for source in data.sources if source.filename == str(path))
-        found = candidates(Project(Context(replace(data, sources=own))), [eager])
+        found = candidates(Project(Context(replace(data, sources=own))), [eager], dependencies=["numba"])
         return [each for each in found if each.edits]

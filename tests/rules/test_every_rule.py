@@ -7,7 +7,7 @@ from rule_harness import DisagreementError, check, check_widely
 
 from ndprof.rules.registry import source_rules
 
-RULES = source_rules()
+RULES = source_rules(ignored=["compile-with-numba"])  # which is tested among the neighbours
 each_rule = pytest.mark.parametrize("rule", RULES, ids=lambda rule: rule.name)
 
 

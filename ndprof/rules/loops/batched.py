@@ -2,40 +2,18 @@
 
 import ast
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from ndprof.model.findings import PenaltyCause
+from ndprof.rules.loops.busy import cause_of, has_tiny_ops, is_busy, of_kind
 from ndprof.rules.loops.nests import sites
 from ndprof.rules.loops.nests.nest import Nest, UnbatchableError
-from ndprof.rules.loops.patches import cause_of, expression_rewrite, loop_rewrite
+from ndprof.rules.loops.patches import expression_rewrite, loop_rewrite
 from ndprof.rules.loops.variants import variants
 from ndprof.rules.rule import Rewrite, Site, SourceRule, example
 from ndprof.source.draft import Draft
 from ndprof.source.module import Helper, Module
 from ndprof.source.temporaries import runs_first
-
-#: A loop with less time and fewer ops than these is not worth the analysis.
-_LEAST_NS, _LEAST_OPS = 1_000_000, 200
-#: Where the average op takes longer, the loop is not what loses the time.
-_TINY_OP_NS = 10_000
-
-
-def of_kind(*kinds: type[ast.AST]) -> Callable[[Site], list[Site]]:
-    """Return the pattern that finds these nodes."""
-    return lambda site: [site] if isinstance(site.node, kinds) else []
-
-
-def is_busy(site: Site) -> bool:
-    """Whether code is worth a look: it takes some time, and not in a few large ops."""
-    seen = site.module.seen
-    ops = sum(seen.context.data.rows[row].count for row in seen.rows_in(site.node))
-    return ops >= _LEAST_OPS or seen.nanoseconds(site.node) >= _LEAST_NS
-
-
-def has_tiny_ops(site: Site) -> bool:
-    seen = site.module.seen
-    rows = [seen.context.data.rows[row] for row in seen.rows_in(site.node)]
-    return sum(row.timing.total_ns for row in rows) < _TINY_OP_NS * sum(row.count for row in rows)
 
 
 def _batch_loop(site: Site) -> Iterator[Rewrite]:

@@ -1,10 +1,10 @@
 """Puts the code of a batch in the place of the user's loop."""
 
 import ast
-import textwrap
+import re
 
-from ndprof.model.calls import Effect
-from ndprof.model.findings import PenaltyCause
+from ndprof.rules.loops.batching.batch import Batch
+from ndprof.rules.loops.busy import cause_of
 from ndprof.rules.loops.nests.nest import Nest, plain
 from ndprof.rules.loops.variants import Variant, guarded
 from ndprof.rules.loops.writing import written
@@ -12,47 +12,46 @@ from ndprof.rules.rule import Rewrite
 from ndprof.source.draft import Draft, UnwritableError
 from ndprof.source.module import Module
 
-#: Stands for the user's own code while the new code around it is tidied.
-_ORIGINAL = "_original_"
-
-
-def cause_of(module: Module, node: ast.AST) -> PenaltyCause:
-    context = module.seen.context
-    counts = {True: 0, False: 0}
-    for row in module.seen.rows_in(node):
-        is_element = context.call(row).effect is Effect.ELEMENT
-        counts[is_element] += context.data.rows[row].count
-    return PenaltyCause.SCALAR_ACCESS if counts[True] >= counts[False] else PenaltyCause.TINY_OPS
-
 
 def loop_rewrite(nest: Nest, variant: Variant) -> Rewrite:
     """Replace a `for`, which stays for the sizes on which the batch would be wrong."""
     draft, batch = Draft(nest.module, nest.statement), variant.batch
-    code = guarded(batch, "\n".join(batch.lines), _ORIGINAL)
-    code = written(draft, nest, code, batch.unnamed, batch.totals)
-    original = textwrap.indent(dedented(nest.module, nest.statement), "    ").lstrip()
-    draft.replace(nest.statement, code.replace(_ORIGINAL, original))
+    code = guarded(batch, "\n".join(batch.lines), "_original_")
+    original = dedented(nest.module, nest.statement)
+    draft.replace(nest.statement, with_users_code(draft, batch, code, _original_=original))
     return _rewrite(nest, variant, draft)
 
 
 def expression_rewrite(nest: Nest, variant: Variant, draft: Draft, wrapper: str = "{}") -> Rewrite:
     """Compute an expression before its statement. `wrapper` makes its value from the variable."""
-    batch, site = variant.batch, nest.site
-    [(result, initial)] = nest.initial.items()
+    batch, site, statement = variant.batch, nest.site, nest.statement
     assert isinstance(site, ast.expr)
-    lines = [f"{result} = {ast.unparse(initial)}", *batch.lines]
-    lines += [f"{result} = {wrapper.format(result)}"] if wrapper != "{}" else []
-    code = guarded(batch, "\n".join(lines), f"{result} = {_ORIGINAL}")
-    code = written(draft, nest, code, batch.unnamed, batch.totals)
-    original = draft.text(site)
-    original = ast.unparse(site) if "\n" in original else original
-    code = code.replace(_ORIGINAL, original)
-    statement = nest.statement
     if not isinstance(statement, ast.Assign | ast.AugAssign | ast.Expr | ast.Return):
         raise UnwritableError("it is in the header of a compound statement")
-    rest = dedented(nest.module, statement, draft.text_with(statement, {site: plain(result)}))
-    draft.replace(statement, f"{code}\n{rest}")
+    [(result, initial)] = nest.initial.items()
+    lines = [f"{result} = {ast.unparse(initial)}", *batch.lines]
+    lines += [f"{result} = {wrapper.format(result)}"] if wrapper != "{}" else []
+    code = guarded(batch, "\n".join(lines), f"{result} = _original_") + "\n_rest_"
+    original = ast.unparse(site) if "\n" in draft.text(site) else draft.text(site)
+    # A generator's brackets may be those of the call around it.
+    variable = f"({plain(result)})" if isinstance(site, ast.GeneratorExp) else plain(result)
+    rest = dedented(nest.module, statement, draft.text_with(statement, {site: variable}))
+    draft.replace(statement, with_users_code(draft, batch, code, _original_=original, _rest_=rest))
     return _rewrite(nest, variant, draft)
+
+
+def with_users_code(draft: Draft, batch: Batch, code: str, **pieces: str) -> str:
+    """Return generated code as it is to be written, with the user's own for some names."""
+
+    def indented(match: re.Match[str]) -> str:
+        return match[1] + match[2] + pieces[match[3]].replace("\n", f"\n{match[1]}")
+
+    for atom in batch.header_atoms:
+        if atom.startswith("min(") and code.count(atom) > 1:
+            count = batch.nest.fresh("count")
+            code = f"{count} = {atom}\n{code.replace(atom, count)}"
+    text = written(draft, batch.nest, code, batch.unnamed, batch.totals)
+    return re.sub(rf"(?m)^( *)(.*)\b({'|'.join(pieces)})$", indented, text)
 
 
 def dedented(module: Module, statement: ast.stmt, text: str = "") -> str:

@@ -9,6 +9,7 @@ from ndprof.source.draft import Draft
 
 #: A value is written in the place where it is used, if that keeps the line about this short.
 _WIDTH = 88
+_SYNONYMS = {"selected": ("subset", "picked"), "values": ("operand", "numbers")}
 
 
 def written(
@@ -159,12 +160,10 @@ def _names(draft: Draft, nest: Nest, tree: ast.Module) -> dict[str, str]:
 
 
 def _wishes(name: str) -> list[str]:
-    is_word = len(name) > 2 and name.isalpha() and not name.endswith(("s", "n", "y"))
-    return [
-        name,
-        *([f"{name}s"] if is_word else []),
-        *([] if name == "values" else [f"{name}_values"]),
-    ]
+    if name in _SYNONYMS:
+        return [name, *_SYNONYMS[name]]
+    is_word = len(name) > 2 and name.isalpha() and not name.endswith(("ed", "n", "s", "y"))
+    return [name, *([f"{name}s"] if is_word else []), f"{name}_values"]
 
 
 def _lifetimes(tree: ast.Module) -> dict[str, tuple[int, int]]:

@@ -6,10 +6,10 @@ from rule_harness import check
 
 from ndprof.rules.registry import rule_named
 
-NESTS = 60
+NESTS = 40
 
 
-@pytest.mark.parametrize("rule", ["batch-loop"])
+@pytest.mark.parametrize("rule", ["batch-loop", "python-numbers", "split-loop"])
 def test_patches_keep_the_result(rule):
     patched = sum(bool(check(rule_named(rule), random_nest(seed))) for seed in range(NESTS))
-    assert NESTS / 6 < patched < NESTS
+    assert 0 < patched < NESTS

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from ndprof.rules.loops.batching.bounds import LONGEST, limits
+from ndprof.rules.loops.batching.bounds import LONGEST, absolute, limits
 from ndprof.rules.loops.batching.dependence import Access
 from ndprof.rules.loops.batching.values import INT, Axis, Extent, Level, Value, aligned, arranged
 from ndprof.rules.loops.nests.nest import Nest, UnbatchableError, plain, users, variables_in
@@ -87,6 +87,8 @@ class Batch:
         self.named: set[str] = set()
         #: The variables to whose every element something is added, so that no zeros are needed.
         self.totals: set[str] = set()
+        #: The starts, stops and sizes of ragged slices, by the code of their two ends.
+        self.segments: dict[tuple[str, str], tuple[Value, Value, Value]] = {}
         #: The numbers that several calls in a pass share out among themselves.
         self.drawn: Value | None = None
         #: The atoms that the loop's header evaluates before anything else.
@@ -99,10 +101,12 @@ class Batch:
     def region(self) -> Iterator[list[str]]:
         """Collect the lines of a block, and afterwards forget what held only inside it."""
         outer = self.lines, self.levels, self.axes, self.selections, self.pass_facts
+        segments, self.segments = self.segments, dict(self.segments)
         self.lines, self.levels = [], list(self.levels)
         self.selections, self.pass_facts = list(self.selections), list(self.pass_facts)
         yield self.lines
         self.lines, self.levels, self.axes, self.selections, self.pass_facts = outer
+        self.segments = segments
 
     def emit_block(self, header: str, lines: Sequence[str]) -> None:
         """Add lines under a header, or as they are if there is none."""
@@ -112,8 +116,12 @@ class Batch:
     def keep(self, value: Value, wish: str = "values", *, named: bool = False) -> Value:
         """Return the value as it is now, under a name that will always give it."""
         code = value.code.strip("()")
-        if not value.is_volatile and (code.isidentifier() or value.literal is not NotImplemented):
+        is_constant = value.literal is not NotImplemented or code in ("np.inf", "math.inf")
+        if not value.is_volatile and (code.isidentifier() or is_constant):
             return value
+        if value.segments:
+            flat = self.keep(value.segments.flat, wish, named=named)
+            return replace(value, code=flat.code, segments=value.segments._replace(flat=flat))
         if value.items is not None:
             items = tuple(self.keep(item, wish) for item in value.items)
             return replace(value, code=f"({''.join(f'{i.code},' for i in items)})", items=items)
@@ -135,15 +143,21 @@ class Batch:
 
     def current(self, value: Value) -> Value:
         """Return a value for the passes that have taken the branches to here."""
+        base, positions = "", list[str]()
         for axis in self.selections:
             taken = [parent for parent in axis.parents if parent in value.axes]
             if not taken:
                 continue
+            if value.segments:
+                raise UnbatchableError("it has slices of differing lengths, and branches")
             rest = [each for each in value.axes if each not in taken]
-            positions = ", ".join(axis.parents[parent] for parent in taken)
-            code = f"{aligned(value, [*taken, *rest], value.rank)}[{positions}]"
+            if positions and taken == [value.axes[0]]:  # `a[p[q]]` gathers less than `a[p][q]`
+                positions = [f"{each}[{axis.parents[taken[0]]}]" for each in positions]
+            else:
+                base = "" if value.ramp else aligned(value, [*taken, *rest], value.rank)
+                positions = [axis.parents[parent] for parent in taken]
             value = value.recoded(
-                positions if value.ramp else code,
+                f"{base}[{', '.join(positions)}]" if base else positions[0],
                 axes=(axis, *rest),
                 polynomial=value.polynomial,
                 place=value.place,
@@ -226,6 +240,8 @@ class Batch:
     def exact(self, value: Value) -> Value:
         """Note that a batch of Python's integers is used for more than sums and products."""
         if value.is_weak and value.kind == "i" and value.axes:
+            if absolute(value.bounds).low > limits(INT).high:
+                raise UnbatchableError("its Python integers do not fit in 64 bits")
             if not value.bounds.within(limits(INT)):
                 self.assume("the loop's Python integers fit in 64 bits")
             elif value.bounds.magnitude > 16 * LONGEST:
@@ -279,10 +295,10 @@ class Batch:
         self.pass_facts = inside
         return holds
 
-    def least(self, expression: Polynomial) -> Polynomial | None:
-        """Return its lowest value over the passes."""
+    def least(self, expression: Polynomial, *, batched: bool = False) -> Polynomial | None:
+        """Return its lowest value over the passes of all loops, or of the `batched` ones."""
         for level in reversed(self.levels):
-            if level.variable not in expression.atoms:
+            if level.variable not in expression.atoms or (batched and not level.is_batched):
                 continue
             slope = expression.slope(level.variable)
             if slope is None or not level.sign:

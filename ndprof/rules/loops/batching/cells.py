@@ -78,8 +78,8 @@ class Cell:
         batch.needs_passes.update(extra)
         if self.is_outside:
             value = last(batch.exposed(value), extra)
-            if value.items is not None and value.varies:
-                raise UnbatchableError(f"`{plain(self.value.code)}` holds a tuple or a list")
+            if value.dtype is None and value.varies:
+                raise UnbatchableError(f"`{plain(self.value.code)}` is no number or array")
             is_list = value.is_list and value.items is None
             batch.emit(f"{self.value.code} = {f'list({value.code})' if is_list else value.code}")
             return

@@ -6,12 +6,12 @@ from dataclasses import replace
 
 from ndprof.rules.loops.batching import bounds, outside, sharing
 from ndprof.rules.loops.batching.batch import Batch
-from ndprof.rules.loops.batching.bounds import LONGEST
+from ndprof.rules.loops.batching.bounds import COUNT, LONGEST
 from ndprof.rules.loops.batching.cells import Cell
-from ndprof.rules.loops.batching.elementwise import truth, unary
+from ndprof.rules.loops.batching.elementwise import binary, truth, unary
 from ndprof.rules.loops.batching.sharing import Shared, Way
 from ndprof.rules.loops.batching.statements import Statements
-from ndprof.rules.loops.batching.values import INT, Axis, Level, Value, constant
+from ndprof.rules.loops.batching.values import INT, Axis, Level, Value, cast, constant
 from ndprof.rules.loops.nests.nest import (
     Assign,
     If,
@@ -24,7 +24,7 @@ from ndprof.rules.loops.nests.nest import (
     plain,
 )
 from ndprof.rules.loops.nests.polynomials import Polynomial
-from ndprof.rules.loops.nests.syntax import is_harmless, is_same
+from ndprof.rules.loops.nests.syntax import filled, is_harmless, is_same, name
 
 
 class Vectoriser(Statements):
@@ -58,8 +58,8 @@ class Vectoriser(Statements):
 
     def loop(self, loop: Loop, body: Callable[[Axis], None] | None = None) -> None:
         """Add a loop. `body` takes the place of its statements, if given."""
-        batch = self.batch
-        if loop in self._batched and loop.running:
+        batch, is_batched, passes = self.batch, loop in self._batched, self._passes[loop]
+        if is_batched and loop.running:
             raise UnbatchableError("it may stop early")
         ends = [
             self.value(each) if each else Value(batch.nest.fresh("end"), INT)
@@ -68,6 +68,8 @@ class Vectoriser(Statements):
         for end in ends:
             if end.guesses and not end.is_integer:
                 outside.revise(batch, end, constant(0))
+        if (ends[0].varies or ends[1].varies) and ends[2].literal in (1, -1) and not loop.must_run:
+            loop, ends = self._over_all_lengths(loop, ends)
         start, stop, step = (None if end.varies else batch.polynomial(end) for end in ends)
         if not (start and stop and step):
             raise UnbatchableError("an inner loop has another length in each pass")
@@ -76,9 +78,7 @@ class Vectoriser(Statements):
         sign = -1 if batch.proves(-step - 1) else 1
         if not batch.ensure(step * sign - 1):
             raise UnbatchableError("the direction of a loop is not known")
-        level = Level(
-            loop.variable, start, stop, step, loop in self._batched, self._passes[loop], sign
-        )
+        level = Level(loop.variable, start, stop, step, is_batched, passes, sign)
         if loop.must_run and not batch.ensure(level.spare):
             raise UnbatchableError("a loop's counter is read after it, though it may make no pass")
         limit = bounds.hull(ends[0].bounds, ends[1].bounds._replace(premises=frozenset()))
@@ -97,6 +97,54 @@ class Vectoriser(Statements):
         else:
             self._repeat(loop, level, counter)
 
+    def _over_all_lengths(self, loop: Loop, ends: list[Value]) -> tuple[Loop, list[Value]]:
+        """Return a loop whose range covers that of every outer pass, and skips what is spare."""
+        batch, sign = self.batch, 1 if ends[2].literal == 1 else -1
+        start, stop = (batch.keep(batch.exact(each), "end") for each in ends[:2])
+        if not (start.is_integer and stop.is_integer):
+            raise UnbatchableError("an inner loop has another length in each pass")
+        own = [self._given(each) for each in (start, stop)]
+        found = [batch.polynomial(each) for each in (start, stop)]
+        hull = [
+            each and batch.least(each * way, batched=True)
+            for each, way in zip(found, (sign, -sign), strict=True)
+        ]
+        before, counter = "<" if sign > 0 else ">", name(loop.variable)
+        if hull[0] and hull[1]:
+            ends = [_integer(hull[0] * sign, start), _integer(hull[1] * -sign, stop), ends[2]]
+            tests = [
+                filled(f"_0 {before}= _1", own[0], counter),
+                filled(f"_0 {before} _1", counter, own[1]),
+            ]
+            tests = [each for each, end in zip(tests, (start, stop), strict=True) if end.varies]
+            guard = If(ast.BoolOp(ast.And(), tests), loop.body, [])
+            wider = replace(loop, body=[guard])
+        elif loop not in self._batched and sign > 0:
+            # The passes of the rows are lined up at their starts.
+            start, stop = (
+                replace(cast(each, INT), is_weak=True, bounds=COUNT) if each.axes else each
+                for each in (start, stop)
+            )
+            own = [
+                self._given(start),
+                self._given(batch.keep(binary(batch, "-", stop, start), "lengths", named=True)),
+            ]
+            batch.require_passes()
+            longest = Value(f"{self.value(own[1]).code}.max()", INT, bounds=COUNT, is_volatile=True)
+            ends, offset = [constant(0), longest, ends[2]], batch.nest.fresh("offset")
+            first = Assign(counter, filled("_0 + _1", own[0], name(offset)))
+            guard = If(filled("_0 < _1", name(offset), own[1]), [first, *loop.body], [])
+            wider = replace(loop, variable=offset, body=[guard])
+        else:
+            raise UnbatchableError("an inner loop has another length in each pass")
+        self._live[wider] = self._live[loop]
+        self._live[guard] = self._live[loop] | live_before(guard.body, set()) | {loop.running}
+        return wider, ends
+
+    def _given(self, value: Value) -> ast.expr:
+        self.variables[variable := self.batch.nest.fresh("end")] = value
+        return name(variable)
+
     def _repeat(self, loop: Loop, level: Level, counter: Value) -> None:
         batch = self.batch
         carried = self._live[loop] | live_before(loop.body, set())
@@ -106,7 +154,7 @@ class Vectoriser(Statements):
             batch.pass_facts += level.facts
             self.variables[loop.variable] = counter
             self.block(loop.body)
-        header = f"for {loop.variable} in {_range(level.start, level.stop, level.step)}:"
+        header = f"for {loop.variable} in {written_range(level.start, level.stop, level.step)}:"
         if loop.running:
             batch.require_passes()
             flag = self.cells[loop.running].value
@@ -129,14 +177,14 @@ class Vectoriser(Statements):
             length = (
                 (stop - first) * level.sign
                 if is_unit
-                else Polynomial.of(f"len({_range(first, stop, level.step)})")
+                else Polynomial.of(f"len({written_range(first, stop, level.step)})")
             )
             batch.facts += [] if is_unit else [length]
             axis = Axis(length, (level,), first, stop)
             batch.axes += (axis,)
             batch.levels.append(level)
             batch.pass_facts += level.facts
-            batch.emit(f"{loop.variable} = np.a{_range(first, stop, level.step)}")
+            batch.emit(f"{loop.variable} = np.a{written_range(first, stop, level.step)}")
             batch.unnamed.add(loop.variable)
             is_ramp = first.constant == 0 and level.step.constant == 1
             for variable in self.rebound_in(loop.body):
@@ -144,7 +192,7 @@ class Vectoriser(Statements):
                     self.variables.pop(variable, None)
                     self.cells.pop(variable, None)
             self.shared |= shared
-            self.variables |= {name: each.cell.value for name, each in shared.items()}
+            self.variables |= {key: each.cell.value for key, each in shared.items()}
             self.variables[loop.variable] = replace(
                 counter, axes=(axis,), is_shared=True, ramp=axis if is_ramp else None
             )
@@ -164,7 +212,7 @@ class Vectoriser(Statements):
         batch.emit(f"{stop} = {nearer}({first + size * level.step}, {level.stop})")
         spans = first - level.start, stop - first - level.sign, level.stop - stop
         batch.facts += (span * level.sign for span in spans)
-        header = f"for {first} in {_range(level.start, level.stop, size * level.step)}:"
+        header = f"for {first} in {written_range(level.start, level.stop, size * level.step)}:"
         return first, stop, header if size.constant else f"{size} = {self._block}\n{header}"
 
     def _share(self, loop: Loop, is_outermost: bool) -> dict[str, Shared]:
@@ -179,6 +227,9 @@ class Vectoriser(Statements):
             if is_outermost:
                 value = replace(outside.initial(batch, variable), is_volatile=True, is_shared=True)
                 cell = Cell(batch, None, value, (), (), is_outside=True)
+                is_read = way not in (Way.LAST, Way.LIST)
+                if is_read and value.guesses and not batch.surroundings.ran(variable):
+                    batch.demand(f"np.isscalar({variable})")
             elif way is not Way.LIST:
                 cell = self.open_cell(variable, loop)
             elif isinstance(start, Value) and start.is_list and start.items == ():
@@ -199,11 +250,8 @@ class Vectoriser(Statements):
             if shared.site is branch and (found := sharing.contest(branch, variable)):
                 symbol, candidate = found
                 mask = sharing.winners(batch, shared.cell, symbol, self.value(candidate))
-                ways = {
-                    self.shared[name].way if name in self.shared else None
-                    for each in branch.body
-                    if (name := bound_by(each) or "")
-                }
+                targets = (self.shared.get(bound_by(each) or "") for each in branch.body)
+                ways = {each and each.way for each in targets}
                 if not ways <= {Way.RECORD, Way.LAST}:
                     raise UnbatchableError("each pass reads the best so far")
                 # The last pass that is selected wins, and of a tie it must be the first.
@@ -215,7 +263,7 @@ class Vectoriser(Statements):
         test = truth(batch, self.value(branch.test))
         self._open_cells(branch, branch.body + branch.orelse, self._live[branch])
         if test.axes:
-            test = batch.keep(test, "mask")
+            test = batch.keep(test, "mask") if branch.orelse else test
             self._select(test, branch.body)
             if branch.orelse:
                 self._select(unary(batch, "not", test), branch.orelse)
@@ -258,7 +306,7 @@ class Vectoriser(Statements):
         positions = [n for n, axis in enumerate(batch.axes) if axis in mask.axes]
         low, high = positions[0], positions[-1] + 1
         span = batch.axes[low:high]
-        parents = {axis: batch.nest.fresh(self._wish(axis)) for axis in span}
+        parents = {axis: batch.nest.fresh(self._wish(axis, len(span) > 1)) for axis in span}
         names, code = list(parents.values()), batch.spread(mask, span).code
         found = f"np.nonzero({code})" if names[1:] else f"np.flatnonzero({code}){order}"
         found = f"np.argwhere({code}){order}.T" if names[1:] and order else found
@@ -280,13 +328,19 @@ class Vectoriser(Statements):
             self.block(block)
         batch.emit_block(f"if len({names[0]}):" if axis in batch.needs_passes else "", lines)
 
-    def _wish(self, axis: Axis) -> str:
+    def _wish(self, axis: Axis, is_one_of_several: bool) -> str:
         """The positions along a loop that counts from 0 are the values of its variable."""
         level = axis.levels[0]
         is_ramp = not axis.parents and axis.first.constant == 0 and level.step.constant == 1
-        return level.variable if is_ramp else "selected"
+        if is_ramp or not is_one_of_several:
+            return level.variable if is_ramp else "selected"
+        return f"{plain(level.variable)}_at"
 
 
-def _range(start: Polynomial, stop: Polynomial, step: Polynomial) -> str:
+def _integer(polynomial: Polynomial, like: Value) -> Value:
+    return Value(str(polynomial), INT, is_weak=True, bounds=like.bounds, polynomial=polynomial)
+
+
+def written_range(start: Polynomial, stop: Polynomial, step: Polynomial) -> str:
     parts = [start, stop, step][: 2 if step.constant == 1 else 3]
     return f"range({', '.join(map(str, parts[parts[2:] == [] and start.constant == 0 :]))})"

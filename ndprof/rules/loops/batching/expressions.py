@@ -7,7 +7,7 @@ from functools import partial, reduce
 
 from ndprof.model.calls import Family
 from ndprof.ops.table import Batching, OpClass, facts_of
-from ndprof.rules.loops.batching import outside
+from ndprof.rules.loops.batching import outside, segments
 from ndprof.rules.loops.batching.batch import Batch
 from ndprof.rules.loops.batching.bounds import COUNT
 from ndprof.rules.loops.batching.calls import Call, numpy_call, special_function, transposed
@@ -25,7 +25,16 @@ from ndprof.rules.loops.batching.elementwise import (
 )
 from ndprof.rules.loops.batching.indexing import Index, load, subscripted
 from ndprof.rules.loops.batching.scalar_functions import scalar_call
-from ndprof.rules.loops.batching.values import INT, Place, Span, Value, constant, probe, whole
+from ndprof.rules.loops.batching.values import (
+    INT,
+    Place,
+    Segments,
+    Span,
+    Value,
+    constant,
+    probe,
+    whole,
+)
 from ndprof.rules.loops.nests.nest import UnbatchableError
 from ndprof.rules.loops.nests.surroundings import dimension
 from ndprof.rules.loops.nests.syntax import SYMBOLS
@@ -69,12 +78,9 @@ class Expressions:
                 return self._attribute(node)
             case ast.Subscript():
                 return self._subscript(node)
-            case ast.BinOp(op=ast.MatMult()):
-                return matrix_product(batch, self.value(node.left), self.value(node.right))
             case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]):
-                return self._typed(
-                    node, binary(batch, SYMBOLS[type(op)], self.value(left), self.value(right))
-                )
+                operands = [self.value(left), self.value(right)]
+                return self._typed(node, self._operator(SYMBOLS[type(op)], operands))
             case ast.UnaryOp(op=op, operand=operand):
                 return unary(batch, _UNARY[type(op)], self.value(operand))
             case ast.BoolOp(op=op, values=values):
@@ -89,6 +95,59 @@ class Expressions:
             case ast.Call():
                 return self._call(node)
         raise UnbatchableError(f"it has {batch.nest.quote(node)}")
+
+    def _operator(self, symbol: str, operands: list[Value]) -> Value:
+        batch = self.batch
+        if not any(each.segments for each in operands):
+            is_product = symbol == "@"
+            return (
+                matrix_product(batch, *operands) if is_product else binary(batch, symbol, *operands)
+            )
+        if symbol != "@":
+            return segments.mapped(batch, partial(self._operator, symbol), operands)
+        product = self._operator("*", operands).segments
+        if not (product and all(each.segments for each in operands) and product.flat.kind in "fc"):
+            raise UnbatchableError("its slices have another length in each pass")
+        return segments.reduction(batch, "sum", product)
+
+    def _on_segments(self, call: Call) -> Value:
+        batch, meaning = self.batch, call.facts.meaning
+        match call.arguments:
+            case [_, _] if meaning in ("dot", "matmul") and not call.keywords:
+                return self._operator("@", call.arguments)
+            case [Value(segments=Segments() as found)] if (
+                call.facts.batching is Batching.REDUCTION and not call.keywords
+            ):
+                return segments.reduction(batch, meaning, found)
+        if call.facts.batching is not Batching.ELEMENTWISE or call.keywords:
+            raise call.refusal()
+        return segments.mapped(
+            batch, lambda flats: numpy_call(batch, replace(call, arguments=flats)), call.arguments
+        )
+
+    def _ragged(self, node: ast.Subscript, source: Value | Place, index: Index) -> Value | None:
+        """Return slices whose lengths differ, or what they gather, if the subscript is that."""
+        batch, text = self.batch, self.batch.nest.quote(node)
+        if not isinstance(source, Place) or len(source.indices) != 1:
+            return None
+        if isinstance(index, Value) and index.segments:
+            return segments.mapped(
+                batch,
+                lambda flats: self.loaded(
+                    subscripted(batch, source, flats, text), ast.Constant(None)
+                ),
+                [index],
+            )
+        if not (isinstance(index, Span) and index.start and index.stop and index.start.axes):
+            return None
+        # Slices that the run saw to be equally long are better taken as windows.
+        shapes = {getattr(form, "shape", None) for form in batch.nest.forms_of(node)}
+        is_regular = index.start.polynomial and len(shapes) < 2
+        return (
+            None
+            if is_regular or source.indices != (Span(),)
+            else segments.segments(batch, source, index, text)
+        )
 
     def _typed(self, node: ast.expr, value: Value) -> Value:
         """Give the run's type to code that is the same in every pass and has none yet."""
@@ -144,6 +203,8 @@ class Expressions:
         source = self.reference(node.value)
         parts = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
         indices = list(map(self._index, parts))
+        if len(indices) == 1 and (ragged := self._ragged(node, source, indices[0])):
+            return ragged
         if isinstance(source, Value):
             items, first = source.items or (), indices[0] if len(indices) == 1 else None
             number = first.literal if isinstance(first, Value) else None
@@ -205,6 +266,10 @@ class Expressions:
                 return self._lengths(source, node.args[0])[0]
             if source.items is not None:
                 return constant(len(source.items))
+            if source.segments:
+                return segments.reduction(batch, "len", source.segments)
+            if source.varies:
+                raise UnbatchableError(f"it has {batch.nest.quote(node)}")
             return Value(f"len({source.code})", INT, is_weak=True, bounds=COUNT)
         receiver = [self.value(function.value)] if isinstance(function, ast.Attribute) else []
         callee = (
@@ -263,7 +328,8 @@ class Expressions:
             return special_function(self.batch, name, call, is_ufunc=ops == {Family.UFUNC})
         if not (name.startswith("numpy.") or call.is_method):
             raise call.refusal()
-        return numpy_call(self.batch, call)
+        is_ragged = any(each.segments for each in call.arguments)
+        return self._on_segments(call) if is_ragged else numpy_call(self.batch, call)
 
     def _builtin(self, name: str, arguments: Sequence[Value]) -> Value:
         batch, function = self.batch, name.removeprefix("builtins.")

@@ -28,6 +28,8 @@ from ndprof.rules.loops.nests.surroundings import dimension
 Index = Value | Span | None
 #: Reading or writing an element through an index array costs about so many additions.
 GATHER = 5
+#: A slice that stops this near the end of its axis is written as `a[:-2]`.
+_MOST_FROM_THE_END = 4
 _WINDOWS = "np.lib.stride_tricks.sliding_window_view"
 
 
@@ -251,16 +253,15 @@ class _Locator:
             return f"{first}:{stop}:{stride}"
         if not batch.ensure(stride - 1, if_likely=True):
             return ""
-        is_window = position in self.extents
-        beyond = last + 1 - self._length(position)
         is_sound = [batch.proves(each, always=True) for each in (first, last + 1)]
         stop = str(last + 1)
-        if not is_window and batch.proves(beyond, always=True) and not self._is_blocked(axis):
-            stop, is_sound[1] = "", True
+        if position not in self.extents and not self._is_blocked(axis):
+            spare = self._length(position) - last - 1
+            for count in range(_MOST_FROM_THE_END + 1):
+                if all(batch.proves(each, always=True) for each in (spare - count, -spare + count)):
+                    stop, is_sound[1] = str(-count or ""), True
         if not all(is_sound) or stride.constant is None or abs(slope.constant or 0) != 1:
             batch.needs_passes.add(axis)
-        if stop == "" and not batch.proves(-beyond, always=True):
-            stop = str(last + 1)
         start = "" if first.constant == 0 else str(first)
         return f"{start}:{stop}" + ("" if stride.constant == 1 else f":{stride}")
 

@@ -32,7 +32,13 @@ def imported(dotted: str) -> Value:
 def path(batch: Batch, node: ast.expr) -> Value | Place:
     """Return a name, or attributes of one."""
     code = ast.unparse(node)
-    return as_reference(batch, node, _or_guess(batch, code, batch.surroundings.forms(code)))
+    value = _or_guess(batch, code, batch.surroundings.forms(code))
+    if value.guesses and not batch.surroundings.ran(code):  # it may be an array after all
+        if batch.surroundings.is_operand(code):
+            batch.demand(f"np.isscalar({code})")
+        elif not batch.surroundings.is_holder(code):
+            batch.arrays.setdefault(code, node)
+    return as_reference(batch, node, value)
 
 
 def initial(batch: Batch, variable: str) -> Value:

@@ -14,6 +14,7 @@ from ndprof.rules.loops.batching.indexing import load
 from ndprof.rules.loops.batching.sharing import Shared, Way
 from ndprof.rules.loops.batching.values import Place, Span, Value, whole
 from ndprof.rules.loops.nests.nest import (
+    UNSET,
     Assign,
     SequentialError,
     Statement,
@@ -92,6 +93,8 @@ class Statements(Expressions):
 
     def assign(self, statement: Assign) -> None:
         target, batch = statement.target, self.batch
+        if statement.value is UNSET:
+            return
         if isinstance(target, ast.Name):
             self._bind(target.id, self.reference(statement.value), statement.value)
         else:
@@ -189,6 +192,7 @@ class Statements(Expressions):
         )
         if not isinstance(source, Place) or not _is_one_pass_behind(batch, source, place):
             return False
+        stores.note_write(batch, place, text)
         value = as_array(batch, self.value(other))
         before = load(batch, source, text)
         read = batch.accesses[-1]

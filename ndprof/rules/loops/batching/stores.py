@@ -51,7 +51,7 @@ _UNBUFFERED = 30
 
 def store(batch: Batch, place: Place, value: Value, text: str) -> None:
     """Where several passes write to one element, the last one wins."""
-    _note_write(batch, place, text)
+    note_write(batch, place, text)
     value = _fitted(batch, batch.current(as_array(batch, value)), place.array.dtype)
     if place.array.code in batch.nest.initial and batch.exposed(value).dtype != place.array.dtype:
         raise UnbatchableError("the type of its first result decides that of the others")
@@ -71,7 +71,7 @@ def update(
     batch: Batch, place: Place, how: str, value: Value, text: str, *, is_reversed: bool
 ) -> None:
     """Combine a value with what a place holds. `is_reversed` puts the value first."""
-    _note_write(batch, place, text)
+    note_write(batch, place, text)
     located = locate(batch, place, text, writes=True)
     value = batch.current(as_array(batch, value))
     start = len(batch.accesses)
@@ -169,7 +169,8 @@ def reduced(
         value = batch.spread(value, batch.ordered([*axes, *value.axes]))
         positions = tuple(n for n, axis in enumerate(value.axes) if axis in axes)
         kept = tuple(axis for axis in value.axes if axis not in axes)
-        setting = f"axis={positions if positions[1:] else positions[0]}"
+        is_vector = len(value.labels) == 1
+        setting = "" if is_vector else f"axis={positions if positions[1:] else positions[0]}"
         if how in ("max", "min"):
             batch.needs_passes.update(axes)
             is_float = value.kind == "f"
@@ -180,7 +181,7 @@ def reduced(
             )
         else:
             limit = Bounds() if how == "*" else bounds.combined("|", limit, limit)
-            code = f"np.{UFUNCS[how]}.reduce({value.code}, {setting}, dtype={spelled(dtype)})"
+            code = f"np.{UFUNCS[how]}.reduce({value.code}, dtype={spelled(dtype)}, {setting})"
         batch.steps[code[:-1]] = batch.step(value.axes, value.shape, 2, False)
         result = value.recoded(code, dtype=dtype, axes=kept, is_shared=False, is_overwritten=False)
     if not (
@@ -279,7 +280,7 @@ def _fitted(batch: Batch, value: Value, dtype: DType | None) -> Value:
     return batch.exact(value)
 
 
-def _note_write(batch: Batch, place: Place, text: str) -> None:
+def note_write(batch: Batch, place: Place, text: str) -> None:
     array = place.array
     if not array.levels and (array.code not in batch.arrays or array.is_volatile):
         raise UnbatchableError(f"it writes to {text}, which may be a view of another array")

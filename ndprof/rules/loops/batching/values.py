@@ -105,6 +105,15 @@ class Factor(NamedTuple):
     labels: tuple[Hashable, ...]
 
 
+class Segments(NamedTuple):
+    """Slices of differing lengths, one for each pass."""
+
+    #: All of them, one after another.
+    flat: Value
+    starts: Value
+    sizes: Value
+
+
 @dataclass(frozen=True, eq=False)
 class Value:
     """The array that `code` gives has the batch axes first, and then those of `shape`."""
@@ -139,6 +148,7 @@ class Value:
     factors: tuple[Factor, ...] = ()
     terms: tuple[tuple[str, Value], ...] = ()
     items: tuple[Value, ...] | None = None
+    segments: Segments | None = None
     #: What is zero or more where it is true, and where it is false.
     if_true: tuple[Polynomial, ...] = ()
     if_false: tuple[Polynomial, ...] = ()

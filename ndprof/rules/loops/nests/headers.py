@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
-from ndprof.model.calls import Argument, Array
+from ndprof.model.calls import Argument
 from ndprof.rules.loops.nests.nest import (
     Loop,
     Nest,
@@ -18,7 +18,7 @@ from ndprof.rules.loops.nests.syntax import filled, leaves, name
 from ndprof.source.effects import is_path
 from ndprof.source.module import Module
 from ndprof.source.scopes import Comprehension
-from ndprof.source.types import type_of
+from ndprof.source.types import Type, type_of
 
 
 class _Frame(Protocol):
@@ -157,35 +157,36 @@ def _paired(target: ast.expr, item: ast.expr) -> list[tuple[ast.expr, ast.expr]]
 def _note_arrays(
     nest: Nest, module: Module, arrays: Sequence[tuple[ast.expr, ast.expr]], source: ast.AST
 ) -> None:
-    """Tell from the steps of an iteration what it went through.
+    walked, is_sure = walked_forms(module, source, [original for original, _ in arrays])
+    found = {lowered: walked[original] for original, lowered in arrays if original in walked}
+    is_outermost = nest.site in (source, module.file.parent(source))
+    if is_sure or (is_outermost and all(map(is_path, found))):
+        nest.forms.update(found.items())
+        checks = (f"type({ast.unparse(each)}) is np.ndarray" for each in found)
+        nest.preconditions += () if is_sure else checks
+
+
+def walked_forms(
+    module: Module, loop: ast.AST, iterables: Sequence[ast.expr]
+) -> tuple[dict[ast.expr, list[Argument]], bool]:
+    """Return what a loop's steps tell of its iterables, and whether none can have been a list.
 
     The rows of a `zip` do not say which of its arguments they belong to, but they come in order.
     """
     seen = module.seen
-    rows = seen.iterations(source) or seen.iterations(module.file.parent(source) or source)
-    groups: dict[object, list[Argument]] = {}
-    for form in (seen.context.call(row).arguments[:1] for row in rows):
-        if form and isinstance(form[0], Array):
-            groups.setdefault(type_of(form[0]), []).append(form[0])
-    generators = getattr(source, "generators", [source])
-    if len(generators) > 1 and len(groups) > 1:
-        return
-    unknown = [lowered for original, lowered in arrays if not seen.forms(original)]
-    if 0 < len(groups) < len(arrays):  # the steps may be those of fewer arrays, beside a list
-        steps = sum(seen.context.data.rows[row].count for row in rows)
-        passes = passes_seen(module, source)
-        if len(groups) > 1 or steps < len(arrays) * passes:
-            return
-        checks = [f"type({ast.unparse(each)}) is np.ndarray" for each in unknown if not passes]
-        if checks and (
-            (source is not nest.site and nest.site is not module.file.parent(source))
-            or not all(map(is_path, unknown))
-        ):
-            return
-        nest.preconditions += checks
-    for position, (_, lowered) in enumerate(arrays):
-        if groups and lowered in unknown:
-            nest.forms[lowered] = list(groups.values())[position % len(groups)]
+    rows = seen.iterations(loop) or seen.iterations(module.file.parent(loop) or loop)
+    by_type: dict[Type, list[Argument]] = {}
+    for form in (form for row in rows for form in seen.context.call(row).arguments[:1]):
+        by_type.setdefault(type_of(form), []).append(form)
+    groups, passes = list(by_type.values()), passes_seen(module, loop)
+    steps = sum(seen.context.data.rows[row].count for row in rows)
+    is_one_each = len(groups) == len(iterables) and not getattr(loop, "generators", [])[1:]
+    if not is_one_each and (len(groups) != 1 or steps < len(iterables) * passes):
+        return {}, True
+    if len(groups) == 1 and getattr(loop, "generators", [])[1:]:
+        passes = 0
+    forms = {each: groups[n % len(groups)] for n, each in enumerate(iterables)}
+    return {e: f for e, f in forms.items() if not seen.forms(e)}, is_one_each or bool(passes)
 
 
 def passes_seen(module: Module, loop: ast.AST) -> int:

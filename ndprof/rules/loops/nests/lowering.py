@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 
 from ndprof.rules.loops.nests import headers
 from ndprof.rules.loops.nests.nest import (
+    UNSET,
     Assign,
     If,
     Loop,
@@ -202,6 +203,8 @@ class Lowering:
         flags = tuple(filter(None, [running, unreturned]))
         frame = replace(self.frame, on_break=(running,), on_return=self.frame.on_return + flags)
         self.out += (Assign(name(flag), ast.Constant(True)) for flag in flags)
+        if unreturned and not self.frame.on_return and _ends_in_return(self.frame.function):
+            self.out.append(Assign(name(self.frame.result), UNSET))
         if isinstance(node, ast.While):
             body = self.block([ast.If(node.test, node.body, [ast.Break()])], frame)
             loop = Loop(self.nest.fresh("_"), ast.Constant(0), None, ast.Constant(1), body, node)
@@ -316,6 +319,10 @@ class Lowering:
     def _call_helper(self, helper: Helper) -> ast.expr:
         arguments = {key: self.expression(value) for key, value in helper.arguments.items()}
         return self.inline(helper, arguments)
+
+
+def _ends_in_return(function: ast.AST | None) -> bool:
+    return isinstance(function, ast.FunctionDef) and isinstance(function.body[-1], ast.Return)
 
 
 def _cleared(flags: Sequence[str]) -> list[Statement]:

@@ -19,6 +19,8 @@ from ndprof.source.module import Module
 
 #: Matches a variable in code, and has its plain name and its number.
 VARIABLE = re.compile(r"\b([^\W\d]\w*)__(\d+)\b")
+#: Is assigned to a variable that will surely get a value, though no one branch shows that.
+UNSET = ast.Constant(...)
 
 
 class UnbatchableError(NdprofError):

@@ -1,9 +1,10 @@
 """The nest of each kind of loop: a `for`, a comprehension, or NumPy calling a function."""
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from ndprof.rules.loops.nests.exports import separate_exports
+from ndprof.rules.loops.nests.headers import loop_over
 from ndprof.rules.loops.nests.lowering import Lowering
 from ndprof.rules.loops.nests.nest import (
     Assign,
@@ -44,6 +45,25 @@ def of_loop(module: Module, loop: ast.For) -> Nest:
             and _is_only_converted(module, loop, plain(variable))
         ):
             nest.consumers[variable] = "array"
+    return nest
+
+
+def of_part(
+    module: Module, loop: ast.For, statements: Sequence[ast.stmt], values: Mapping[ast.expr, str]
+) -> Nest:
+    """Return the nest of some of a loop's statements, which also gives names to some values."""
+    nest = Nest(module, loop, loop)
+    lowering = Lowering(nest)
+
+    def body() -> None:
+        lowering.out += lowering.block(statements)
+        for value, variable in values.items():
+            lowered = lowering.expression(value)
+            lowering.out.append(Assign(name(users(variable)), lowered))
+
+    nest.loop = loop_over(lowering, loop.target, loop.iter, body, loop)
+    if lowering.out or any(isinstance(each, Loop) for each in nest.loop.body):
+        raise UnbatchableError("it has more than one level")
     return nest
 
 

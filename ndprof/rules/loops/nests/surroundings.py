@@ -5,16 +5,22 @@ from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
 from itertools import product
 
-from ndprof.model.calls import Argument, Array, Value
+from ndprof.model.calls import Argument, Array
+from ndprof.rules.loops.nests.definitions import (
+    assigned_value,
+    definitions_before,
+    forms_before,
+    inferred_forms,
+)
 from ndprof.rules.loops.nests.nest import Loop, Nest, nodes_in, plain, users, walk
 from ndprof.rules.loops.nests.polynomials import Polynomial
 from ndprof.source.effects import effects, effects_between, is_path
-from ndprof.source.file import SourceFile
+from ndprof.source.module import Module
 from ndprof.source.types import type_of
 
 _MAKERS = frozenset(f"numpy.{name}" for name in ("empty", "full", "ones", "zeros"))
 _COPIERS = frozenset({"numpy.copy", *(f"{name}_like" for name in _MAKERS)})
-#: How many definitions back a type or a size is followed.
+#: How many definitions back a size is followed.
 _MOST_DEPTH = 4
 
 
@@ -37,19 +43,46 @@ class Surroundings:
         nodes = self._mentions.get(code, ())
         found = [form for node in nodes for form in self._nest.forms_of(node)]
         if not found and code == users(plain(code)) and code.isidentifier():
-            return self._defined(plain(code), self._at, _MOST_DEPTH)
+            return forms_before(self._module, plain(code), self._at)
         return found
 
     def initial_forms(self, variable: str) -> Sequence[Argument]:
         """Return what a variable that the nest updates may hold before that."""
         if variable in self._nest.initial:
-            return self._inferred(self._nest.initial[variable], 0)
-        return self._defined(plain(variable), self._at, _MOST_DEPTH)
+            return inferred_forms(self._module, self._nest.initial[variable])
+        return forms_before(self._module, plain(variable), self._at)
+
+    def ran(self, code: str) -> bool:
+        """Whether the run surely used a name, which would have left rows had it been an array."""
+        return any(module.seen.ran(node) for module, node in self._originals(code))
+
+    def is_operand(self, code: str) -> bool:
+        """Whether a name is used as it is somewhere, and not for an item or an attribute."""
+        parents = ((module.file.parent(node), node) for module, node in self._originals(code))
+        return any(
+            not isinstance(parent, ast.Attribute | ast.Subscript) or parent.value is not node
+            for parent, node in parents
+        )
+
+    def is_holder(self, code: str) -> bool:
+        """Whether a name is only used for attributes, which are looked at on their own."""
+        parents = [(module, module.file.parent(node)) for module, node in self._originals(code)]
+        return all(
+            isinstance(each, ast.Attribute)
+            and getattr(module.file.parent(each), "func", None) is not each
+            for module, each in parents
+        )
+
+    def _originals(self, code: str) -> list[tuple[Module, ast.expr]]:
+        origins = self._nest.origins
+        return [origins[node] for node in self._mentions.get(code, ()) if node in origins]
 
     def made_from(self, code: str) -> set[str]:
         """Return the names and paths in the one definition of a name."""
-        bindings = self._definitions(plain(code), self._at) if code.isidentifier() else []
-        values = [_assigned(each, self._module.file) for each in bindings if not bindings[1:]]
+        bindings = (
+            definitions_before(self._module, plain(code), self._at) if code.isidentifier() else []
+        )
+        values = [assigned_value(each, self._module.file) for each in bindings if not bindings[1:]]
         nodes = (node for value in values if value for node in ast.walk(value))
         return {ast.unparse(node) for node in nodes if isinstance(node, ast.expr) and is_path(node)}
 
@@ -82,44 +115,6 @@ class Surroundings:
                 mentions.setdefault(ast.unparse(node), []).append(node)
         return mentions
 
-    def _definitions(self, name: str, at: ast.AST) -> list[ast.AST]:
-        found = self._module.flow.reaching(self._module.scopes.variable(name, at), at)
-        return [each for each in found if not self._module.file.is_within(each, self._at)]
-
-    def _defined(self, name: str, at: ast.AST, depth: int) -> list[Argument]:
-        forms: list[Argument] = []
-        for binding in self._definitions(name, at) if depth else ():
-            value = _assigned(binding, self._module.file)
-            found = self._inferred(value, depth - 1) if value else []
-            if not found:
-                return []
-            forms += found
-        return forms
-
-    def _inferred(self, node: ast.expr, depth: int) -> list[Argument]:
-        """Return an expression's forms, by the rules of Python's numbers if it has no rows."""
-        if forms := self._module.seen.forms(node):
-            return list(forms)
-        match node:
-            case ast.Name():
-                return self._defined(node.id, node, depth)
-            case ast.List() | ast.ListComp():
-                return [Value("list")]
-            case ast.Subscript(value=ast.Attribute(attr="shape"), slice=ast.Constant()):
-                return [Value("int")]
-            case ast.Attribute(attr="size" | "ndim"):
-                return [Value("int")]
-            case ast.UnaryOp(op=ast.USub(), operand=operand):
-                return self._inferred(operand, depth)
-            case ast.BinOp(op=ast.Add() | ast.Sub() | ast.Mult() | ast.Div() | ast.FloorDiv()):
-                sides = [self._inferred(side, depth) for side in (node.left, node.right)]
-                names = {type_of(form).name for side in sides for form in side}
-                names |= {"float"} if isinstance(node.op, ast.Div) else set()
-                order = ["int", "float", "numpy.float64"]
-                if all(sides) and names.issubset(order):
-                    return [Value(max(names, key=order.index))]
-        return []
-
     def _follow(self, node: ast.expr, depth: int) -> None:
         """Add what the one definition of a name says of its value or of its shape."""
         if not isinstance(node, ast.Name) or node.id in self._followed or not depth:
@@ -132,7 +127,7 @@ class Surroundings:
         parent = file.parent(binding)
         if isinstance(parent, ast.For) and file.is_within(self._at, parent):
             self._follow_range(Polynomial.of(variable), parent, depth)
-        elif value := _assigned(binding, file):
+        elif value := assigned_value(binding, file):
             since = file.statement(binding)
             if _is_size(self._callee(value), value):
                 self._facts.append(Polynomial.of(variable))
@@ -224,25 +219,6 @@ class Surroundings:
 
     def _callee(self, node: ast.expr) -> str | None:
         return self._module.scopes.qualified(node.func) if isinstance(node, ast.Call) else None
-
-
-def _assigned(target: ast.AST, file: SourceFile) -> ast.expr | None:
-    """Return the expression for the value that a target takes."""
-    parent = file.parent(target) or target
-    match parent, file.parent(parent):
-        case ast.Assign(value=value), _:
-            return value
-        case ast.Tuple(elts=targets), ast.Assign(value=value):
-            if any(
-                isinstance(each, ast.Starred) for each in (*targets, *getattr(value, "elts", ()))
-            ):
-                return None
-            position = [each is target for each in targets].index(True)
-            if isinstance(value, ast.Tuple) and len(value.elts) == len(targets):
-                return value.elts[position]
-            if isinstance(value, ast.Attribute) and value.attr == "shape":
-                return ast.Subscript(value, ast.Constant(position), ast.Load())
-    return None
 
 
 def _is_size(callee: str | None, node: ast.expr) -> bool:

@@ -1,0 +1,1 @@
+"""Rules for loops whose passes must run one after another."""

@@ -1,0 +1,373 @@
+"""The rule that runs a sequential loop on Python's numbers, through memory views of its arrays."""
+
+import ast
+import contextlib
+import textwrap
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from ndprof.model.calls import Array, Effect
+from ndprof.model.findings import PenaltyCause
+from ndprof.rules.loops.busy import is_busy, of_kind, unprofiled_nanoseconds
+from ndprof.rules.loops.nests.definitions import forms_before, is_bound_before
+from ndprof.rules.loops.nests.headers import walked_forms
+from ndprof.rules.loops.nests.nest import UnbatchableError
+from ndprof.rules.loops.patches import dedented
+from ndprof.rules.loops.sequential.unboxing import DOUBLE, Code, Unboxed, Unboxer, either
+from ndprof.rules.rule import Rewrite, Site, SourceRule, example
+from ndprof.source.draft import Draft
+from ndprof.source.effects import effects, is_path
+from ndprof.source.module import Module
+from ndprof.source.scopes import Function
+from ndprof.source.types import type_of
+
+#: What a memory view saves on an element, with the arithmetic on it, and what it costs to make.
+_ELEMENT_NS, _VIEW_NS = 70, 500
+#: Each round settles one more assignment in a chain of them.
+_MOST_ROUNDS = 12
+_NO_OVERFLOW = "no sum or product of the loop's integers overflows"
+
+
+class _Rewriter:
+    def __init__(self, module: Module, loop: ast.For | ast.While, *, may_assume: bool) -> None:
+        self.module, self.loop = module, loop
+        self.draft = Draft(module, loop)
+        self._may_assume = may_assume
+        self._effects = effects(module, loop)
+        #: The name of the view of each array or row, and the elements that are read through one.
+        self.views: dict[str, str] = {}
+        self.elements: set[ast.Subscript] = set()
+        self.steps = 0
+        self._is_first_round = True
+        #: What each assignment in the loop gives its name, and the names that are converted first.
+        self._bindings: dict[ast.AST, Unboxed | None] = {}
+        self._converted = self._doubles_at_the_start()
+        self.unboxer = Unboxer(self.draft, self._element, self._name, may_assume=may_assume)
+
+    def text(self) -> str:
+        for _ in range(_MOST_ROUNDS):
+            before, self.steps = dict(self._bindings), 0
+            self.unboxer.known.clear()
+            changes = dict(self._statement(self.loop))
+            if self._bindings == before and not self._is_first_round:
+                break
+            self._is_first_round = False
+        else:
+            raise UnbatchableError("the types of its variables do not settle")
+        fill, loop = self.draft.fill, self.loop
+        changes = {node: text for node, text in changes.items() if text != self.draft.text(node)}
+        lines = [fill("x = memoryview(y)", {"x": x, "y": y}) for y, x in self.views.items()]
+        lines += (fill("x = float(x)", {"x": name}) for name in self._converted)
+        before_loop, after_loop = self._restoring()
+        body = dedented(self.module, loop, self.draft.text_with(loop, changes))
+        text = "\n".join([*lines, *before_loop, body, *after_loop])
+        if self._has_pass and any("[" in array for array in self.views):
+            return f"if {self._has_pass}:\n{textwrap.indent(text, '    ')}"
+        return text
+
+    def _statement(self, node: ast.stmt) -> Iterator[tuple[ast.expr, str]]:
+        """Yield the new text of each expression of a statement."""
+        unboxer = self.unboxer
+        match node:
+            case ast.If() | ast.While():
+                yield node.test, unboxer.test(node.test)
+            case ast.For():
+                yield from self._header(node)
+            case ast.Assign(targets=[target], value=value):
+                yield from self._assignment(target, value)
+            case ast.AugAssign(target=ast.Name() | ast.Subscript() as target, value=value):
+                yield from self._update(node, target, value)
+            case _ if hasattr(node, "body") or isinstance(node, ast.Match | ast.Delete):
+                raise UnbatchableError("it has a statement that cannot be followed")
+            case _:
+                for each in ast.iter_child_nodes(node):
+                    if isinstance(each, ast.expr) and not isinstance(
+                        getattr(each, "ctx", None), ast.Store
+                    ):
+                        yield each, unboxer.boxed(each)
+        for inner in (*getattr(node, "body", ()), *getattr(node, "orelse", ())):
+            yield from self._statement(inner)
+
+    def _assignment(self, target: ast.expr, value: ast.expr) -> Iterator[tuple[ast.expr, str]]:
+        unboxer = self.unboxer
+        match target, value:
+            case ast.Tuple(targets), ast.Tuple(values) if len(targets) == len(values):
+                for pair in zip(targets, values, strict=True):
+                    yield from self._assignment(*pair)
+            case ast.Name(), _ if self._is_own(target):
+                text, self._bindings[target], _ = unboxer.code(value)
+                yield value, text
+            case ast.Subscript(), _ if self._takes(target, (code := unboxer.code(value)).unboxed):
+                yield target, unboxer.code(target).text
+                yield value, code.text
+            case _:
+                yield value, unboxer.boxed(value)
+
+    def _update(
+        self, node: ast.AugAssign, target: ast.Name | ast.Subscript, value: ast.expr
+    ) -> Iterator[tuple[ast.expr, str]]:
+        unboxer = self.unboxer
+        old, new, result = unboxer.operands(node, node.op, target, value)
+        is_kept = not isinstance(node.op, ast.Pow) and old == unboxer.code(target).text
+        if isinstance(target, ast.Subscript):
+            is_kept = is_kept and self._takes(target, result)
+            yield from [(target, old), (value, new)] if is_kept else [(value, unboxer.boxed(value))]
+        elif is_kept and self._is_own(target):
+            self._bindings[target] = result
+            yield value, new
+        elif self._name(target):
+            raise UnbatchableError("it updates a number in a way that Python's does not allow")
+        else:
+            yield value, unboxer.boxed(value)
+
+    def _header(self, loop: ast.For) -> Iterator[tuple[ast.expr, str]]:
+        pairs = list(self._walked(loop.target, loop.iter))
+        walked, is_sure = walked_forms(self.module, loop, [each for _, each in pairs])
+        for target, iterable in pairs:
+            forms = self.module.seen.forms(iterable) or (
+                walked.get(iterable, ()) if is_sure else ()
+            )
+            name = _scalar_type(list(forms), 1)
+            if name and isinstance(target, ast.Name) and self._is_own(target) and is_path(iterable):
+                self._bindings[target] = Unboxed(name)
+                self.steps += sum(
+                    self.module.seen.context.data.rows[r].count
+                    for r in self.module.seen.iterations(loop)
+                ) // len(pairs)
+                yield iterable, self.draft.fill("memoryview(x)", {"x": iterable})
+            else:
+                yield iterable, self.unboxer.boxed(iterable)
+
+    def _walked(self, target: ast.expr, iterable: ast.expr) -> Iterator[tuple[ast.expr, ast.expr]]:
+        """Yield what a loop goes through, each with the target that takes its items."""
+        callee = self.module.scopes.qualified(getattr(iterable, "func", iterable))
+        match callee, target, iterable:
+            case "builtins.enumerate", ast.Tuple([_, inner]), ast.Call(args=[items], keywords=[]):
+                yield from self._walked(inner, items)
+            case "builtins.zip", ast.Tuple(targets), ast.Call(args=parts, keywords=[]) if len(
+                targets
+            ) == len(parts):
+                for pair in zip(targets, parts, strict=True):
+                    yield from self._walked(*pair)
+            case _:
+                yield target, iterable
+
+    def _takes(self, target: ast.Subscript, value: Unboxed | None) -> bool:
+        """Whether an element can be given a Python number, as it was given the scalar."""
+        held = _scalar_type(list(self.module.seen.forms(target.value)), len(_indices(target)))
+        stored = [call.arguments[2:] for call in self.module.seen.calls(target)]
+        is_real = all(
+            type_of(form).is_number and type_of(form).kind in "biuf"
+            for each in stored
+            for form in each
+        )
+        if held == DOUBLE:
+            return is_real and bool(stored or value)
+        return value is not None and held in (value.type_name, "int64") and "int" in value.type_name
+
+    def _element(self, node: ast.Subscript) -> Code | None:
+        module, indices = self.module, _indices(node)
+        name = _scalar_type(list(module.seen.forms(node.value)), len(indices))
+        calls = module.seen.calls(node)
+        is_element = calls and all(call.effect is Effect.ELEMENT for call in calls)
+        if not (name and is_element and is_path(node.value) and self._is_fixed(node.value)):
+            return None
+        if "int" in name and not self._may_assume and self._is_added(node):
+            return None
+        array = self.draft.text(node.value)
+        if (
+            indices[1:]
+            and self._has_pass
+            and self._always_runs(node)
+            and all(map(self._is_fixed, indices[:-1]))
+        ):
+            array, indices = (
+                f"{array}[{', '.join(map(self.draft.text, indices[:-1]))}]",
+                indices[-1:],
+            )
+        if array not in self.views:
+            stem = ast.unparse(node.value).rpartition(".")[2]
+            self.views[array] = self.draft.fresh(f"{stem}_{'row' if '[' in array else 'view'}")
+        self.elements.add(node)
+        return Code(
+            f"{self.views[array]}[{', '.join(map(self.unboxer.index, indices))}]", Unboxed(name)
+        )
+
+    def _is_added(self, node: ast.expr) -> bool:
+        """NumPy's integers wrap and Python's do not, so those are better left as they are."""
+        op = getattr(self.module.file.parent(node), "op", None)
+        return isinstance(op, ast.Add | ast.Sub | ast.Mult)
+
+    def _name(self, node: ast.Name) -> Unboxed | None:
+        """In the first round, an assignment that is still to come counts for nothing."""
+        start = Unboxed(DOUBLE) if node.id in self._converted else None
+        found = []
+        for binding in self.module.flow.definitions(node):
+            if not self.module.file.is_within(binding, self.loop):
+                found.append(start)
+            elif binding in self._bindings or not self._is_first_round:
+                found.append(self._bindings.get(binding))
+        return either(found)
+
+    def _is_own(self, name: ast.Name) -> bool:
+        scopes = self.module.scopes
+        variable = scopes.variable_of(name)
+        return variable.scope is scopes.frame(self.loop) and not (
+            scopes.is_read_elsewhere(variable) or scopes.is_bound_elsewhere(variable)
+        )
+
+    def _is_fixed(self, node: ast.expr) -> bool:
+        """Whether arithmetic on names has the same value before the loop as throughout it."""
+        kinds = ast.Name, ast.Attribute, ast.Constant, ast.BinOp, ast.Add, ast.Sub, ast.expr_context
+        value, change = effects(self.module, node), self._effects
+        is_open = value.loads or any(map(self.module.scopes.is_bound_elsewhere, value.reads))
+        is_rebound = value.reads & change.binds or value.loads & change.stores
+        is_plain = all(isinstance(each, kinds) for each in ast.walk(node))
+        return is_plain and value.is_pure and not (is_rebound or (is_open and change.unknown))
+
+    def _always_runs(self, node: ast.expr) -> bool:
+        file = self.module.file
+        statement = file.statement(node)
+        if statement not in self.loop.body or hasattr(statement, "body"):
+            return False
+        earlier = self.loop.body[: self.loop.body.index(statement) + 1]
+        skipping = ast.BoolOp, ast.Break, ast.Continue, ast.IfExp, ast.Raise, ast.Return
+        return not any(isinstance(inner, skipping) for each in earlier for inner in ast.walk(each))
+
+    @cached_property
+    def _has_pass(self) -> str:
+        """Code for whether the loop makes a pass. Without one, a row may not exist."""
+        match self.loop:
+            case ast.For(iter=ast.Call(function, arguments, []) as header, orelse=[]):
+                is_range = self.module.scopes.qualified(function) == "builtins.range"
+                is_pure = effects(self.module, *arguments).is_pure
+                return self.draft.text(header) if is_range and is_pure else ""
+        return ""
+
+    def _doubles_at_the_start(self) -> list[str]:
+        """Return the names that hold NumPy's doubles before the loop, and would slow it down."""
+        module, loop = self.module, self.loop
+        operands = (
+            node
+            for node in ast.walk(loop)
+            if isinstance(node, ast.Name)
+            and isinstance(module.file.parent(node), ast.AugAssign | ast.BinOp)
+        )
+        return [
+            name
+            for name in dict.fromkeys(node.id for node in operands if self._is_own(node))
+            if {type_of(form).name for form in forms_before(module, name, loop)}
+            == {"numpy.float64"}
+            and is_bound_before(module, name, loop)
+        ]
+
+    def _restoring(self) -> tuple[list[str], list[str]]:
+        """Return the lines around the loop that give its results their old types."""
+        module, loop, fill = self.module, self.loop, self.draft.fill
+        before, after = [], []
+        targets = [
+            n for n in ast.walk(loop) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)
+        ]
+        any(isinstance(each, ast.For | ast.While) for each in module.file.ancestors(loop))
+        for name in dict.fromkeys([*self._converted, *(each.id for each in targets)]):
+            found = [self._bindings.get(each) for each in targets if each.id == name]
+            found += [Unboxed(DOUBLE)] if name in self._converted else []
+            is_needed = module.flow.is_live_after(loop, name)
+            if not (is_needed and (unboxed := either(found))):
+                continue
+            if not (unboxed.is_always and is_bound_before(module, name, loop)):
+                raise UnbatchableError(f"the type that `{name}` has afterwards is not known")
+            line = fill(f"x = np.{unboxed.type_name}(x)", {"x": name})
+            if name not in self._converted:
+                if unboxed.type_name != DOUBLE:  # equal integers may be one object
+                    raise UnbatchableError(f"the type that `{name}` has afterwards is not known")
+                first = self.draft.fresh(f"first_{name}")
+                before.append(f"{first} = {name}")
+                line = f"if {name} is not {first}:\n    {line}"
+            after.append(line)
+        return before, after
+
+
+def _indices(node: ast.Subscript) -> list[ast.expr]:
+    return node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
+
+
+def _scalar_type(forms: list[object], rank: int) -> str | None:
+    """Return the type of an array's elements, if a memory view gives them with the same values."""
+    arrays = [each for each in forms if isinstance(each, Array) and type_of(each).is_array]
+    is_plain = all(len(each.shape) == rank and each.aligned for each in arrays)
+    dtypes = {each.dtype for each in arrays}
+    if (
+        not is_plain
+        or len(arrays) < len(forms)
+        or len(dtypes) != 1
+        or type_of(arrays[0]).kind not in "iuf"
+    ):
+        return None
+    dtype = np.dtype(dtypes.pop())
+    return dtype.name if dtype.isnative and (dtype.kind != "f" or dtype.name == DOUBLE) else None
+
+
+def _has_narrow_floats(module: Module, loop: ast.stmt) -> bool:
+    """A NumPy double would widen them, where a Python float does not."""
+    calls = map(module.seen.context.call, module.seen.rows_in(loop))
+    forms = (form for call in calls for form in (*call.arguments, call.result) if form)
+    return any(type_of(form).dtype[1:] in ("f2", "f4", "c8", "c16") for form in forms)
+
+
+def _unbox(site: Site) -> Iterator[Rewrite]:
+    module, loop = site
+    assert isinstance(loop, ast.For | ast.While)
+    if _has_narrow_floats(module, loop) or any(
+        isinstance(n, Function | ast.Yield) for n in ast.walk(loop)
+    ):
+        return
+    for may_assume in (False, True):
+        with contextlib.suppress(UnbatchableError):
+            rewriter = _Rewriter(module, loop, may_assume=may_assume)
+            text = rewriter.text()
+            parents = [(each, module.file.parent(each)) for each in rewriter.elements]
+            reads = any(each not in getattr(parent, "targets", ()) for each, parent in parents)
+            if rewriter.unboxer.assumes == may_assume and (
+                reads or rewriter.steps or rewriter.unboxer.replaced
+            ):
+                rewriter.draft.replace(loop, text)
+                assumption = _NO_OVERFLOW if may_assume else ""
+                yield Rewrite(rewriter.draft, loop, _saving(rewriter), assumption=assumption)
+
+
+def _saving(rewriter: _Rewriter) -> float:
+    module, loop = rewriter.module, rewriter.loop
+    seen = module.seen
+    counts = [seen.count(each) for each in rewriter.elements]
+    lengths = [max(form.shape) for each in rewriter.elements for form in seen.arrays(each.value)]
+    entries = max(counts, default=0) / max(lengths, default=1)
+    saved = (sum(counts) + rewriter.steps) * _ELEMENT_NS - entries * len(rewriter.views) * _VIEW_NS
+    saved += 0.8 * sum(map(seen.own_nanoseconds, rewriter.unboxer.replaced))
+    return min(
+        max(saved, 0) / max(unprofiled_nanoseconds(module, loop), 1),
+        0.9 if rewriter.unboxer.replaced else 0.65,
+    )
+
+
+PYTHON_NUMBERS = SourceRule(
+    name="python-numbers",
+    cause=PenaltyCause.SCALAR_ACCESS,
+    explanation="A loop computes with NumPy's scalars, which are several times slower than "
+    "Python's own numbers. A `memoryview` of an array reads and writes the same memory, but gives "
+    "Python numbers. `ndprof fix --numba` tries compiling the loop instead.",
+    example=example(
+        """
+        level = np.zeros(len(signal))
+        for t in range(1, len(signal)):
+            level[t] = 0.9 * level[t - 1] + 0.1 * np.abs(signal[t])
+        return level
+        """,
+        signal="array(n)",
+    ),
+    pattern=of_kind(ast.For, ast.While),
+    pays=is_busy,
+    replacement=_unbox,
+)

@@ -1,0 +1,86 @@
+"""The patches that compile with Numba run, and give what the loops gave."""
+
+import json
+import runpy
+
+import pytest
+from rule_harness import assert_same
+
+from ndprof.manual.examples import function_of, patches, source_of
+from ndprof.manual.inputs import Inputs
+from ndprof.rules.registry import rule_named
+from ndprof.rules.rule import example
+from ndprof.source.edits import edited
+
+RULE = rule_named("compile-with-numba")
+HELPERS = """
+import math
+import types
+
+RATE = 0.5
+
+def damped(value):
+    return RATE * value
+"""
+CASES = {
+    "results, attributes and a helper": """
+        filter_, level = types.SimpleNamespace(out=np.zeros(len(x)), gain=2.0), 0.0
+        for t in range(len(filter_.out)):
+            level = damped(level) + filter_.gain * x[t] / x[0]
+            filter_.out[t] = level
+        return filter_.out, level
+    """,
+    "a function that returns from its loop": """
+        for t in range(len(x)):
+            if x[t] > 3.5:
+                return t
+        return -1
+    """,
+}
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("title", CASES)
+def test_compiled_code_gives_the_same(title, tmp_path):
+    case = example(CASES[title], HELPERS, x="array(n)")
+    [candidate] = patches(RULE, case, Inputs())
+    path = tmp_path / "patched.py"
+    path.write_text(edited(candidate.module.file, candidate.edits), encoding="utf-8")
+    old, new = function_of(source_of(case)), runpy.run_path(str(path))["f"]
+    for values in ("plain", "ties", "nan"):
+        [x] = Inputs(sizes=(40, 1, 1), values=values).make(case.inputs)
+        assert_same(old(x), new(x))
+    assert "cache=True" in candidate.patch
+
+
+def test_an_error_that_numba_would_hide_is_an_assumption():
+    case = example("for t in range(len(x)):\n    x[t] = math.sqrt(x[t - 1])", HELPERS, x="array(n)")
+    [candidate] = patches(RULE, case, Inputs())
+    assert candidate.safety == "assumes"
+
+
+def test_random_draws_are_not_compiled():
+    case = example("for t in range(len(x)):\n    x[t] += x[t - 1] * np.random.rand()", x="array(n)")
+    assert not patches(RULE, case, Inputs())
+
+
+def test_fix_tries_it_only_when_asked(box):
+    box.write(
+        "main.py",
+        """
+        import numpy as np
+
+        level = np.linspace(0, 1, 300_000)
+        for t in range(1, len(level)):
+            level[t] += 0.5 * level[t - 1]
+        print(level[-1].round(6))
+        """,
+    )
+
+    def rules_tried(*options):
+        status, out, err = box.python("-m", "ndprof", "fix", "--json", *options, "main.py")
+        assert status == 0, err
+        return out
+
+    assert RULE.name not in json.dumps(json.loads(rules_tried()))
+    assert RULE.name in rules_tried("--numba")

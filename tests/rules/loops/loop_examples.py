@@ -1,0 +1,529 @@
+"""Loops of every kind that must be batched, and loops that tempt a wrong patch."""
+
+from ndprof.rules.rule import example
+
+_INPUTS = {
+    "x": "array(n)",
+    "y": "array(n)",
+    "w": "array(k)",
+    "a": "array(n, k)",
+    "b": "array(k, m)",
+    "c": "array(n, m)",
+    "square": "array(n, n)",
+    "stack": "array(n, 3, 3)",
+    "systems": "invertible(n, 3)",
+    "points": "array(n, 3)",
+    "codes": "indices(n, below=n)",
+    "counts": "array(n, dtype='i8')",
+    "pixels": "array(n, m, dtype='u1')",
+    "single": "array(n, dtype='f4')",
+    "pointers": "np.sort(np.abs(indices(m + 1, below=n)))",
+    "scale": "number()",
+    "size": "k",
+    "rng": "np.random.default_rng(1)",
+}
+_PREAMBLE = """
+import itertools
+import math
+import types
+
+import scipy.special
+
+def squared_distance(p, q):
+    difference = p - q
+    return difference @ difference
+
+def ramp(value, knee=1.0):
+    if value < 0:
+        return 0.0
+    if value < knee:
+        return value * value / 2
+    return value - knee / 2
+
+def escape_time(c, limit):
+    z = 0j
+    for turn in range(limit):
+        if abs(z) > 2:
+            return turn
+        z = z * z + c
+    return limit
+
+def halve(row):
+    row /= 2
+"""
+
+
+def _examples(text):
+    """Each paragraph is a title and a function's body, whose parameters are the inputs it names."""
+    found = {}
+    for paragraph in text.strip().split("\n\n"):
+        title, _, code = paragraph.partition("\n")
+        words = set("".join(each if each.isalnum() else " " for each in code).split())
+        inputs = {name: made for name, made in _INPUTS.items() if name in words}
+        found[title.removeprefix("# ")] = example(code, _PREAMBLE, **inputs)
+    return found
+
+
+LOOPS = _examples("""
+# matrix product
+for i in range(len(a)):
+    for j in range(b.shape[1]):
+        s = 0.0
+        for l in range(a.shape[1]):
+            s += a[i, l] * b[l, j]
+        c[i, j] = s
+
+# rows of rows
+for i, row in enumerate(a):
+    for j in range(len(row)):
+        a[i][j] = row[j] * w[j] + i
+
+# ndindex
+for i, j in np.ndindex(c.shape):
+    c[i, j] += x[i] * j
+
+# product of ranges
+for i, j in itertools.product(range(len(x)), range(len(w))):
+    a[i, j] = x[i] - w[j]
+
+# backwards in steps
+for i in range(len(x) - 1, -1, -2):
+    y[i] = x[i] ** 2
+
+# reversed
+for i in reversed(range(len(x))):
+    y[len(x) - 1 - i] = x[i]
+
+# wrapped indices
+for i in range(len(x)):
+    y[i] = x[i - 1] + x[(i + 1) % len(x)]
+
+# reads ahead of its writes
+for i in range(len(x) - 1):
+    x[i] = x[i + 1] * 2
+
+# red before black
+for i in range(1, len(x) - 1, 2):
+    x[i] = x[i - 1] + x[i + 1]
+
+# triangle
+total = 0.0
+for i in range(len(points)):
+    for j in range(i + 1, len(points)):
+        total += squared_distance(points[i], points[j])
+return total
+
+# forces on both of a pair
+force = np.zeros_like(points)
+for i in range(len(points)):
+    for j in range(i):
+        d = points[i] - points[j]
+        force[i] += d
+        force[j] -= d
+return force
+
+# rank-one updates
+for l in range(a.shape[1]):
+    c += np.outer(a[:, l], b[l])
+
+# sum of two products
+for l in range(a.shape[1]):
+    y += a[:, l] * scale * w[l] + a[:, l] * b[l, 0]
+
+# attributes
+grid = types.SimpleNamespace(old=x, new=y, rate=scale)
+for i in range(1, len(grid.old)):
+    grid.new[i] = grid.rate * grid.old[i - 1]
+
+# helper with early returns
+for i in range(len(x)):
+    y[i] = ramp(x[i])
+
+# helper that writes
+for row in a:
+    halve(row)
+
+# escape times
+for i in range(len(x)):
+    counts[i] = escape_time(complex(x[i], y[i]) / 4, 6)
+
+# while
+for i in range(len(x)):
+    value, steps = abs(x[i]), 0
+    while value > 0.5 and steps < 5:
+        value /= 2
+        steps += 1
+    counts[i] = steps
+
+# counter after a break
+for i in range(len(a)):
+    for j in range(a.shape[1]):
+        if a[i, j] > 2:
+            break
+    counts[i] = j
+
+# math raises
+for i in range(len(x)):
+    y[i] = math.sqrt(x[i]) + math.log(x[i] + 1)
+
+# math overflows
+for i in range(len(x)):
+    y[i] = math.exp(-300 * x[i])
+
+# Python divides by zero
+for i in range(len(x)):
+    y[i] = 1 / float(x[i])
+
+# histogram
+bins = np.zeros(5, int)
+for value in x:
+    slot = int(value)
+    if 0 <= slot < 5:
+        bins[slot] += 1
+return bins
+
+# guard on the index
+for i in range(len(x)):
+    if i + 1 < len(x) and x[i + 1] > x[i]:
+        y[i] = x[i + 1]
+
+# bytes that wrap, and integers that do not
+for i in range(len(pixels)):
+    for j in range(pixels.shape[1]):
+        c[i, j] = 0.5 * (pixels[i, j] + pixels[i, 0]) + int(pixels[i, j]) * 300
+
+# integers that no longer fit
+for i in range(len(pixels)):
+    for j in range(pixels.shape[1]):
+        pixels[i, j] = int(pixels[i, j]) + 100
+
+# single precision
+out = []
+for i in range(len(single)):
+    out.append(single[i] * i * 0.1)
+return out
+
+# product, extremes and count
+product, top, low, hits = 1.0, -np.inf, 9.0, 0
+for value in x:
+    product *= value
+    top = max(top, value)
+    if value < low:
+        low = value
+    if value > 1:
+        hits += 1
+return product, top, low, hits
+
+# mean of some
+total, hits = 0, 0
+for value in x:
+    if value > 1:
+        total += value
+        hits += 1
+return total / hits
+
+# nearest of each
+for i in range(len(x)):
+    best, where = np.inf, -1
+    for j in range(len(w)):
+        d = abs(x[i] - w[j])
+        if d < best:
+            best, where = d, j
+    counts[i] = where
+
+# flag
+found = False
+for i in range(len(x)):
+    if x[i] == y[i] or x[i] > 3:
+        found = True
+return found
+
+# best split
+for j in range(1, len(square)):
+    for l in range(1, j):
+        square[0, j] = max(square[0, j], square[0, l] + square[l, j])
+
+# rows by label
+sums = np.zeros_like(a)
+for label, row in zip(codes, a):
+    sums[label] += row
+return sums
+
+# last write wins
+for i in range(len(x)):
+    y[codes[i]] = x[i]
+
+# running total
+total = 0.0
+for i in range(len(x)):
+    total += x[i]
+    y[i] = total / (i + 1)
+return total
+
+# running total in an array
+for i in range(1, len(x)):
+    y[i] = y[i - 1] + scale * x[i]
+
+# compaction
+used = 0
+for value in x:
+    if value > 1:
+        y[used] = value
+        used += 1
+return used
+
+# moving average
+for i in range(len(x) - size + 1):
+    y[i] = x[i : i + size].mean()
+
+# pooling
+out = np.zeros((len(c) // 2, c.shape[1] // 2))
+for i in range(len(out)):
+    for j in range(out.shape[1]):
+        out[i, j] = np.max(c[2 * i : 2 * i + 2, 2 * j : 2 * j + 2])
+return out
+
+# overlap and add
+out = np.zeros(len(a) + a.shape[1])
+for i in range(len(a)):
+    out[i : i + a.shape[1]] += a[i]
+return out
+
+# chunks with a short last one
+means = []
+for start in range(0, len(x), 2):
+    means.append(x[start : start + 2].mean())
+return means
+
+# compressed rows
+out = np.empty(len(pointers) - 1)
+for i in range(len(out)):
+    columns = codes[pointers[i] : pointers[i + 1]]
+    out[i] = x[pointers[i] : pointers[i + 1]] @ y[columns]
+return out
+
+# compressed rows by element
+out = np.zeros(len(pointers) - 1)
+for i in range(len(out)):
+    for p in range(pointers[i], pointers[i + 1]):
+        out[i] += x[p] * y[codes[p]]
+return out
+
+# linear algebra
+for i in range(len(systems)):
+    points[i] = np.linalg.solve(systems[i], points[i]) * np.linalg.det(systems[i])
+    y[i] = np.trace(np.linalg.inv(systems[i]) @ stack[i].T)
+
+# spectra
+spectra = []
+for row in a:
+    spectra.append(np.abs(np.fft.fft(row - row.mean())))
+return np.array(spectra)
+
+# vectors from numbers
+for i in range(len(points)):
+    px, py, pz = points[i]
+    turn = np.array([[np.cos(pz), -np.sin(pz)], [np.sin(pz), np.cos(pz)]])
+    points[i, :2] = turn @ [px, py]
+    y[i] = np.cross(stack[i, 0], stack[i, 1]).sum() + np.einsum("ij,ij->", stack[i], stack[i])
+
+# a vector for each pass
+for i in range(len(points)):
+    pull = np.zeros(3)
+    for j in range(len(points)):
+        pull += points[j] - points[i]
+    stack[i, 0] = pull
+
+# look-ups and special functions
+for i in range(len(x)):
+    y[i] = np.interp(x[i], [0, 1, 2], [1, 4, 9]) + scipy.special.erf(x[i]) + np.clip(x[i], 1, 2)
+
+# one draw a pass
+for i in range(len(x)):
+    if x[i] > 1:
+        y[i] = rng.normal(x[i], 2.0)
+
+# two like draws a pass
+inside = 0
+for _ in range(len(x)):
+    u = np.random.rand()
+    v = np.random.rand()
+    if u * u + v * v < 1:
+        inside += 1
+return inside
+
+# a row of draws a pass
+for i in range(len(a)):
+    a[i] += rng.integers(0, 5, size=a.shape[1])
+
+# pairs in a list
+pairs = []
+for i in range(len(x)):
+    for j in range(len(w)):
+        if x[i] > w[j]:
+            pairs.append((i, j, x[i] - w[j]))
+return pairs
+
+# sum inside
+for i in range(len(a)):
+    y[i] = sum(a[i, j] * w[j] for j in range(len(w))) + max([a[i, j] for j in range(len(w))])
+
+# recurrence along each row
+for i in range(len(a)):
+    level = 0.0
+    for t in range(a.shape[1]):
+        level = 0.9 * level + a[i, t]
+        a[i, t] = level
+
+# names that live on
+for i in range(len(x)):
+    twice = 2 * x[i]
+    y[i] = twice
+return twice if len(x) else None, i if len(x) else None
+""")
+COMPREHENSIONS = _examples("""
+# sum
+return sum(p * q for p, q in zip(x, y))
+
+# sum of some
+return sum(x[i] for i in range(len(x)) if y[i] > 1)
+
+# max
+return max(abs(x[i] - y[i]) for i in range(len(x)))
+
+# two levels
+return [math.hypot(x[i], w[j]) for i in range(len(x)) for j in range(len(w))]
+
+# table
+return np.array([[squared_distance(p, q) for q in points] for p in points])
+""")
+FUNCTIONS = _examples("""
+# vectorize
+return np.vectorize(ramp)(c)
+
+# vectorize with a number
+return np.vectorize(lambda u, v, s: math.hypot(u, v) * s)(x, y, 2.0)
+
+# along columns
+return np.apply_along_axis(lambda column: np.sort(column) / column.sum(), 0, a)
+""")
+SEQUENTIAL = _examples("""
+# division by an element
+for i in range(1, len(x)):
+    y[i] = (np.exp(x[i]) - scale * y[i - 1]) / (x[i] - y[i - 1])
+
+# state that lives on
+state = 0
+for value in x:
+    state = np.clip(0.5 * state + np.sin(value) ** 2, -scale, scale)
+return state, 1 / (state + len(x))
+
+# along a row
+for i in range(len(a)):
+    for j in range(1, a.shape[1]):
+        a[i, j] += np.maximum(a[i, j - 1], np.abs(w[j]))
+        a[i, j] /= 9.0
+
+# collected
+level, levels = x.sum(), []
+for i in range(len(x)):
+    noise = 2 * x[i] + rng.normal()
+    level = level / 2 + noise
+    levels.append(level)
+return levels
+""")
+TRAPS = _examples("""
+# reads what the pass before wrote
+for i in range(1, len(x)):
+    x[i] = x[i - 1] * x[i - 1]
+
+# through a view
+behind = x[:-1]
+for i in range(1, len(x)):
+    x[i] = behind[i - 1] / 2
+
+# an index that wraps onto a written element
+for i in range(len(x)):
+    x[i] = x[-1] + x[0]
+
+# a row that changes after it was named
+for i in range(len(a)):
+    row, first = a[i], a[i, 0]
+    a[i, 0] = 5
+    y[i] = row[0] + first
+
+# an array that only another input changes
+column, total = a[:, 0], 0.0
+for i in range(len(a)):
+    total += column.sum()
+    if x[i] < 0:
+        a *= 0.5
+return total
+
+# an array that only another input reads
+alias = y[::-1]
+for i in range(len(x)):
+    y[i] = x[i]
+    if x[i] < 0:
+        a[i] = alias.sum()
+
+# swaps
+for i in range(len(x)):
+    x[i], x[codes[i]] = x[codes[i]], x[i]
+
+# transposes in place
+for i in range(len(square)):
+    for j in range(len(square)):
+        square[i, j] = square[j, i]
+
+# a buffer that passes share
+buffer = np.zeros(a.shape[1])
+for i in range(len(a)):
+    buffer[:] = a[i] * 2
+    y[i] = buffer.sum()
+
+# truncates in each pass
+for i in range(len(x)):
+    counts[0] += x[i] / 2
+
+# a list beside an array
+for i, (p, q) in enumerate(zip(x, y.tolist())):
+    counts[i] = p * 2 > q * 2
+
+# draws that take turns
+for i in range(len(x)):
+    y[i] = rng.normal() * rng.uniform()
+
+# a draw inside a recurrence
+for i in range(len(a)):
+    for t in range(1, a.shape[1]):
+        a[i, t] = a[i, t - 1] ** 2 + rng.normal()
+
+# Python integers that outgrow 64 bits
+total = 0
+for i in range(len(x)):
+    total += (i + 10**18) * 1000 + int(x[i] > 0)
+return total
+
+# types that differ between passes
+out = []
+for value in x:
+    out.append(0 if value < 2 else value)
+return out
+
+# the first result decides the dtype
+return np.vectorize(lambda v: 0 if v < 2 else v)(x)
+
+# views in a list
+rows = []
+for i in range(len(a)):
+    rows.append(a[codes[i]])
+a += 1
+return rows
+
+# NaN wins only when it comes first
+top = 0.0
+for value in x:
+    top = max(value, top)
+return top
+""")
