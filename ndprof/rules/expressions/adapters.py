@@ -38,7 +38,9 @@ def _wrapped_attribute(module: Module, owner: ast.ClassDef, op_name: str) -> str
             arrays = module.seen.arrays(array)
             # An empty sequence is read as a vector of float64, which a store does not show.
             is_numeric = bool(arrays) and all(
-                each.dtype[1] in "biuf" if op_name == "setitem" else (each.dtype, len(each.shape)) == ("<f8", 1)
+                each.dtype[1] in "biuf"
+                if op_name == "setitem"
+                else (each.dtype, len(each.shape)) == ("<f8", 1)
                 for each in arrays
             )
             return name if is_passed and is_counted and is_numeric and name[:2] != "__" else ""

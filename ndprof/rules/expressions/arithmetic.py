@@ -115,7 +115,7 @@ POWER_OF_CONSTANT = SourceRule(
 
 def _without_abs(match: Match) -> Iterator[Rewrite]:
     template = "x.real**2 + x.imag**2" if match.dtype("x")[1] == "c" else "x**2"
-    yield rewritten(match, template, saving=0.4)
+    yield rewritten(match, template, saving=0.2)
 
 
 SQUARE_OF_ABS = SourceRule(
@@ -168,7 +168,7 @@ EXP_OF_IMAGINARY = SourceRule(
         match,
         [f"_exp_of_imaginary({'-x' if '-' in match.pattern else 'x'})"],
         helper=_UNIT_PHASOR,
-        saving=0.3,
+        saving=0,
     ),
     reorders=True,
     more_examples=[example("return np.exp(x * -1j)", x="array(n)")],

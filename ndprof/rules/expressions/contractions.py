@@ -64,10 +64,10 @@ class Contraction:
     @property
     def largest_step(self) -> int:
         """How many elements the largest array had that it does without."""
-        seen = self.match.module.seen
         steps = zip(self.match.ops[1:], self.match.names[1:], strict=True)
-        results = (call.result for op, name in steps if name in PRODUCTS for call in seen.calls(op))
-        return max((getattr(result, "size", 1) for result in results), default=0)
+        return max(
+            (result_size(self.match, op) for op, name in steps if name in PRODUCTS), default=0
+        )
 
     def lengths(self, places: Sequence[Place]) -> list[str]:
         return list(dict.fromkeys(length(self.terms[at].text, axis) for at, axis in places))
@@ -341,7 +341,7 @@ PRODUCT_OF_PRODUCT = SourceRule(
         ),
     ),
     pays=lambda found: found.largest_step >= max(16 * LARGE, 8 * result_size(found.match)),
-    replacement=_contracted(saving=0.5),
+    replacement=_contracted(saving=0),
     reorders=True,
     more_examples=[example("return (a * w) @ v", a="array(n, m)", w="array(m)", v="array(m)")],
 )

@@ -213,7 +213,7 @@ def _by_broadcasting(match: Match) -> Iterator[Rewrite]:
         test = "a.shape[:-1] + (1,) == reps and b.shape[:-1] in ((), (1,))"
         is_known = match.ndim("a") == 2 >= match.ndim("b") and isinstance(match["reps"], ast.Tuple)
     if is_known:
-        yield rewritten(match, guarded(formula, test), saving=0.4)
+        yield rewritten(match, guarded(formula, test), saving=0)
 
 
 TILED_FOR_BROADCASTING = SourceRule(

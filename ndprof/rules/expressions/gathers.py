@@ -108,7 +108,7 @@ TAKE_FROM_GAPPED_ARRAY = SourceRule(
         lambda match: match.is_array("a") and is_index(match, "i")
     ),
     pays=lambda match: (
-        large("a")(match)
+        size(match, "a") >= max(LARGE, 4 * result_size(match))
         and not all(is_packed(array, "C") and array.aligned for array in match.arrays("a"))
     ),
     replacement=_by_indexing,
@@ -167,7 +167,7 @@ CHAINED_INDEXING = SourceRule(
     pattern=code(*_ROWS_THEN_COLUMNS).where(
         lambda match: _is_gather(match) and match.ndim("i") == 1
     ),
-    pays=lambda match: large("a")(match) and match.result.is_array,
+    pays=lambda match: result_size(match, match.ops[-1]) >= max(LARGE, 4 * result_size(match)),
     replacement=_at_once,
     more_examples=[
         example("return a[i][:, 0], a[i, :][:, 1:]", a="array(n, m)", i="indices(k, below=n)")

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from ndprof.model.findings import PenaltyCause
 from ndprof.ops.table import facts_of
 from ndprof.rules.conditions import where
-from ndprof.rules.expressions.sizes import OFTEN, size, small_and_often
+from ndprof.rules.expressions.sizes import often, size, small_and_often
 from ndprof.rules.patterns import Match, code, operation
 from ndprof.rules.rule import Rewrite, Site, SourceRule, example
 from ndprof.rules.templates import calling, guarded, hinted, written_by
@@ -58,7 +58,7 @@ def _are_doubles(match: Match, *names: str) -> bool:
 
 
 def _is_modest_and_often(match: Match) -> bool:
-    return size(match, "a") <= _MODEST and match.module.seen.count(match.node) >= OFTEN
+    return size(match, "a") <= _MODEST and often(match)
 
 
 _LOG_SUM = """

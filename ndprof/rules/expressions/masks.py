@@ -140,7 +140,7 @@ def _clamped(match: Match) -> Iterator[Rewrite]:
     template = _CLAMPS[match.pattern]
     if match.dtype("v")[1] == "f" and match.literal("v") is NotImplemented:
         template = f"if not np.isnan(v):\n    {template}"
-    yield from variants(match, [template], saving=0.7)
+    yield from variants(match, [template], saving=0)
 
 
 CLAMP_THROUGH_MASK = SourceRule(

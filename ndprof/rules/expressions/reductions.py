@@ -81,7 +81,7 @@ SUM_OF_NARROW_INTEGERS = SourceRule(
 
 def _casting_as_it_goes(match: Match) -> Iterator[Rewrite]:
     axis = "" if match.literal("axis") is None else "axis=axis, "
-    yield rewritten(match, f"a.{match.names[0]}({axis}dtype=dtype)", saving=0.4)
+    yield rewritten(match, f"a.{match.names[0]}({axis}dtype=dtype)", saving=0)
 
 
 def _only_widens(match: Match) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from ndprof.model.calls import Array, Items, Value
 from ndprof.model.findings import PenaltyCause
 from ndprof.rules.conditions import where
-from ndprof.rules.expressions.sizes import LARGE, OFTEN, result_size
+from ndprof.rules.expressions.sizes import LARGE, often, result_size
 from ndprof.rules.patterns import Match, code
 from ndprof.rules.rule import Rewrite, SourceRule, example
 from ndprof.rules.templates import guarded, rewritten, variants
@@ -118,10 +118,7 @@ REDUCTION_OF_SHORT_LIST = SourceRule(
             example("return np.sum(a)", a="[number(int), number(int)]"),
         )
     ],
-    pays=lambda match: (
-        match.module.seen.count(match.node) >= OFTEN
-        and all(each.length <= 8 * _LONG for each in _lists(match))
-    ),
+    pays=lambda match: often(match) and all(each.length <= 8 * _LONG for each in _lists(match)),
     replacement=_in_python,
     reorders=True,
     more_examples=[example("return np.max([x, 1.0]), np.mean((x, y))", x="number()", y="number()")],

@@ -167,7 +167,7 @@ def _arg{name}_by_slices(a, axis):
 def _best_slice(match: Match) -> Iterator[Rewrite]:
     name, (axis,) = match.names[0], reduced_axes(match)
     template = keeping_dims(match, f"_{name}_by_slices(a, {axis})")
-    yield rewritten(match, template, helper=_BEST_SLICE.format(name=name[3:]), saving=0.6)
+    yield rewritten(match, template, helper=_BEST_SLICE.format(name=name[3:]), saving=0)
 
 
 def _crosses_memory(match: Match) -> bool:

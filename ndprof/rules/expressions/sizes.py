@@ -1,5 +1,6 @@
 """What tells whether a rewrite is worth pricing. None of it bears on the result."""
 
+import ast
 import math
 from collections.abc import Callable
 
@@ -18,8 +19,9 @@ def size(match: Match, name: str) -> int:
     return math.prod(match.shape(name))
 
 
-def result_size(match: Match) -> int:
-    results = (call.result for call in match.module.seen.calls(match.node))
+def result_size(match: Match, op: ast.AST | None = None) -> int:
+    """Return the most elements that the match gave, or one of its ops."""
+    results = (call.result for call in match.module.seen.calls(op or match.node))
     return max((getattr(result, "size", 1) for result in results), default=1)
 
 
@@ -31,6 +33,10 @@ def large(name: str, least: int = LARGE) -> Callable[[Match], bool]:
     return lambda match: size(match, name) >= least
 
 
+def often(match: Match) -> bool:
+    return max(map(match.module.seen.count, match.ops)) >= OFTEN
+
+
 def small_and_often(match: Match) -> bool:
     is_small = all(size(match, name) <= SMALL for name in match.bindings)
-    return is_small and match.module.seen.count(match.node) >= OFTEN
+    return is_small and often(match)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from ndprof.model.findings import PenaltyCause
 from ndprof.rules.conditions import dtypes
-from ndprof.rules.expressions.sizes import OFTEN, small_and_often
+from ndprof.rules.expressions.sizes import often, small_and_often
 from ndprof.rules.expressions.spelling import at_axis, axes_of, length
 from ndprof.rules.patterns import Match, code
 from ndprof.rules.rule import Rewrite, SourceRule, example
@@ -306,7 +306,7 @@ CHOICE_OF_ONE = SourceRule(
     "`randint` draws the same index from the same stream.",
     example=example("return np.random.choice(a)", a="array(n)"),
     pattern=code("np.random.choice(a)"),
-    pays=lambda match: match.module.seen.count(match.node) >= OFTEN,
+    pays=often,
     replacement=_by_randint,
     more_examples=[example("return np.random.choice(n)", n="n")],
 )
