@@ -50,7 +50,7 @@ def _stays_equal(match: Match) -> Disjoint | None:
     readers = holders(module, node)
     if readers is None or is_returned(module, node):
         return None
-    source, pairs = Effects(inputs={Access(module, match["a"])]), frozenset[tuple[str, str]}()
+    source, pairs = Effects(inputs={Access(module, match["a"])}), frozenset[tuple[str, str]]()
     for reader in readers:
         if isinstance(module.file.parent(reader), ast.Compare) and not module.seen.rows(
             module.file.parent(reader) or reader
