@@ -2,12 +2,12 @@
 
 import ast
 import enum
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from ndprof.model.calls import Effect
 from ndprof.source.behaviour import behaviour
-from ndprof.source.module import Module, remembered
+from ndprof.source.module import Module, remembered, unless_circular
 from ndprof.source.scopes import Comprehension, Function
 
 #: Attributes of an array that say nothing of its elements, and those that are views of it.
@@ -15,8 +15,11 @@ METADATA = frozenset({"dtype", "itemsize", "nbytes", "ndim", "shape", "size"})
 _VIEWS = frozenset({"T", "flat", "imag", "mT", "real"})
 _OPERATORS = (ast.BinOp, ast.Compare, ast.UnaryOp)
 _CONTAINERS = (ast.Dict, ast.List, ast.Set, ast.Tuple)
-#: How many calls deep the program's own functions are read.
-_MOST_DEPTH = 6
+#: How many attributes deep an object is told from others.
+_LONGEST_PATH = 2
+
+#: The attributes that lead from an object to another.
+Path = tuple[str, ...]
 
 
 class Origin(NamedTuple):
@@ -25,8 +28,7 @@ class Origin(NamedTuple):
     module: Module | None = None
     #: The expression, or the parameter through which the object arrives.
     node: ast.AST | None = None
-    #: The attributes that lead from there to the object.
-    path: tuple[str, ...] = ()
+    path: Path = ()
 
     @property
     def is_new(self) -> bool:
@@ -47,7 +49,7 @@ class Overlap(enum.IntEnum):
 @remembered
 def origins(module: Module, expression: ast.expr) -> set[Origin]:
     """Return the objects that a value may be, be a view of, or hold. A number has none."""
-    return set(_Tracer().origins(module, expression))
+    return set(_Tracer(module).origins(expression))
 
 
 def overlap(first: Iterable[Origin], second: Iterable[Origin]) -> Overlap:
@@ -62,7 +64,7 @@ def is_private(origin: Origin) -> bool:
     return holders(origin.module, origin.node) is not None
 
 
-@remembered
+@unless_circular
 def holders(module: Module, expression: ast.expr) -> list[ast.expr] | None:
     """Return the expressions that a value flows on to, whole or as a view, itself among them.
 
@@ -163,15 +165,13 @@ def _through(module: Module, call: ast.Call, value: ast.expr) -> list[ast.expr] 
         for name in (name for name, given in helper.arguments.items() if given is value):
             variable = helper.module.scopes.variable(name, _body(helper.function))
             reads = helper.module.scopes.reads(variable)
-            is_recursive = module.file.is_within(call, helper.function)
-            if is_recursive or helper.module.scopes.is_read_elsewhere(variable):
+            if helper.module.scopes.is_read_elsewhere(variable):
                 return None
-            try:
-                if any(holders(helper.module, read) is None for read in reads):
-                    return None
-            except RecursionError:  # functions that call each other
+            if any(holders(helper.module, read) is None for read in reads):
                 return None
-        is_returned = not origins(module, call).isdisjoint(origins(module, value))
+        returned = _returned(helper.module, helper.function)
+        names = (getattr(origin.node, "arg", "") for origin in returned or ())
+        is_returned = returned is None or any(helper.arguments.get(name) is value for name in names)
         return [call] if is_returned else []
     does = behaviour(module, call)
     return None if value in does.kept else [call] if value in does.viewed else []
@@ -193,120 +193,151 @@ def _body(function: ast.FunctionDef | ast.Lambda) -> ast.AST:
     return function.body if isinstance(function, ast.Lambda) else function.body[0]
 
 
+@unless_circular
+def _returned(module: Module, function: ast.FunctionDef | ast.Lambda) -> set[Origin] | None:
+    """Return the origins of a function's results, without the arrays that only it has."""
+    values = [function.body] if isinstance(function, ast.Lambda) else []
+    for node in ast.walk(function):
+        if isinstance(node, ast.Return | ast.Yield | ast.YieldFrom) and node.value:
+            values.append(node.value)
+    return {
+        origin
+        for origin in _Tracer(module).origins(*values)
+        if not (origin.node and module.file.is_within(origin.node, function) and is_private(origin))
+    }
+
+
 class _Tracer:
-    """Follows values backwards, through each binding once."""
+    """Follows values backwards within one file, through each node once."""
 
-    def __init__(self, depth: int = 0) -> None:
-        self._depth = depth
-        self._visited: set[ast.AST] = set()
+    def __init__(self, module: Module) -> None:
+        self._module = module
+        self._pending: list[tuple[ast.AST, Path]] = []
 
-    def origins(self, module: Module, node: ast.expr) -> Iterator[Origin]:
+    def origins(self, *nodes: ast.expr) -> Iterator[Origin]:
+        self._follow(nodes, ())
+        visited = set()
+        while self._pending:
+            if (step := self._pending.pop()) in visited:
+                continue
+            visited.add(step)
+            node, path = step
+            if len(path) > _LONGEST_PATH:
+                self._follow([node], path[:_LONGEST_PATH])  # what holds it stands for it
+            elif isinstance(node, ast.expr) and not _is_binding(node):
+                yield from self._of_value(node, path)
+            else:
+                yield from self._of_binding(node, path)
+
+    def _follow(self, nodes: Iterable[ast.AST], path: Path) -> None:
+        self._pending += ((node, path) for node in nodes)
+
+    def _of_value(self, node: ast.expr, path: Path) -> Iterator[Origin]:
+        module = self._module
         if isinstance(node, ast.Constant | ast.Slice) or module.seen.is_number(node):
             return
-        if module.scopes.qualified(node):
-            name = module.scopes.qualified(node) or ""
+        if name := module.scopes.qualified(node):
             yield from () if name.startswith(("builtins.", "math", "numpy")) else [ANYWHERE]
             return
         match node:
             case ast.Name():
-                bindings = module.flow.definitions(node)
+                self._follow(bindings := module.flow.definitions(node), path)
                 yield from () if bindings else [ANYWHERE]
-                for binding in bindings - self._visited:
-                    self._visited.add(binding)
-                    yield from self._bound(module, binding)
-            case ast.Attribute(value=value, attr=name) if name in _VIEWS:
-                yield from self.origins(module, value)
-            case ast.Attribute(value=value, attr=name) if name not in METADATA:
-                for origin in self._deeper(module, value):
-                    yield origin._replace(path=(*origin.path, name))
+            case ast.Attribute(value=value, attr=name):
+                is_view = name in _VIEWS
+                self._follow(
+                    [] if name in METADATA else [value], path if is_view else (name, *path)
+                )
             case ast.Subscript() if isinstance(node.ctx, ast.Load) and _is_copy(module, node):
-                yield Origin(module, node)
+                yield Origin(module, node, path)
             case ast.Subscript(value=value) | ast.Starred(value=value):
-                yield from self._items(module, value)
+                yield from self._of_items(value, path)
             case ast.Call():
-                yield from self._result(module, node)
+                yield Origin(module, node, path)
+                yield from self._of_result(node, path)
             case ast.IfExp(body=body, orelse=orelse):
-                yield from self._all(module, [body, orelse])
+                self._follow([body, orelse], path)
             case ast.BoolOp(values=values):
-                yield from self._all(module, values)
+                self._follow(values, path)
             case ast.NamedExpr(value=value):
-                yield from self.origins(module, value)
+                self._follow([value], path)
             case _ if isinstance(node, (*_OPERATORS, *_CONTAINERS, Comprehension, ast.JoinedStr)):
-                yield Origin(module, node)
-                if isinstance(node, ast.List | ast.Tuple):
-                    yield from self._all(module, node.elts)
-                elif isinstance(node, ast.ListComp | ast.GeneratorExp):
-                    yield from self.origins(module, node.elt)
-                elif isinstance(node, ast.Dict):
-                    yield from self._all(module, node.values)
-            case ast.Attribute():
-                pass
+                yield Origin(module, node, path)
+                self._follow(_items_of(node), path)
             case _:
                 yield ANYWHERE
 
-    def _deeper(self, module: Module, node: ast.expr) -> Iterable[Origin]:
-        """Start afresh, but not for ever, as on `node = node.next`."""
-        is_deep = self._depth >= _MOST_DEPTH
-        return [ANYWHERE] if is_deep else set(_Tracer(self._depth + 1).origins(module, node))
-
-    def _all(self, module: Module, nodes: Iterable[ast.expr]) -> Iterator[Origin]:
-        for node in nodes:
-            yield from self.origins(module, node)
-
-    def _items(self, module: Module, container: ast.expr) -> Iterator[Origin]:
-        found = list(self.origins(module, container))
-        yield from found
-        # Something else may have been put into a list since it was made.
-        if not _holds_numbers(module, container) and any(map(_may_hold_objects, found)):
+    def _of_items(self, container: ast.expr, path: Path) -> Iterator[Origin]:
+        self._follow([container], path)
+        if _may_have_gained_items(self._module, container) is not False:
             yield ANYWHERE
 
-    def _bound(self, module: Module, binding: ast.AST) -> Iterator[Origin]:
+    def _of_binding(self, binding: ast.AST, path: Path) -> Iterator[Origin]:
+        module = self._module
         if isinstance(binding, ast.arg):
-            yield Origin(module, binding)
+            yield Origin(module, binding, path)
             return
         target, parent = binding, module.file.parent(binding)
         while isinstance(parent, ast.Tuple | ast.List | ast.Starred):
             target, parent = parent, module.file.parent(parent)
         match parent:
             case ast.Assign(value=value) | ast.NamedExpr(value=value) if target is binding:
-                yield from self.origins(module, value)
+                self._follow([value], path)
             case ast.AnnAssign(value=ast.expr() as value):
-                yield from self.origins(module, value)
+                self._follow([value], path)
             case ast.Assign(value=value) if paired := _paired(target, value).get(binding):
-                yield from self.origins(module, paired)
+                self._follow([paired], path)
             case ast.Assign(value=value) | ast.For(iter=value) | ast.comprehension(iter=value):
-                yield from self._items(module, value)
+                yield from self._of_items(value, path)
             case ast.AugAssign(target=ast.Name() as name):
-                for earlier in module.flow.definitions(name) - self._visited:
-                    self._visited.add(earlier)
-                    yield from self._bound(module, earlier)
-                yield Origin(module, name)  # a number is not updated, but replaced
+                self._follow(module.flow.definitions(name), path)
+                yield Origin(module, name, path)  # a number is not updated, but replaced
             case ast.Delete():
                 pass
             case _:
                 yield from () if isinstance(binding, Function | ast.ClassDef) else [ANYWHERE]
 
-    def _result(self, module: Module, call: ast.Call) -> Iterator[Origin]:
-        yield Origin(module, call)
-        helper = module.helper(call)
-        if helper is None or self._depth >= _MOST_DEPTH:
-            does = behaviour(module, call)
-            yield from self._all(module, does.viewed)
+    def _of_result(self, call: ast.Call, path: Path) -> Iterator[Origin]:
+        helper = self._module.helper(call)
+        returned = _returned(helper.module, helper.function) if helper else None
+        if helper is None or returned is None:
+            does = behaviour(self._module, call)
+            self._follow(does.viewed, path)
             yield from [ANYWHERE] if does.unknown else ()
             return
-        inner, function = helper.module, helper.function
-        returned = [function.body] if isinstance(function, ast.Lambda) else []
-        for node in ast.walk(function):
-            if isinstance(node, ast.Return | ast.Yield | ast.YieldFrom) and node.value:
-                returned.append(node.value)
-        for origin in _Tracer(self._depth + 1)._all(inner, returned):
-            is_local = origin.node is not None and inner.file.is_within(origin.node, function)
-            if isinstance(origin.node, ast.arg) and is_local:
-                given = helper.arguments.get(origin.node.arg)
-                for outer in self._deeper(module, given) if given else [ANYWHERE]:
-                    yield outer._replace(path=outer.path + origin.path)
-            elif not (is_local and is_private(origin)):
-                yield origin
+        for origin in returned:
+            node = origin.node
+            if not (
+                isinstance(node, ast.arg) and helper.module.file.is_within(node, helper.function)
+            ):
+                yield origin._replace(path=(origin.path + path)[:_LONGEST_PATH])
+            elif node.arg in helper.arguments:
+                self._follow([helper.arguments[node.arg]], origin.path + path)
+            else:
+                yield ANYWHERE
+
+
+def _is_binding(node: ast.expr) -> bool:
+    return isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load)
+
+
+def _items_of(node: ast.expr) -> Sequence[ast.expr]:
+    match node:
+        case ast.List() | ast.Tuple():
+            return node.elts
+        case ast.ListComp() | ast.GeneratorExp():
+            return [node.elt]
+        case ast.Dict():
+            return node.values
+    return ()
+
+
+@unless_circular
+def _may_have_gained_items(module: Module, container: ast.expr) -> bool:
+    """Whether it can be a list or a dict, into which something was put since it was made."""
+    if _holds_numbers(module, container):
+        return False
+    return any(map(_may_hold_objects, _Tracer(module).origins(container)))
 
 
 def _paired(target: ast.AST, value: ast.expr) -> dict[ast.AST, ast.expr]:

@@ -114,6 +114,22 @@ def remembered(question: Callable[[Module, Node], Answer]) -> Callable[[Module, 
     return answer
 
 
+def unless_circular(
+    question: Callable[[Module, Node], Answer | None],
+) -> Callable[[Module, Node], Answer | None]:
+    """Remember answers, and give None to a question that comes up again while it is answered."""
+
+    @functools.wraps(question)
+    def answer(module: Module, node: Node) -> Answer | None:
+        if (question, node) not in module.answers:
+            module.answers[question, node] = None
+            module.answers[question, node] = question(module, node)
+        found: Answer | None = module.answers[question, node]
+        return found
+
+    return answer
+
+
 class Project:
     """The files of a profile. One is read only if it still is the code that ran."""
 
