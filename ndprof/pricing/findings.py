@@ -112,12 +112,9 @@ def _offers(costs: Costs, ignored: Collection[str], failures: dict[str, str]) ->
     propose = functools.partial(
         search.candidates, costs.project, registry.source_rules(ignored), guard=guard
     )
-    everywhere = propose(least_ns=_LIBRARY_FACTOR * costs.least_ns, libraries=True)
+    in_libraries = propose(least_ns=_LIBRARY_FACTOR * costs.least_ns, libraries=True)
     savings: list[Saving] = []
-    for candidate in (
-        *propose(least_ns=costs.least_ns),
-        *(c for c in everywhere if c.module.library),
-    ):
+    for candidate in (*propose(least_ns=costs.least_ns), *in_libraries):
         with guard(candidate.rule):
             savings += filter(None, [candidates.saving_of(candidate, costs)])
     for rule in registry.all_rules().values():

@@ -7,7 +7,6 @@ A temporary that is assigned to a name and read once counts as written where it 
 
 import ast
 import functools
-import weakref
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -17,7 +16,7 @@ from ndprof.ops.table import facts_of
 from ndprof.rules.rule import Site
 from ndprof.source.draft import TEMPLATE_MODULES
 from ndprof.source.effects import is_pure
-from ndprof.source.module import Module
+from ndprof.source.module import Module, remembered
 from ndprof.source.operands import OPERATORS
 from ndprof.source.temporaries import sole_assignment
 from ndprof.source.types import Type, type_of
@@ -122,16 +121,16 @@ class Operation(NamedTuple):
     parameters: tuple[str, ...] = ()
 
 
-#: Every rule asks about every node.
-_operations: weakref.WeakKeyDictionary[ast.AST, Operation | None] = weakref.WeakKeyDictionary()
-
-
+@remembered
 def operation(module: Module, node: ast.AST) -> Operation | None:
     """Return what a node of the user's code does, if it is an operator or a known call."""
-    if node not in _operations:
-        found = _user_call(module, node) if isinstance(node, ast.Call) else _operator(node)
-        _operations[node] = found
-    return _operations[node]
+    return _user_call(module, node) if isinstance(node, ast.Call) else _operator(node)
+
+
+def outermost(module: Module, node: ast.AST) -> object:
+    """Return what a pattern must start with to fit a node: the name of an op, or a class."""
+    found = operation(module, node)
+    return found.name if found else type(node)
 
 
 @dataclass(frozen=True)
@@ -150,8 +149,7 @@ class Pattern:
         module, node = site
         if isinstance(node, ast.Name) or not isinstance(node, ast.expr | ast.stmt):
             return
-        found = operation(module, node)
-        for text in self._by_outermost.get(found.name if found else type(node), ()):
+        for text in self.by_outermost.get(outermost(module, node), ()):
             for bare in _Matcher(self._absent).match(_parse(text), node, Match(module, node, text)):
                 match = replace(bare, bindings={**self._absent, **bare.bindings})
                 is_plain = all(_is_plain_step(match, op) for op in match.ops)
@@ -164,7 +162,7 @@ class Pattern:
         return {name: ast.parse(text, mode="eval").body for name, text in self.defaults.items()}
 
     @functools.cached_property
-    def _by_outermost(self) -> dict[object, list[str]]:
+    def by_outermost(self) -> dict[object, list[str]]:
         texts: dict[object, list[str]] = {}
         for text in self.texts:
             wanted = _pattern_operation(_parse(text))

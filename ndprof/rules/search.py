@@ -10,10 +10,14 @@ from ndprof.graph.context import Context
 from ndprof.model.findings import PenaltyCause
 from ndprof.rules.candidate import Candidate
 from ndprof.rules.ignoring import is_ignored_by_comment
+from ndprof.rules.patterns import Pattern, outermost
 from ndprof.rules.registry import source_rules
 from ndprof.rules.rule import Rule, Site, SourceRule
 from ndprof.source.draft import UnwritableError
 from ndprof.source.module import Module, Project
+
+#: No pattern looks through a longer chain of named temporaries.
+_MOST_TEMPORARIES = 4
 
 
 def candidates(
@@ -27,12 +31,15 @@ def candidates(
 ) -> Iterator[Candidate]:
     """Yield what the rules propose for the code under which `least_ns` or more was spent.
 
-    `dependencies` are the packages that a patch may add to the program. `guard` surrounds each
-    use of a rule.
+    With `libraries`, that is the code of installed packages and not the user's. `dependencies` are
+    the packages that a patch may add to the program. `guard` surrounds each use of a rule.
     """
+    suited: dict[object, list[SourceRule[Any]]] = {}
     for module in project.modules(least_ns, libraries=libraries):
         for node in _costly_nodes(module, least_ns):
-            for rule in rules:
+            if (kind := outermost(module, node)) not in suited:
+                suited[kind] = [rule for rule in rules if _may_fit(rule, kind)]
+            for rule in suited[kind]:
                 proposed: list[Candidate] = []
                 with guard(rule):
                     proposed += _proposals(rule, Site(module, node))
@@ -49,6 +56,10 @@ def idiom_rows(context: Context) -> set[int]:
     return {row for each in found if each.cause is PenaltyCause.SLOW_IDIOM for row in each.rows}
 
 
+def _may_fit(rule: SourceRule[Any], kind: object) -> bool:
+    return not isinstance(rule.pattern, Pattern) or kind in rule.pattern.by_outermost
+
+
 def _proposals(rule: SourceRule[Any], site: Site) -> Iterator[Candidate]:
     # An expression can be nested more deeply than a rule can follow.
     with contextlib.suppress(RecursionError):
@@ -59,13 +70,30 @@ def _proposals(rule: SourceRule[Any], site: Site) -> Iterator[Candidate]:
 
 
 def _costly_nodes(module: Module, least_ns: float) -> Iterator[ast.AST]:
-    """Yield the active nodes, without the functions and classes that are too cheap to matter."""
+    """Yield the active nodes, without the statements that are too cheap to matter.
+
+    So the work is bounded however long the file is. A cheap statement that reads a costly
+    temporary stays, since a pattern that starts there may cover both.
+    """
     skipped: set[ast.AST | None] = set()
+    near: dict[ast.stmt, int] = {}
     for node in module.seen.active:
-        is_unit = least_ns and isinstance(node, ast.FunctionDef | ast.ClassDef)
-        if module.file.parent(node) in skipped or (
-            is_unit and module.seen.nanoseconds(node) < least_ns
-        ):
+        if module.file.parent(node) in skipped:
             skipped.add(node)
-        elif isinstance(node, ast.expr | ast.stmt):
+            continue
+        if least_ns and isinstance(node, ast.stmt):
+            is_costly = module.seen.nanoseconds(node) >= least_ns
+            if not (steps := _MOST_TEMPORARIES if is_costly else near.get(node, 0)):
+                skipped.add(node)
+                continue
+            near |= dict.fromkeys(_readers(module, node), steps - 1)
+        if isinstance(node, ast.expr | ast.stmt):
             yield node
+
+
+def _readers(module: Module, statement: ast.stmt) -> list[ast.stmt]:
+    match statement:
+        case ast.Assign(targets=[ast.Name() as name]):
+            uses = module.flow.uses(name) or []
+            return [module.file.statement(use) for use in uses] if len(uses) == 1 else []
+    return []

@@ -8,6 +8,8 @@ from typing import NamedTuple
 from ndprof.source.file import SourceFile
 from ndprof.source.scopes import Comprehension, Function, Scopes, Variable
 
+_LOOPS = (ast.AsyncFor, ast.For, ast.While)
+
 
 class _Jumps(NamedTuple):
     """The steps that control goes to from inside a block."""
@@ -63,7 +65,10 @@ class ControlFlow:
     def uses(self, binding: ast.Name) -> list[ast.Name] | None:
         """Return where the value that a target takes is read; None if other code may read it."""
         variable = self._scopes.variable_of(binding)
-        if isinstance(variable.scope, Comprehension):
+        is_sole = len(self._scopes.bindings(variable)) == 1 and self._is_own(variable, binding)
+        if isinstance(variable.scope, Comprehension) or (
+            is_sole and not self._is_exported(variable)
+        ):
             return list(self._scopes.reads(variable))
         return self._reads_from(variable, binding, self._next[self.step(binding)])
 
@@ -71,6 +76,12 @@ class ControlFlow:
         """Whether the value that a name has when a statement has ended may be read later."""
         self.step(statement)
         variable = self._scopes.variable(name, statement)
+        if self._is_own(variable, statement) and not self._is_exported(variable):
+            # Control only goes back up the file in a loop.
+            loops = (n for n in self._file.ancestors(statement) if isinstance(n, _LOOPS))
+            top = min((loop.lineno for loop in loops), default=statement.end_lineno or 0)
+            if all(read.lineno < top for read in self._scopes.reads(variable)):
+                return False
         return self._reads_from(variable, statement, self._after[statement]) != []
 
     def between(self, first: ast.AST, second: ast.AST) -> set[ast.AST]:
@@ -110,14 +121,19 @@ class ControlFlow:
     def _is_tracked(self, variable: Variable, at: ast.AST) -> bool:
         return variable.scope is self._scopes.frame(at) is self._frame(at)
 
+    def _is_own(self, variable: Variable, at: ast.AST) -> bool:
+        return self._is_tracked(variable, at) and not self._scopes.is_read_elsewhere(variable)
+
+    def _is_exported(self, variable: Variable) -> bool:
+        return self._exports_globals and variable.scope is self._file.tree
+
     def _reads_from(
         self, variable: Variable, at: ast.AST, starts: Iterable[ast.AST]
     ) -> list[ast.Name] | None:
-        if not self._is_tracked(variable, at) or self._scopes.is_read_elsewhere(variable):
+        if not self._is_own(variable, at):
             return None
         later = set(_walk(starts, self._next, self._overwrites(variable)))
-        is_exported = self._exports_globals and variable.scope is self._file.tree
-        if is_exported and any(isinstance(step, _End) for step in later):
+        if self._is_exported(variable) and any(isinstance(step, _End) for step in later):
             return None
         return [read for read in self._scopes.reads(variable) if self.step(read) in later]
 

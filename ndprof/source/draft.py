@@ -4,13 +4,14 @@ import ast
 import builtins
 import itertools
 import keyword
+import re
 import textwrap
 from collections.abc import Mapping, Sequence
 
 from ndprof.errors import NdprofError
 from ndprof.source.edits import Edit, edited
 from ndprof.source.file import Located, SourceFile
-from ndprof.source.module import Module
+from ndprof.source.module import Module, remembered
 from ndprof.source.precedence import needs_parentheses
 from ndprof.source.scopes import Function
 
@@ -18,6 +19,9 @@ from ndprof.source.scopes import Function
 TEMPLATE_MODULES = {"np": "numpy", "scipy": "scipy", "math": "math", "functools": "functools"}
 #: Text for a template's name: the user's own node, or code that is ready to be written.
 Filling = ast.expr | str
+_OPENING, _CLOSING = re.compile(r"\(\s*\Z"), re.compile(r"\s*\)")
+#: No bracket stands more characters than this before what it opens.
+_NEARBY = 200
 
 
 class UnwritableError(NdprofError):
@@ -112,6 +116,9 @@ class Draft:
                 raise UnwritableError("a comment inside the expression would be lost")
             indent = self._file.indent_of(self._file.statement(node)) + self._file.indent_step
             text = f"{head}(  " + f"\n{indent}".join([*comments, rest.lstrip()])
+        span = _brackets(self._file, node)
+        if span and text.isidentifier() and not self._file.text[span[0] - 1].isalnum():
+            start, end = span  # a bare name reads better without them
         self.edits.append(Edit(start, end, _placed(self._file, node, text)))
 
     def replace_statements(self, statements: Sequence[ast.stmt], text: str) -> None:
@@ -248,7 +255,7 @@ class Draft:
             return name not in scopes.names and scopes.meaning(name, self._at) is None
         if scopes.bindings(scopes.variable(name, self._at)):
             return False
-        return all(getattr(node, "id", None) != name for node in ast.walk(function))
+        return name not in _names_in(self.module, function)
 
     def _is_imported_by_now(self, name: str) -> bool:
         """An import further down, or on a branch, may not have run."""
@@ -282,6 +289,11 @@ class Draft:
         return name
 
 
+@remembered
+def _names_in(module: Module, function: ast.AST) -> set[str]:
+    return {node.id for node in ast.walk(function) if isinstance(node, ast.Name)}
+
+
 def _import_edit(file: SourceFile, line: str, *, is_standard: bool) -> Edit:
     """Add an import to those at the top: one of the standard library first, another last."""
     body = file.tree.body[1:] if ast.get_docstring(file.tree) is not None else file.tree.body
@@ -298,10 +310,15 @@ def _import_edit(file: SourceFile, line: str, *, is_standard: bool) -> Edit:
 
 def _placed(file: SourceFile, node: ast.expr, text: str) -> str:
     """Return code as it must be written in the place of a node: in brackets, or without."""
-    before, after = file.text[: file.start(node)], file.text[file.end(node) :]
-    is_bracketed = before[-200:].rstrip().endswith("(") and after[:200].lstrip().startswith(")")
-    parent = file.parent(node)
-    is_argument = isinstance(parent, ast.Call) and node is not parent.func
-    if is_bracketed and not is_argument:
-        return text
-    return f"({text})" if needs_parentheses(text, node, parent) else text
+    is_needed = not _brackets(file, node) and needs_parentheses(text, node, file.parent(node))
+    return f"({text})" if is_needed else text
+
+
+def _brackets(file: SourceFile, node: ast.expr) -> tuple[int, int] | None:
+    """Return the span with the brackets that group a node alone, if it has such."""
+    parent, start, end = file.parent(node), file.start(node), file.end(node)
+    if isinstance(parent, ast.Call) and node is not parent.func:
+        return None
+    before = file.text[max(start - _NEARBY, 0) : start]
+    opened, closed = _OPENING.search(before), _CLOSING.match(file.text, end)
+    return (start - len(opened[0]), closed.end()) if opened and closed else None

@@ -164,9 +164,9 @@ class Project:
         return bool(self.places.rows.get(NOWHERE))
 
     def modules(self, least_ns: float = 0, *, libraries: bool = False) -> Iterator[Module]:
-        """Yield the user's files under which at least so much time was spent."""
+        """Yield the user's files, or else the libraries', under which so much time was spent."""
         for filename in self._sources:
-            if libraries or not self.libraries.get(filename):
+            if bool(self.libraries.get(filename)) == libraries:
                 places = FilePlaces(self.places, filename)
                 is_costly = not least_ns or places.nanoseconds_under(places.spans) >= least_ns
                 if is_costly and (module := self.module(filename)):

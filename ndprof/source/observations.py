@@ -56,6 +56,7 @@ class Observations:
         self._places = places
         self.context: Context = places.context
         self._forms: dict[ast.expr, tuple[Argument, ...]] = {}
+        self._numbers: dict[ast.expr, bool] = {}
         self._operands: dict[ast.AST, dict[ast.expr, list[Operand]]] = {}
 
     def node_at(self, frame: Frame) -> ast.expr | ast.stmt | None:
@@ -178,6 +179,12 @@ class Observations:
 
     def is_number(self, expression: ast.expr) -> bool:
         """Whether the value was always a Python number or a NumPy scalar."""
+        if expression not in self._numbers:
+            self._numbers[expression] = False  # for a value that depends on itself
+            self._numbers[expression] = self._is_number(expression)
+        return self._numbers[expression]
+
+    def _is_number(self, expression: ast.expr) -> bool:
         if types := self.types(expression):
             return all(each.is_number for each in types)
         match expression:
@@ -188,7 +195,23 @@ class Observations:
             case ast.Call(func=function):
                 name = self._scopes.qualified(function) or ""
                 return name.startswith("math.") and name not in ("math.frexp", "math.modf")
+            case ast.Name():
+                parents = list(map(self._file.parent, self._flow.definitions(expression)))
+                return bool(parents) and all(map(self._assigns_a_number, parents))
         return False
+
+    def _assigns_a_number(self, statement: ast.AST | None) -> bool:
+        """An update that ran and made no op was not an array's. A list can take `*= 2`."""
+        if isinstance(statement, ast.AugAssign):
+            is_scalar = self.ran(statement) and not (
+                self.rows(statement) or self.library_calls(statement)
+            )
+            return (
+                is_scalar
+                and not isinstance(statement.op, ast.Mult)
+                and self.is_number(statement.value)
+            )
+        return isinstance(statement, ast.Assign) and self.is_number(statement.value)
 
     def _recorded(self, expression: ast.expr) -> list[Argument]:
         if found := [operand.form for operand in self.operands(expression)]:

@@ -5,6 +5,7 @@ import builtins
 import importlib
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from ndprof.source.file import SourceFile
@@ -84,12 +85,12 @@ class Scopes:
 
     def is_read_elsewhere(self, variable: Variable) -> bool:
         """Whether code outside its own frame, such as a closure, may read it."""
-        return self._is_open(variable) or self._any_outside(variable, self.reads(variable))
+        is_open = isinstance(variable.scope, ast.ClassDef) or variable.scope in self._reflective
+        return is_open or variable in self._read_elsewhere
 
     def is_bound_elsewhere(self, variable: Variable) -> bool:
         """Whether code outside its own frame may bind it."""
-        is_reflected = variable.scope in self._reflective
-        return is_reflected or self._any_outside(variable, self.bindings(variable))
+        return variable.scope in self._reflective or variable in self._bound_elsewhere
 
     def qualified(self, node: ast.expr) -> str | None:
         """Return the dotted name of an import or a built-in: `numpy.linalg.inv`, `builtins.sum`."""
@@ -124,9 +125,13 @@ class Scopes:
             return "numpy"
         return f"builtins.{name}" if hasattr(builtins, name) else None
 
-    def _is_open(self, variable: Variable) -> bool:
-        is_attribute = isinstance(variable.scope, ast.ClassDef)
-        return is_attribute or variable.scope in self._reflective
+    @cached_property
+    def _read_elsewhere(self) -> set[Variable]:
+        return {each for each, nodes in self._reads.items() if self._any_outside(each, nodes)}
+
+    @cached_property
+    def _bound_elsewhere(self) -> set[Variable]:
+        return {each for each, nodes in self._bindings.items() if self._any_outside(each, nodes)}
 
     def _any_outside(self, variable: Variable, nodes: Sequence[ast.AST]) -> bool:
         homes = variable.scope, self._home(variable.scope)

@@ -9,7 +9,7 @@ from ndprof.rules.conditions import where
 from ndprof.rules.rule import Condition, Rewrite, Site, SourceRule, example
 from ndprof.source.draft import Draft
 from ndprof.source.effects import effects, effects_between, is_pure, leaves_alone
-from ndprof.source.module import Module
+from ndprof.source.module import Module, remembered
 from ndprof.source.values import computes, may_fail, runs
 
 
@@ -46,8 +46,7 @@ def _is_by_product(store: Store) -> bool:
     """A script's results, and work that is being timed, are what the program is for."""
     module = store.module
     frame = module.scopes.frame(store.statement)
-    called = (module.scopes.qualified(n.func) for n in ast.walk(frame) if isinstance(n, ast.Call))
-    if not isinstance(frame, ast.FunctionDef) or any(n and n.startswith("time") for n in called):
+    if not isinstance(frame, ast.FunctionDef) or _reads_a_clock(module, frame):
         return False
     is_last = store.statement is frame.body[-1]
     is_named = not ast.unparse(store.target).startswith("_")
@@ -57,6 +56,12 @@ def _is_by_product(store: Store) -> bool:
 def _is_all(store: Store) -> bool:
     seen = store.module.seen
     return len(seen.rows_in(store.statement)) == len(seen.context.ops)
+
+
+@remembered
+def _reads_a_clock(module: Module, function: ast.FunctionDef) -> bool:
+    calls = (node for node in ast.walk(function) if isinstance(node, ast.Call))
+    return any((module.scopes.qualified(call.func) or "").startswith("time") for call in calls)
 
 
 def _drop(store: Store) -> Iterator[Rewrite]:

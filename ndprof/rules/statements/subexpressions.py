@@ -11,11 +11,13 @@ from ndprof.rules.rule import Rewrite, Site, SourceRule, example
 from ndprof.rules.statements.naming import names_for
 from ndprof.source.draft import Draft
 from ndprof.source.effects import Effects, effects, effects_between, is_pure, leaves_alone
-from ndprof.source.module import Module
+from ndprof.source.module import Module, remembered
 from ndprof.source.temporaries import runs_first
 from ndprof.source.values import can_be_shared, computes, is_returned
 
 _OPS = (ast.BinOp, ast.Call, ast.Compare, ast.Subscript, ast.UnaryOp)
+#: One variable stands for no more than this, which keeps the search of a long function linear.
+_MOST_REPEATS = 16
 
 
 @dataclass(frozen=True)
@@ -27,29 +29,33 @@ class Repeats:
 
 
 def _find(site: Site) -> Iterator[Repeats]:
-    """Search a function when its first statement that ran is reached."""
+    """Yield the repeats of which a node is the second."""
     module, node = site
-    parent = module.file.parent(node)
-    if not isinstance(parent, ast.FunctionDef | ast.Module) or not isinstance(node, ast.stmt):
-        return
-    if node is not next(filter(module.seen.is_active, parent.body), None):
-        return
+    scope = module.scopes.scope(node)
+    if isinstance(node, _OPS) and isinstance(scope, ast.FunctionDef | ast.Module):
+        yield from filter(None, [_repeats_in(module, scope).get(node)])
+
+
+@remembered
+def _repeats_in(module: Module, scope: ast.AST) -> dict[ast.AST, Repeats]:
     alike: defaultdict[tuple[object, ...], list[ast.expr]] = defaultdict(list)
-    for each in ast.walk(parent):
-        if isinstance(each, _OPS) and _is_computed_in(module, each, parent):
+    for each in ast.walk(scope):
+        if isinstance(each, _OPS) and _is_computed_in(module, each, scope):
             names = (name for name in ast.walk(each) if isinstance(name, ast.Name))
             alike[ast.dump(each), *map(module.flow.definitions, names)].append(each)
+    found: dict[ast.AST, Repeats] = {}
     covered: set[ast.AST] = set()
     for nodes in alike.values():
         nodes = sorted(set(nodes) - covered, key=lambda each: _turn(module, each))
         while len(nodes) > 1 and computes(module, nodes[0]):
             first, *rest = nodes
-            later = [each for each in rest if _follows(module, first, each)]
+            later = [each for each in rest[:_MOST_REPEATS] if _follows(module, first, each)]
             if later and runs_first(module, first):
                 covered.update(inner for each in later for inner in ast.walk(each))
-                yield Repeats(module, (first, *later))
+                found[later[0]] = Repeats(module, (first, *later))
                 rest = [each for each in rest if each not in later]
             nodes = rest
+    return found
 
 
 def _is_computed_in(module: Module, node: ast.expr, scope: ast.AST) -> bool:
@@ -92,9 +98,14 @@ def _is_unchanged(found: Repeats) -> bool:
     return all(leaves_alone(found.module, change, value) == frozenset() for change in changes)
 
 
+@remembered
+def _all_effects(module: Module, scope: ast.AST) -> Effects:
+    return effects(module, *getattr(scope, "body", ()))
+
+
 def _is_only_read(found: Repeats) -> bool:
     module = found.module
-    change = effects(module, *getattr(module.scopes.scope(found.nodes[0]), "body", ()))
+    change = _all_effects(module, module.scopes.scope(found.nodes[0]))
     arrays = [node for node in found.nodes if not module.seen.is_number(node)]
     is_shareable = all(can_be_shared(module, node, change) for node in arrays)
     return is_shareable and sum(is_returned(module, node) for node in arrays) < 2
