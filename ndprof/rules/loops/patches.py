@@ -5,7 +5,7 @@ import re
 
 from ndprof.rules.loops.batching.batch import Batch
 from ndprof.rules.loops.busy import cause_of
-from ndprof.rules.loops.nests.nest import Nest, plain
+from ndprof.rules.loops.nests.nest import Nest, is_users, plain
 from ndprof.rules.loops.variants import Variant, guarded
 from ndprof.rules.loops.writing import written
 from ndprof.rules.rule import Rewrite
@@ -47,7 +47,7 @@ def with_users_code(draft: Draft, batch: Batch, code: str, **pieces: str) -> str
         return match[1] + match[2] + pieces[match[3]].replace("\n", f"\n{match[1]}")
 
     for atom in batch.header_atoms:
-        if atom.startswith("min(") and code.count(atom) > 1:
+        if atom.startswith("min(") and code.count(atom) > 1 and is_users(atom):
             count = batch.nest.fresh("count")
             code = f"{count} = {atom}\n{code.replace(atom, count)}"
     text = written(draft, batch.nest, code, batch.unnamed, batch.totals)

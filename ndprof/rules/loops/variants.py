@@ -79,7 +79,8 @@ def _in_blocks(attempts: Attempts, kept: tuple[Loop, ...]) -> Iterator[Variant]:
         if blocks == 1:
             break
     # The estimate knows nothing of the cache, so a larger block must promise clearly more.
-    yield from found[::-1] if found[-1].saving > found[0].saving + 0.05 else found
+    is_clear = found[-1].saving > found[0].saving + 0.05 or costs.multiplies_matrices(whole)
+    yield from found[::-1] if is_clear else found
 
 
 def guarded(batch: Batch, code: str, otherwise: str) -> str:

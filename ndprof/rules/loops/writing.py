@@ -4,7 +4,7 @@ import ast
 from collections import Counter
 from collections.abc import Collection, Iterator
 
-from ndprof.rules.loops.nests.nest import VARIABLE, Nest, bound_in, plain, users
+from ndprof.rules.loops.nests.nest import VARIABLE, Nest, bound_in, is_users, plain
 from ndprof.source.draft import Draft
 
 #: A value is written in the place where it is used, if that keeps the line about this short.
@@ -46,7 +46,11 @@ def _simplify(tree: ast.Module, unnamed: Collection[str], totals: Collection[str
                     tests = [*_conjuncts(outer), *_conjuncts(inner)]
                     block[position] = ast.If(ast.BoolOp(ast.And(), tests), body, [])
                     return True
-                case ast.Assign([ast.Name(id=name)], value), _ if name != users(plain(name)):
+                case ast.For(ast.Name(id=name)) as loop, _ if mentions[name] == 2 and _walk_items(
+                    loop
+                ):
+                    return True
+                case ast.Assign([ast.Name(id=name)], value), _ if not is_users(name):
                     is_view = isinstance(value, ast.Attribute | ast.Name | ast.Subscript)
                     is_dead = mentions[name] == stores[name] and (is_view or name in unnamed)
                     is_single = (mentions[name], stores[name]) == (2, 1) and name in unnamed
@@ -57,6 +61,21 @@ def _simplify(tree: ast.Module, unnamed: Collection[str], totals: Collection[str
                     ):
                         block[position : position + 1] = [] if block[1:] else [ast.Pass()]
                         return True
+    return False
+
+
+def _walk_items(loop: ast.For) -> bool:
+    """Turn `for i in range(len(a)): x = a[i]` into `for x in a`."""
+    match loop.body:
+        case [ast.Assign([ast.Name() as item], ast.Subscript(items, index)), *rest] if rest:
+            is_literal = isinstance(items, ast.List | ast.Tuple)
+            length = len(items.elts) if is_literal else f"len({ast.unparse(items)})"  # type: ignore[attr-defined]
+            if (ast.unparse(loop.iter), ast.unparse(index)) == (
+                f"range({length})",
+                ast.unparse(loop.target),
+            ):
+                loop.target, loop.iter, loop.body = item, items, rest
+                return True
     return False
 
 
@@ -141,9 +160,9 @@ class _Shortener(ast.NodeTransformer):
 def _names(draft: Draft, nest: Nest, tree: ast.Module) -> dict[str, str]:
     """Give each variable the user's own name for it, unless another needs that at the same time."""
     spans = _lifetimes(tree)
-    names = {each: plain(each) for each in spans if each == users(plain(each))}
+    names = {each: plain(each) for each in spans if is_users(each)}
     # What the loop assigned and nothing reads afterwards may now hold anything.
-    spare = {plain(each) for each in bound_in([nest.loop]) if each == users(plain(each))}
+    spare = {plain(each) for each in bound_in([nest.loop]) if is_users(each)}
     spare -= {plain(each) for each in (*nest.outputs, *names)}
     holders: dict[str, list[tuple[str, int]]] = {each: [(each, -1)] for each in spare}
     for variable, (first, last) in spans.items():

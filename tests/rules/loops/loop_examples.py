@@ -375,6 +375,57 @@ for i in range(len(a)):
         level = 0.9 * level + a[i, t]
         a[i, t] = level
 
+# totals in attributes
+state = types.SimpleNamespace(total=0.0, hits=0, sums=np.zeros(3))
+for i in range(len(x)):
+    state.total += x[i]
+    state.sums += points[i]
+    if x[i] > 1:
+        state.hits += 1
+return state
+
+# an append in each branch
+out = []
+for value in x:
+    if value > 2:
+        out.append(value - 2)
+    elif value > 1:
+        out.append(value * 2)
+    else:
+        out.append(-value)
+return out
+
+# neighbours
+out = np.zeros_like(c)
+for i in range(len(c)):
+    for j in range(c.shape[1]):
+        for di in (-1, 0, 1):
+            for dj in (-1, 0, 1):
+                if di or dj:
+                    out[i, j] += c[(i + di) % len(c), (j + dj) % c.shape[1]]
+return out
+
+# steps in a list
+steps = [(0, 1), (1, 0), (0, -1)]
+out = np.zeros_like(c)
+for i in range(len(c)):
+    for j in range(c.shape[1]):
+        for di, dj in steps:
+            if 0 <= i + di < len(c) and 0 <= j + dj < c.shape[1]:
+                out[i, j] += c[i + di, j + dj]
+return out
+
+# successive pairs
+total = 0.0
+for p, q in zip(points[:-1], points[1:]):
+    total += np.linalg.norm(q - p)
+return total
+
+# arrays of two types
+for values in (x, single):
+    for i in range(len(values)):
+        y[i] += values[i] * 2
+
 # names that live on
 for i in range(len(x)):
     twice = 2 * x[i]
@@ -432,6 +483,29 @@ for i in range(len(x)):
     levels.append(level)
 return levels
 """)
+SELECTIVE = _examples("""
+# a few passes do something
+level, log = 0.0, {}
+for i in range(1, len(x)):
+    rise = x[i] - x[i - 1]
+    if rise > 0.5:
+        level = level / 2 + rise
+        log[i] = level
+return log
+
+# first hit
+where = None
+for i in range(len(x) - 1):
+    if abs(x[i + 1] - y[i]) > 1:
+        where = i
+        break
+return where
+
+# returns the first hit
+for i, value in enumerate(x):
+    if value > 3:
+        return i, value
+""")
 TRAPS = _examples("""
 # reads what the pass before wrote
 for i in range(1, len(x)):
@@ -466,6 +540,24 @@ for i in range(len(x)):
     y[i] = x[i]
     if x[i] < 0:
         a[i] = alias.sum()
+
+# a dict's keys inside
+weights = {1: 2.0, 0: 3.0}
+for i in range(len(x)):
+    for key in weights:
+        y[i] = y[i] * 2 + key
+
+# a search that stops before its index is out of range
+for i in range(len(x)):
+    if x[i + 1] > x[i] - 9:
+        return i
+
+# a setting that is None
+limit = None if len(x) < 9 else 2.0
+for i, value in enumerate(x):
+    if limit is not None and value > limit:
+        value = limit
+    y[i] = value if limit is None else limit
 
 # swaps
 for i in range(len(x)):

@@ -1,13 +1,15 @@
 """Batches a chosen set of a nest's loops, trying again until nothing more is learnt."""
 
 import ast
+import math
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
-from itertools import combinations
+from itertools import combinations, product
 
 from ndprof.rules.loops.batching.batch import Batch, Lessons, RetryError
 from ndprof.rules.loops.batching.control import Vectoriser
 from ndprof.rules.loops.batching.dependence import conflict
+from ndprof.rules.loops.batching.outside import NotAsSeenError
 from ndprof.rules.loops.nests.nest import Loop, Nest, SequentialError, UnbatchableError, plain
 from ndprof.rules.loops.nests.surroundings import Surroundings
 from ndprof.source.aliases import Origin, Overlap, origins, overlap
@@ -15,6 +17,8 @@ from ndprof.source.effects import Disjoint
 
 #: Each attempt learns one fact, and no nest has this many to learn.
 _MOST_ATTEMPTS = 60
+#: The code must be the same for each combination of the types that its arrays had.
+_MOST_COMBINATIONS = 8
 
 
 @dataclass
@@ -32,6 +36,34 @@ class Attempts:
         run: Callable[[Vectoriser], None] | None = None,
     ) -> Batch:
         """Raises `UnbatchableError`. `run` takes the place of going through the whole nest."""
+        known = self.surroundings
+        known.chosen = {}
+        several = known.array_types()
+        if math.prod(map(len, several.values())) > _MOST_COMBINATIONS:
+            raise UnbatchableError("its arrays had many types")
+        found = []
+        for types in product(*several.values()):
+            known.chosen = dict(zip(several, types, strict=True))
+            try:
+                found.append(self._settled(loops, block, run))
+            except NotAsSeenError:  # these types never came together
+                if not several:
+                    raise
+        if (
+            len(
+                {
+                    (plain("\n".join(each.lines)), *each.preconditions, *each.assumptions)
+                    for each in found
+                }
+            )
+            != 1
+        ):
+            raise UnbatchableError("its arrays had several types, which need different code")
+        return found[0]
+
+    def _settled(
+        self, loops: Collection[Loop], block: str, run: Callable[[Vectoriser], None] | None
+    ) -> Batch:
         lessons = Lessons(self.written)
         for _ in range(_MOST_ATTEMPTS):
             batch = Batch(self.nest, self.surroundings, lessons)

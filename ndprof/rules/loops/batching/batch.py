@@ -13,7 +13,12 @@ from typing import NamedTuple
 from ndprof.rules.loops.batching.bounds import LONGEST, absolute, limits
 from ndprof.rules.loops.batching.dependence import Access
 from ndprof.rules.loops.batching.values import INT, Axis, Extent, Level, Value, aligned, arranged
-from ndprof.rules.loops.nests.nest import Nest, UnbatchableError, plain, users, variables_in
+from ndprof.rules.loops.nests.nest import (
+    Nest,
+    UnbatchableError,
+    is_users,
+    plain,
+)
 from ndprof.rules.loops.nests.polynomials import Polynomial, implies
 from ndprof.rules.loops.nests.surroundings import Surroundings
 
@@ -60,6 +65,8 @@ class Batch:
         self.lessons = lessons
         self.lines: list[str] = []
         self.is_blocked = False
+        #: The loop may stop early, so that the batch does passes which must not fail.
+        self.is_speculative = False
         #: What the statement at hand stands in: its loops, and the axes of its passes.
         self.levels: list[Level] = []
         self.axes: tuple[Axis, ...] = ()
@@ -234,7 +241,7 @@ class Batch:
 
     def confirm_guesses(self, value: Value) -> None:
         for variable in sorted(value.guesses):
-            guess = self.lessons.guesses[variable]
+            guess = self.lessons.guesses[plain(variable)]
             self.demand(f"type({variable}) is {guess.sample().partition('(')[0]}")
 
     def exact(self, value: Value) -> Value:
@@ -317,7 +324,7 @@ class Batch:
     def is_known_at_start(self, *codes: str, may_fail: bool = False) -> bool:
         """Whether code can be evaluated before the nest."""
         for code in set(codes) - self.header_atoms:
-            if any(variable != users(plain(variable)) for variable in variables_in(code)):
+            if not is_users(code):
                 return False
             steps = (f"// {level.step}" for level in self.levels)
             if not (may_fail or _CANNOT_FAIL.fullmatch(code) or code.endswith(tuple(steps))):

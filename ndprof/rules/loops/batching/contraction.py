@@ -23,7 +23,7 @@ from ndprof.rules.loops.batching.values import (
 from ndprof.rules.loops.nests.nest import UnbatchableError
 
 #: What a term of a product costs in additions: in BLAS on matrices, on vectors, and in `einsum`.
-_MATRIX, _VECTOR, _EINSUM = 0.06, 0.5, 1.5
+MATRIX_TERM, _VECTOR_TERM, _EINSUM_TERM = 0.06, 0.5, 1.5
 
 
 class _Inner:
@@ -158,7 +158,13 @@ def _contracted(
         for each, other in zip(operands, operands[::-1], strict=True)
     ]
     is_matrix = len(operands) > 2 or all(each & set(kept) for each in free)
-    cost = _MATRIX if is_matrix and result.kind in "fc" else _VECTOR if product else _EINSUM
+    cost = (
+        MATRIX_TERM
+        if is_matrix and result.kind in "fc"
+        else _VECTOR_TERM
+        if product
+        else _EINSUM_TERM
+    )
     if product is None:
         product = _einsum(operands, [label for label in kept if label in every], is_matrix)
     if is_matrix:  # BLAS is given a copy of whatever is not a plain matrix

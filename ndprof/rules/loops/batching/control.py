@@ -255,7 +255,7 @@ class Vectoriser(Statements):
                 if not ways <= {Way.RECORD, Way.LAST}:
                     raise UnbatchableError("each pass reads the best so far")
                 # The last pass that is selected wins, and of a tie it must be the first.
-                self._select(mask, branch.body, "" if symbol[1:] else "[::-1]")
+                self.select(mask, lambda _: self.block(branch.body), "" if symbol[1:] else "[::-1]")
                 return
         if choice := self._as_choice(branch):
             self.assign(choice)
@@ -264,9 +264,10 @@ class Vectoriser(Statements):
         self._open_cells(branch, branch.body + branch.orelse, self._live[branch])
         if test.axes:
             test = batch.keep(test, "mask") if branch.orelse else test
-            self._select(test, branch.body)
+            if branch.body:
+                self.select(test, lambda _: self.block(branch.body))
             if branch.orelse:
-                self._select(unary(batch, "not", test), branch.orelse)
+                self.select(unary(batch, "not", test), lambda _: self.block(branch.orelse))
             return
         for header, block, facts in (
             (f"if {test.code}:", branch.body, test.if_true),
@@ -298,11 +299,9 @@ class Vectoriser(Statements):
         is_shared = isinstance(target, ast.Name) and target.id in self.shared
         return Assign(target, value) if is_harmless(value) and not is_shared else None
 
-    def _select(self, mask: Value, block: Sequence[Statement], order: str = "") -> None:
-        """Run a block on the passes where a mask is true, and evaluate nothing for the others."""
+    def select(self, mask: Value, body: Callable[[Axis], None], order: str = "") -> None:
+        """Run a body on the passes where a mask is true, and evaluate nothing for the others."""
         batch = self.batch
-        if not block:
-            return
         positions = [n for n, axis in enumerate(batch.axes) if axis in mask.axes]
         low, high = positions[0], positions[-1] + 1
         span = batch.axes[low:high]
@@ -325,7 +324,7 @@ class Vectoriser(Statements):
                     and set(value.axes) & set(span)
                 ):
                     self.variables[variable] = batch.keep(batch.current(value), variable)
-            self.block(block)
+            body(axis)
         batch.emit_block(f"if len({names[0]}):" if axis in batch.needs_passes else "", lines)
 
     def _wish(self, axis: Axis, is_one_of_several: bool) -> str:

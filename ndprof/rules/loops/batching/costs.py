@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 
 from ndprof.model.calls import Array, Effect, Family
 from ndprof.rules.loops.batching.batch import Batch, Step
+from ndprof.rules.loops.batching.contraction import MATRIX_TERM
 from ndprof.rules.loops.batching.values import Level
 from ndprof.rules.loops.nests.headers import passes_seen
 from ndprof.rules.loops.nests.nest import (
@@ -80,6 +81,10 @@ def saving(batch: Batch, passes: Mapping[Loop, float], blocks: float) -> float:
         0.2 if any(0 < step.cost < 1 for step in steps) else _OUT_OF_CACHE
     )
     return 1 - (entries * calls * _CALL_NS + max(entries * work * _ELEMENT_NS, remaining)) / old
+
+
+def multiplies_matrices(batch: Batch) -> bool:
+    return any(step.cost == MATRIX_TERM for step in _written_steps(batch))
 
 
 def needs_blocks(batch: Batch) -> bool:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import product
 
 from ndprof.rules.loops.batching.values import Level
-from ndprof.rules.loops.nests.nest import plain, users, variables_in
+from ndprof.rules.loops.nests.nest import is_users
 from ndprof.rules.loops.nests.polynomials import Polynomial, may_hold
 
 #: The lowest and the highest position along one axis, where known. Neither is negative.
@@ -94,11 +94,7 @@ def _may_meet(
     """The second access gets its own copy of every atom that the nest computes."""
     ends = [end for reach in second.reaches for end in reach if end]
     atoms = {atom for each in (*facts, *second.facts, *ends) for atom in each.atoms}
-    own = {
-        atom: Polynomial.of(_other(atom))
-        for atom in atoms
-        if any(variable != users(plain(variable)) for variable in variables_in(atom))
-    }
+    own = {atom: Polynomial.of(_other(atom)) for atom in atoms if not is_users(atom)}
     system = [*order, *first.facts, *facts, *(each.at(own) for each in (*facts, *second.facts))]
     for (low, high), (other_low, other_high) in zip(first.reaches, second.reaches, strict=True):
         system += [high - other_low.at(own)] if high and other_low else []

@@ -9,7 +9,7 @@ from ndprof.model.calls import Family
 from ndprof.ops.table import Batching, OpClass, facts_of
 from ndprof.rules.loops.batching import outside, segments
 from ndprof.rules.loops.batching.batch import Batch
-from ndprof.rules.loops.batching.bounds import COUNT
+from ndprof.rules.loops.batching.bounds import COUNT, hull
 from ndprof.rules.loops.batching.calls import Call, numpy_call, special_function, transposed
 from ndprof.rules.loops.batching.contraction import matrix_product
 from ndprof.rules.loops.batching.draws import draw
@@ -35,7 +35,7 @@ from ndprof.rules.loops.batching.values import (
     probe,
     whole,
 )
-from ndprof.rules.loops.nests.nest import UnbatchableError
+from ndprof.rules.loops.nests.nest import UnbatchableError, variables_in
 from ndprof.rules.loops.nests.surroundings import dimension
 from ndprof.rules.loops.nests.syntax import SYMBOLS
 from ndprof.source.effects import is_path
@@ -66,7 +66,7 @@ class Expressions:
         match node:
             case ast.Constant(value=value):
                 return constant(value)
-            case ast.Name(id=name) if "." in name:
+            case ast.Name(id=name) if not variables_in(name):
                 return outside.imported(name)
             case ast.Name(id=name) if name in self.variables:
                 return self.variables[name]
@@ -192,7 +192,9 @@ class Expressions:
             each.is_whole if isinstance(each, Span) else not each.shape for each in place.indices
         )
         if not (place and is_plain):
-            place = whole(self.batch.keep(as_array(self.batch, self.loaded(source, node))))
+            value = as_array(self.batch, self.loaded(source, node))
+            is_view = value.is_view and not (value.axes or value.is_volatile)
+            place = whole(value if is_view else self.batch.keep(value))
         positions = [n for n, each in enumerate(place.indices) if isinstance(each, Span)]
         lengths = [dimension(place.array.code, position) for position in positions]
         self.batch.facts += lengths
@@ -210,6 +212,15 @@ class Expressions:
             number = first.literal if isinstance(first, Value) else None
             if isinstance(number, int) and -len(items) <= number < len(items):
                 return items[number]
+            if items and isinstance(first, Value) and first.varies and not source.varies:
+                table = batch.keep(as_array(batch, source), "table")
+                is_weak = all(each.is_weak and each.dtype == table.dtype for each in items)
+                limit = hull(*(each.bounds for each in items))
+                if is_weak:
+                    found = self.loaded(
+                        subscripted(batch, table, indices, text), ast.Constant(None)
+                    )
+                    return replace(found, is_weak=True, bounds=limit)
             if not source.shape or source.items is not None:
                 return self._item(node, source, indices)
             is_kept = source.place or source.code.isidentifier()
@@ -270,6 +281,10 @@ class Expressions:
                 return segments.reduction(batch, "len", source.segments)
             if source.varies:
                 raise UnbatchableError(f"it has {batch.nest.quote(node)}")
+            if node not in batch.nest.origins and not batch.surroundings.is_sequence(node.args[0]):
+                raise UnbatchableError(
+                    f"{batch.nest.quote(node.args[0])} was not seen to be an array"
+                )
             return Value(f"len({source.code})", INT, is_weak=True, bounds=COUNT)
         receiver = [self.value(function.value)] if isinstance(function, ast.Attribute) else []
         callee = (

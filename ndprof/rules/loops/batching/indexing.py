@@ -120,6 +120,7 @@ def load(batch: Batch, place: Place, text: str) -> Value:
         is_volatile=is_written or array.is_volatile or _is_volatile(place),
         is_overwritten=(is_written or array.is_overwritten) and not located.gathered,
         place=place,
+        is_view=not located.gathered and located.array == array.code,
     )
     return batch.count(value, GATHER if located.gathered else 0, allocates=bool(located.gathered))
 
@@ -241,6 +242,8 @@ class _Locator:
         slope = index.polynomial and not axis.parents and index.polynomial.slope(level.variable)
         if not (index.polynomial and slope and batch.ensure(index.polynomial, if_likely=True)):
             return ""
+        if batch.is_speculative and not batch.ensure(self._length(position) - index.polynomial - 1):
+            return ""
         stride = slope * level.step
         first = index.polynomial.at({level.variable: axis.first})
         last = index.polynomial.at({level.variable: axis.stop - level.sign})
@@ -289,6 +292,8 @@ class _Locator:
         width: Polynomial | None,
     ) -> str:
         batch = self.batch
+        if batch.is_speculative and index.axes:
+            raise UnbatchableError(f"{self.text} may be out of range after the pass that stops it")
         labels = [*index.axes, *inner[len(inner) - index.rank :]]
         if width and self.writes:
             code = f"({index.code})[..., None] + np.arange({width})"

@@ -11,12 +11,16 @@ from ndprof.model.calls import Argument, Array
 from ndprof.rules.loops.batching.batch import Batch, RetryError
 from ndprof.rules.loops.batching.bounds import LONGEST, Bounds, limits
 from ndprof.rules.loops.batching.values import INT, Extent, Place, Value, constant, whole
-from ndprof.rules.loops.nests.nest import UnbatchableError
+from ndprof.rules.loops.nests.nest import UnbatchableError, plain
 from ndprof.rules.loops.nests.polynomials import Polynomial
 from ndprof.rules.loops.nests.surroundings import dimension
 from ndprof.source.types import type_of
 
 _CONSTANTS = {"e": math.e, "inf": math.inf, "pi": math.pi, "tau": math.tau}
+
+
+class NotAsSeenError(UnbatchableError):
+    """A type that was worked out is none of those that the run saw."""
 
 
 def imported(dotted: str) -> Value:
@@ -92,12 +96,12 @@ def compare_with_run(batch: Batch, node: ast.expr, value: Value) -> None:
         if value.guesses and (seen := _of_forms("", forms[:1])):
             revise(batch, value, seen)
         if not (batch.doubts and isinstance(node, ast.Name)):
-            raise UnbatchableError(f"the type of {batch.nest.quote(node)} is not understood")
+            raise NotAsSeenError(f"the type of {batch.nest.quote(node)} is not understood")
 
 
 def revise(batch: Batch, value: Value, seen: Value) -> None:
     """Try again with another type for the variables on which a value's type rests."""
-    if fresh := value.guesses - batch.lessons.revised:
+    if fresh := set(map(plain, value.guesses)) - batch.lessons.revised:
         is_weak = not seen.shape and seen.dtype in (INT, np.dtype(float), np.dtype(complex))
         guess = Value("", seen.dtype, seen.shape, is_weak=is_weak)
         batch.lessons.guesses.update(dict.fromkeys(fresh, guess))
@@ -111,7 +115,7 @@ def _or_guess(batch: Batch, code: str, forms: Sequence[Argument]) -> Value:
     if value is None and all(type_of(form).is_number for form in forms):
         is_integer = code in batch.surroundings.integers or batch.proves(Polynomial.of(code))
         guess = batch.lessons.guesses.setdefault(
-            code, constant(1 if is_integer else 1.0).recoded("")
+            plain(code), constant(1 if is_integer else 1.0).recoded("")
         )
         value = replace(guess, code=code, guesses=frozenset({code}), bounds=Bounds())
     if value is None:

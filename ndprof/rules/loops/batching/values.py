@@ -140,8 +140,9 @@ class Value:
     polynomial: Polynomial | None = None
     #: The axis whose positions it counts, from 0.
     ramp: Axis | None = None
-    #: Where it was read from.
+    #: Where it was read from, and whether the batch is a view of that as well.
     place: Place | None = None
+    is_view: bool = False
     #: For an array that the nest makes and writes to, the loops in whose every pass it is new.
     levels: tuple[Level, ...] = ()
     #: The parts of a product, the signed terms of a sum, and the items of a tuple or a list.
@@ -177,7 +178,7 @@ class Value:
     def recoded(self, code: str, **changes: Any) -> Value:
         """Return a value of this type, without what described the old code's structure."""
         cleared = replace(self, ramp=None, place=None, polynomial=None, factors=(), terms=())
-        return replace(cleared, code=code, literal=NotImplemented, **changes)
+        return replace(cleared, code=code, is_view=False, literal=NotImplemented, **changes)
 
     def sample(self, *, batched: bool = False) -> str:
         """Return code for a value of the type that one pass has, or that the batch has."""

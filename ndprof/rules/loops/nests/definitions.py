@@ -37,6 +37,8 @@ def inferred_forms(module: Module, node: ast.expr, depth: int = _MOST_DEPTH) -> 
     match node:
         case ast.Name():
             return _of_bindings(module, list(module.flow.definitions(node)), depth)
+        case ast.Tuple():
+            return [Value("tuple")]
         case ast.List() | ast.ListComp():
             return [Value("list")]
         case ast.Subscript(ast.Attribute(attr="shape"), ast.Constant()):

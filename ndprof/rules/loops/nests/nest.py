@@ -144,6 +144,11 @@ def variables_in(code: str) -> set[str]:
     return {match[0] for match in VARIABLE.finditer(code)}
 
 
+def is_users(code: str) -> bool:
+    """Whether code has none but the user's own variables."""
+    return all(match[2] == "0" for match in VARIABLE.finditer(code))
+
+
 def blocks_of(statement: Statement) -> list[list[Statement]]:
     if isinstance(statement, If):
         return [statement.body, statement.orelse]

@@ -3,7 +3,6 @@
 import ast
 from collections.abc import Mapping, Sequence
 
-from ndprof.rules.loops.nests.exports import separate_exports
 from ndprof.rules.loops.nests.headers import loop_over
 from ndprof.rules.loops.nests.lowering import Lowering
 from ndprof.rules.loops.nests.nest import (
@@ -15,10 +14,12 @@ from ndprof.rules.loops.nests.nest import (
     Update,
     bound_by,
     bound_in,
+    is_users,
     plain,
     users,
     walk,
 )
+from ndprof.rules.loops.nests.normalising import normalise
 from ndprof.rules.loops.nests.syntax import filled, leaves, name
 from ndprof.source.effects import is_path
 from ndprof.source.module import Helper, Module
@@ -39,11 +40,7 @@ def of_loop(module: Module, loop: ast.For) -> Nest:
     _finish(nest, lowering.block([loop]))
     for each in walk([nest.loop]):
         variable = bound_by(each) if isinstance(each, Update) and each.how == "append" else None
-        if (
-            variable
-            and variable == users(plain(variable))
-            and _is_only_converted(module, loop, plain(variable))
-        ):
+        if variable and is_users(variable) and _is_only_converted(module, loop, plain(variable)):
             nest.consumers[variable] = "array"
     return nest
 
@@ -190,11 +187,11 @@ def _finish(nest: Nest, block: list[Statement]) -> Nest:
     nest.outputs.update(
         each
         for each in variables
-        if each == users(plain(each))
+        if is_users(each)
         and each not in nest.initial
         and flow.is_live_after(nest.statement, plain(each))
     )
-    separate_exports(nest)
+    normalise(nest)
     return nest
 
 

@@ -12,11 +12,11 @@ from ndprof.rules.loops.nests.definitions import (
     forms_before,
     inferred_forms,
 )
-from ndprof.rules.loops.nests.nest import Loop, Nest, nodes_in, plain, users, walk
+from ndprof.rules.loops.nests.nest import Loop, Nest, is_users, nodes_in, plain, users, walk
 from ndprof.rules.loops.nests.polynomials import Polynomial
 from ndprof.source.effects import effects, effects_between, is_path
 from ndprof.source.module import Module
-from ndprof.source.types import type_of
+from ndprof.source.types import Type, type_of
 
 _MAKERS = frozenset(f"numpy.{name}" for name in ("empty", "full", "ones", "zeros"))
 _COPIERS = frozenset({"numpy.copy", *(f"{name}_like" for name in _MAKERS)})
@@ -35,6 +35,8 @@ class Surroundings:
         self._module = nest.module
         self._at = nest.statement
         self._facts: list[Polynomial] = []
+        #: For arrays that had several types, the one that counts for now.
+        self.chosen: dict[str, Type] = {}
         self._followed: set[str] = set()
         self._is_unchanged = cache(self._is_unchanged_since)
 
@@ -42,15 +44,32 @@ class Surroundings:
         """Return what a name or a path that the nest does not assign was seen to hold."""
         nodes = self._mentions.get(code, ())
         found = [form for node in nodes for form in self._nest.forms_of(node)]
-        if not found and code == users(plain(code)) and code.isidentifier():
+        if not found and is_users(code) and code.isidentifier():
             return forms_before(self._module, plain(code), self._at)
-        return found
+        return [form for form in found if type_of(form) == self.chosen.get(code, type_of(form))]
 
     def initial_forms(self, variable: str) -> Sequence[Argument]:
         """Return what a variable that the nest updates may hold before that."""
         if variable in self._nest.initial:
             return inferred_forms(self._module, self._nest.initial[variable])
         return forms_before(self._module, plain(variable), self._at)
+
+    def is_sequence(self, node: ast.expr) -> bool:
+        """Whether a name that a loop goes through holds a list or a tuple, which an index can."""
+        module, original = self._nest.origins.get(node, (self._module, None))
+        names = (
+            {type_of(form).name for form in inferred_forms(module, original)} if original else set()
+        )
+        return bool(names) and names <= {"list", "tuple"}
+
+    def array_types(self) -> dict[str, list[Type]]:
+        """Return the types of the arrays that had more than one."""
+        found = {code: set(map(type_of, self.forms(code))) for code in self._mentions}
+        return {
+            code: sorted(types)
+            for code, types in found.items()
+            if len(types) > 1 and all(each.is_array for each in types)
+        }
 
     def ran(self, code: str) -> bool:
         """Whether the run surely used a name, which would have left rows had it been an array."""

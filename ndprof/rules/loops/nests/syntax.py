@@ -69,14 +69,32 @@ def is_harmless(node: ast.expr, known: Sequence[ast.AST] = (), *, named: bool = 
         case ast.IfExp(test=first, body=body, orelse=orelse):
             rest = [body, orelse]
         case ast.BoolOp(values=[first, *rest]):
-            pass
+            if any(map(_may_guard_a_name, rest[:-1])):
+                return False
         case _:
             return _cannot_fail(node, known, named)
-    if (known or not named) and not _cannot_fail(first, known, named):
+    if _may_guard_a_name(first) or ((known or not named) and not _cannot_fail(first, known, named)):
         return False
     if not any(isinstance(each, ast.IfExp | ast.BoolOp) for each in ast.walk(first)):
         known = [*known, *ast.walk(first)]
     return all(is_harmless(each, [*known, first], named=named) for each in rest)
+
+
+def _may_guard_a_name(test: ast.expr) -> bool:
+    """Whether a test is of the kind that keeps code from a name which holds no number."""
+    match test:
+        case ast.UnaryOp(ast.Not(), operand):
+            return _may_guard_a_name(operand)
+        case ast.BoolOp(values=values):
+            return any(map(_may_guard_a_name, values))
+        case ast.Compare(left, ops, others):
+            is_text = any(
+                isinstance(getattr(each, "value", 0), str | None) for each in (left, *others)
+            )
+            return is_text or any(
+                isinstance(op, ast.In | ast.Is | ast.IsNot | ast.NotIn) for op in ops
+            )
+    return isinstance(test, ast.Attribute | ast.Call | ast.Name)
 
 
 def _cannot_fail(node: ast.expr, known: Sequence[ast.AST], named: bool) -> bool:
@@ -89,8 +107,12 @@ def _cannot_fail(node: ast.expr, known: Sequence[ast.AST], named: bool) -> bool:
             return is_harmless(operand, known, named=named)
         case ast.Compare(left=left, comparators=others):
             return all(is_harmless(each, known, named=named) for each in (left, *others))
-        case ast.BinOp(left=left, op=ast.Add() | ast.Sub(), right=ast.Constant()):
-            return is_harmless(left, known, named=named)
+        case ast.BinOp(left, ast.Add() | ast.Sub(), right):
+            return all(is_harmless(each, known, named=named) for each in (left, right))
+        case ast.Call(ast.Name("len" | "builtins.len"), [ast.Name()]) | ast.Subscript(
+            ast.Attribute(ast.Name(), "shape"), ast.Constant()
+        ):
+            return named
         case ast.Subscript() | ast.Attribute():
             return any(isinstance(each, ast.expr) and is_same(each, node) for each in known)
     return False

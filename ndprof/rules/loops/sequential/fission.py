@@ -12,6 +12,7 @@ from ndprof.model.findings import PenaltyCause
 from ndprof.rules.loops.batching import costs
 from ndprof.rules.loops.batching.attempts import Attempts, disjoint_arrays
 from ndprof.rules.loops.batching.control import Vectoriser, written_range
+from ndprof.rules.loops.batching.elementwise import truth
 from ndprof.rules.loops.batching.values import Axis
 from ndprof.rules.loops.busy import cause_of, has_tiny_ops, is_busy, of_kind, unprofiled_nanoseconds
 from ndprof.rules.loops.nests import sites
@@ -26,7 +27,13 @@ from ndprof.source.effects import Disjoint, effects, leaves_alone
 from ndprof.source.module import Module
 
 #: What it costs a pass to take one more item from a batch, and what it saves on an op.
-_ITEM_NS, _OP_NS = 100, 400
+_ITEM_NS, _OP_NS = 100, 1200
+#: With no more passes than these, a batch gains nothing.
+_FEW_PASSES = 10
+#: The elements that a search looks at together. It does as many in vain where it ends at once.
+_SEARCH_BLOCK = 2**12
+#: The variable for the test that picks the passes.
+_TEST = "is_wanted"
 
 
 class _Split:
@@ -35,20 +42,43 @@ class _Split:
     def __init__(self, module: Module, loop: ast.For) -> None:
         self.module, self.loop = module, loop
         self.disjoint: Disjoint = frozenset()
+        self.may_stop = leaves(loop, ast.Return) or leaves(loop.body, ast.Break)
         self._bound = Counter(_names([loop], ast.Store))
         # What follows a `continue` does not run in every pass.
         jumps = [n for n, each in enumerate(loop.body) if leaves(each, ast.Continue)]
-        self._certain = loop.body[: min(jumps, default=len(loop.body))]
-        self.ahead = list(filter(self._is_simple, self._certain))
+        certain = loop.body[: min(jumps, default=len(loop.body))]
+        self.ahead = list(filter(self._is_simple, certain))
         while dependent := [each for each in self.ahead if not self._is_independent(each)]:
             self.ahead = [each for each in self.ahead if each not in dependent]
-        self.varying = set(_names([loop.target, *self.ahead], ast.Store))
-        simple = (
-            each for each in self.staying if each in self._certain and not hasattr(each, "body")
-        )
+        self._varying = set(_names([loop.target, *self.ahead], ast.Store))
+        simple = (each for each in self.staying if each in certain and not hasattr(each, "body"))
         self.expressions = [
             found for each in simple for found in self._parts(getattr(each, "value", None))
         ]
+        #: The test that decides whether a pass does anything more, and what such a pass does.
+        self.test: ast.expr | None = None
+        self.rest = self.staying
+        match self.staying:
+            case [ast.If(test, rest, [])] if self._is_independent(test):
+                self.test, self.rest = test, rest
+
+    @property
+    def moved(self) -> list[ast.AST]:
+        return [*self.ahead, *self.expressions, *filter(None, [self.test])]
+
+    @property
+    def rows(self) -> list[int]:
+        """The ops that no longer run in every pass."""
+        seen = self.module.seen
+        return [*seen.rows_in(*self.moved), *(seen.iterations(self.loop) if self.test else ())]
+
+    @property
+    def is_possible(self) -> bool:
+        """Where the loop may stop early, what runs ahead must neither fail nor leave a trace."""
+        is_rebound = any(self._bound[each] > 1 for each in _names([self.loop.target], ast.Store))
+        nodes = [node for each in self.moved for node in ast.walk(each)]
+        is_quiet = self.test and all(_is_quiet(self.module, node) for node in nodes)
+        return bool(self.staying and not is_rebound and (is_quiet or not self.may_stop))
 
     @property
     def staying(self) -> list[ast.stmt]:
@@ -99,7 +129,7 @@ class _Split:
             case _:
                 return
         is_varying = (
-            self.varying.intersection(_names([node], ast.Load)) or effects(self.module, node).draws
+            self._varying.intersection(_names([node], ast.Load)) or effects(self.module, node).draws
         )
         if is_varying and self.module.seen.rows_in(node) and self._is_independent(node):
             yield node
@@ -112,95 +142,101 @@ def _names(code: Sequence[ast.AST], context: type[ast.expr_context]) -> list[str
     return [node.id for node in nodes if isinstance(node.ctx, context)]
 
 
+def _is_quiet(module: Module, node: ast.AST) -> bool:
+    if isinstance(node, ast.Call):
+        return module.scopes.qualified(node.func) in ("builtins.abs", "builtins.len", "numpy.abs")
+    is_stored = isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store)
+    return not (is_stored or isinstance(node, ast.Div | ast.FloorDiv | ast.Mod | ast.Pow))
+
+
 def _split_loop(site: Site) -> Iterator[Rewrite]:
     module, loop = site
     assert isinstance(loop, ast.For)
-    if loop.orelse or leaves(loop, ast.Return) or leaves(loop.body, ast.Break):
-        return
     split = _Split(module, loop)
-    moved = [*split.ahead, *split.expressions]
-    if (
-        split.staying
-        and module.seen.rows_in(*moved)
-        and not set(_names([loop.target], ast.Store)) & set(_names(loop.body, ast.Store))
-    ):
+    if split.is_possible and not loop.orelse and split.rows:
         with contextlib.suppress(UnbatchableError):
             yield _rewrite(split)
 
 
 def _rewrite(split: _Split) -> Rewrite:
-    module, loop, seen = split.module, split.loop, split.module.seen
+    module, loop = split.module, split.loop
     draft = Draft(module, loop)
-    new = {each: draft.fresh("term", "part", "input_term") for each in split.expressions}
-    texts = [dedented(module, each, draft.text_with(each, new)) for each in split.staying]
-    read = set(
-        _names(
-            [ast.parse(f"for _ in ():\n{textwrap.indent(text, ' ')}") for text in texts], ast.Load
-        )
-    )
+    terms = {each: draft.fresh("term", "part", "input_term") for each in split.expressions}
+    rest = "\n".join(dedented(module, each, draft.text_with(each, terms)) for each in split.rest)
+    read = _names([ast.parse(f"for _ in ():\n{textwrap.indent(rest, ' ')}")], ast.Load)
     bound = dict.fromkeys(_names([loop.target, *split.ahead], ast.Store))
-    handed = [
-        *(each for each in bound if each in read or module.flow.is_live_after(loop, each)),
-        *new.values(),
-    ]
-    nest = sites.of_part(module, loop, split.ahead, new)
+    live = [each for each in bound if module.flow.is_live_after(loop, each)]
+    if live and split.test:
+        raise UnbatchableError("the passes that it skips leave names behind")
+    handed = [*(each for each in bound if each in read or each in live), *terms.values()]
+    nest = sites.of_part(
+        module, loop, split.ahead, terms | ({split.test: _TEST} if split.test else {})
+    )
     attempts = Attempts(nest, costs.passes_of(nest), Surroundings(nest))
-    run = partial(_run, handed)
+    run = partial(_run, split, handed)
     batch = attempts.batch([nest.loop], run=run)
-    if costs.needs_blocks(batch):
+    if split.may_stop or costs.needs_blocks(batch):
+        elements = _SEARCH_BLOCK if split.may_stop else BLOCK_SIZES[0]
         batch = attempts.batch(
-            [nest.loop], block_code(costs.size_of_a_pass(batch)[0], BLOCK_SIZES[0]), run
+            [nest.loop], block_code(costs.size_of_a_pass(batch)[0], elements), run
         )
     code = guarded(batch, "\n".join(batch.lines), "_original_")
-    draft.replace(
-        loop,
-        with_users_code(
-            draft, batch, code, _original_=dedented(module, loop), _rest_="\n".join(texts)
-        ),
-    )
-
-    rows = [seen.context.data.rows[row] for row in seen.rows_in(*split.ahead, *split.expressions)]
-    passes = attempts.passes[nest.loop]
-    total_passes = passes * costs.entries_of(nest, attempts.passes)
-    in_ops = sum(
-        min(row.timing.total_ns + row.count * _ITEM_NS, row.count * _OP_NS * 3) for row in rows
-    )
-    saved = in_ops * max(1 - 10 / passes, 0) - total_passes * len(handed) * _ITEM_NS
+    text = with_users_code(draft, batch, code, _original_=dedented(module, loop), _rest_=rest)
+    draft.replace(loop, text)
     return Rewrite(
         draft,
         loop,
-        min(max(saved, 0) / max(unprofiled_nanoseconds(module, loop), 1), 0.9),
+        # How soon a search ends is not recorded, so only a trial can tell.
+        0 if split.may_stop else _saving(split, attempts, 0 if split.test else len(handed)),
         assumption=", and ".join(batch.assumptions),
         disjoint=split.disjoint | disjoint_arrays(batch),
         cause=cause_of(module, loop),
     )
 
 
-def _run(handed: Sequence[str], vectoriser: Vectoriser) -> None:
+def _saving(split: _Split, attempts: Attempts, items: int) -> float:
+    nest, seen = attempts.nest, split.module.seen
+    passes = attempts.passes[nest.loop]
+    rows = [seen.context.data.rows[row] for row in split.rows]
+    in_ops = sum(
+        min(row.timing.total_ns + row.count * _ITEM_NS, row.count * _OP_NS) for row in rows
+    )
+    saved = in_ops * (1 - _FEW_PASSES / passes)
+    saved -= passes * costs.entries_of(nest, attempts.passes) * items * _ITEM_NS
+    return min(max(saved, 0) / max(unprofiled_nanoseconds(split.module, split.loop), 1), 0.9)
+
+
+def _run(split: _Split, handed: Sequence[str], vectoriser: Vectoriser) -> None:
     """Batch the statements that run ahead, and then loop over what they hand to the others."""
     batch = vectoriser.batch
+    batch.is_speculative = split.may_stop
 
     def items(variable: str, axis: Axis) -> str:
         value = vectoriser.value(name(users(variable)))
         if value.code == batch.nest.loop.variable:
             return written_range(axis.first, axis.stop, axis.levels[0].step)
-        is_copy = value.shape and value.place and not value.is_shared
-        if (
-            value.dtype is None
-            or value.is_list
-            or is_copy
-            or (value.shape and not value.axes)
-            or value.is_volatile
-        ):
+        # A row must stay the view that it was, and a new array must be one pass's own.
+        is_own = not value.shape or (value.axes and (not value.place or value.is_view))
+        if value.dtype is None or value.is_list or value.is_volatile or not is_own:
             raise UnbatchableError("a value cannot be handed on")
         code = batch.keep(batch.spread(batch.exposed(value), [axis]), variable).code
         return f"{code}.tolist()" if value.is_weak else code
 
-    def body(axis: Axis) -> None:
-        vectoriser.block(batch.nest.loop.body)
+    def rest(axis: Axis) -> None:
         sources = [items(each, axis) for each in handed] or [f"range({batch.length(axis)})"]
         source = f"zip({', '.join(sources)})" if sources[1:] else sources[0]
         batch.emit_block(f"for {', '.join(map(users, handed)) or '_'} in {source}:", ["_rest_"])
+        if batch.is_blocked and leaves(split.loop.body, ast.Break):
+            batch.emit("else:\n    continue\nbreak")
+
+    def body(axis: Axis) -> None:
+        vectoriser.block(batch.nest.loop.body)
+        if not split.test:
+            rest(axis)
+        elif (mask := truth(batch, vectoriser.value(name(users(_TEST))))).axes:
+            vectoriser.select(mask, rest)
+        else:
+            raise UnbatchableError("its test is the same in every pass")
 
     vectoriser.loop(batch.nest.loop, body)
 

@@ -23,8 +23,10 @@ from ndprof.source.module import Module
 from ndprof.source.scopes import Function
 from ndprof.source.types import type_of
 
-#: What a memory view saves on an element, with the arithmetic on it, and what it costs to make.
-_ELEMENT_NS, _VIEW_NS = 70, 500
+#: About what an element costs, with the arithmetic on it, and what a memory view costs to make.
+_ELEMENT_NS, _VIEW_NS = 100, 500
+#: The share of that which a view saves: one of a vector, and one that takes several indices.
+_FLAT_SHARE, _INDEXED_SHARE = 0.6, 0.4
 #: Each round settles one more assignment in a chain of them.
 _MOST_ROUNDS = 12
 _NO_OVERFLOW = "no sum or product of the loop's integers overflows"
@@ -335,21 +337,36 @@ def _unbox(site: Site) -> Iterator[Rewrite]:
             ):
                 rewriter.draft.replace(loop, text)
                 assumption = _NO_OVERFLOW if may_assume else ""
-                yield Rewrite(rewriter.draft, loop, _saving(rewriter), assumption=assumption)
+                yield Rewrite(
+                    rewriter.draft, loop, max(_saving(rewriter), 0), assumption=assumption
+                )
 
 
 def _saving(rewriter: _Rewriter) -> float:
+    """Return the share of the loop's time that it saves, by the ops that go and those that stay."""
     module, loop = rewriter.module, rewriter.loop
-    seen = module.seen
-    counts = [seen.count(each) for each in rewriter.elements]
-    lengths = [max(form.shape) for each in rewriter.elements for form in seen.arrays(each.value)]
-    entries = max(counts, default=0) / max(lengths, default=1)
-    saved = (sum(counts) + rewriter.steps) * _ELEMENT_NS - entries * len(rewriter.views) * _VIEW_NS
-    saved += 0.8 * sum(map(seen.own_nanoseconds, rewriter.unboxer.replaced))
-    return min(
-        max(saved, 0) / max(unprofiled_nanoseconds(module, loop), 1),
-        0.9 if rewriter.unboxer.replaced else 0.65,
+    seen, replaced = module.seen, rewriter.unboxer.replaced
+    counts = {each: seen.count(each) for each in rewriter.elements}
+    elements = sum(counts.values()) + rewriter.steps
+    lengths = [max(form.shape) for each in counts for form in seen.arrays(each.value)]
+    entries = max(counts.values(), default=0) / max(lengths, default=1)
+    is_flat = any("[" in array for array in rewriter.views) or not any(
+        _indices(each)[1:] for each in counts
     )
+    saved = elements * _ELEMENT_NS * (_FLAT_SHARE if is_flat else _INDEXED_SHARE)
+    saved += (
+        0.85 * sum(map(seen.own_nanoseconds, replaced)) - entries * len(rewriter.views) * _VIEW_NS
+    )
+    rows = [seen.context.data.rows[row] for row in seen.rows_in(loop)]
+    others = [row for row in rows if seen.context.data.calls[row.call].effect is not Effect.ELEMENT]
+    total = _ELEMENT_NS * sum(row.count for row in rows) + sum(
+        row.timing.total_ns for row in others
+    )
+    if effects(module, loop).unknown or any(
+        isinstance(each, ast.Call) and module.helper(each) for each in ast.walk(loop)
+    ):
+        total = max(total, unprofiled_nanoseconds(module, loop))
+    return min(saved / max(total, 1), 0.9)
 
 
 PYTHON_NUMBERS = SourceRule(
