@@ -27,6 +27,11 @@ UNPREDICTABLE = frozenset({"fromfile", "ndarray"})
 COSTLY_NAMESPACES = ("linalg.", "fft.", "lapack.")
 #: And of those that can put their result into an operand, with no `out` to say so.
 MAY_OVERWRITE = ("blas.", "lapack.", "byteswap")
+#: The calls that NumPy makes inside these depend on the form of the arguments alone, and make no
+#: array but the result.
+FIXED_STEPS = frozenset(
+    "all any argmax argmin cumprod cumsum max mean min prod sum".split()  # noqa: SIM905
+)
 
 COMPARISONS = {
     "eq": "equal",

@@ -87,8 +87,10 @@ FUNCTIONS = """
     def looping(n):
         for k in range(n):
             weights[0]
+    def listing(n):
+        return list(weights), weights + n
     def logging(n):
-        log.append(np.ones(n))
+        log.append(np.ones(n) + 1)
 """
 
 
@@ -96,11 +98,12 @@ FUNCTIONS = """
     ("body", "reruns"),
     [
         ("table(5)", {"zeros": CALLS - 1}),
-        ("table(i % 4)", {"zeros": CALLS - 4}),
+        ("table(i % 4 + 1)", {"zeros": CALLS - 4}),
         ("table(i)", {}),
         ("scale = i; table(5)", {}),
         ("weights[0] = i; table(5)", {}),
         ("looping(i + 2)", {}),
+        ("listing(i)", {}),
         ("logging(3)", {}),
     ],
 )

@@ -67,3 +67,12 @@ cdef inline History begin_history(Obj array) noexcept:
     else:
         enter_history(array, history)
     return history
+
+
+cdef inline History note_change(Obj owner) noexcept:
+    # Gives an array a new version, if it has a history, and returns that.
+    cdef History history = history_of(owner)
+    if history:
+        followed.versions += 1
+        history.version = followed.versions
+    return history

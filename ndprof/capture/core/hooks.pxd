@@ -30,7 +30,7 @@ cdef class Hook:
     cdef Convention convention
     cdef Receiver receiver
     cdef Flag returns_status
-    cdef Size ufunc_method
+    cdef Size ufunc_method, plain_count
 
 cdef Obj thunk_hooks[THUNK_COUNT]
 cdef Size thunk_count
@@ -44,6 +44,7 @@ cdef void adopt_ufunc(Obj ufunc) except *
 cdef void adopt_dispatcher(Obj dispatcher) except *
 cdef Pointer* vectorcall_of(Obj callable) noexcept
 cdef Obj on_thunk(Pointer a, Pointer b, Pointer c, Pointer d, int number) noexcept
+cdef Obj unpack_call(Hook hook, Pointer a, Pointer b, Pointer c, Pointer d) noexcept
 cdef Obj on_vectorcall(Pointer a, Pointer b, Pointer c, Pointer d) noexcept
 cdef Obj operation_of(Obj callable) noexcept
 cdef ArgumentList vector(Objs values, Size positional, Obj keywords) noexcept

@@ -1,11 +1,11 @@
-"""The functions that stand in for NumPy's. They unpack each calling convention for `intercept`."""
+"""The functions that stand in for NumPy's. They unpack each calling convention for `take_call`."""
 
 from __future__ import annotations
 
 import cython
 from cython.cimports.ndprof.capture.core import native
 from cython.cimports.ndprof.capture.core.hooks import Convention, Receiver, thunk_hooks
-from cython.cimports.ndprof.capture.core.intercept import PendingCall, intercept
+from cython.cimports.ndprof.capture.core.intercept import PendingCall
 from cython.cimports.ndprof.capture.core.lineage import note_handed_over
 from cython.cimports.ndprof.capture.core.native import (
     THUNK_COUNT,
@@ -20,6 +20,7 @@ from cython.cimports.ndprof.capture.core.native import (
     Size,
 )
 from cython.cimports.ndprof.capture.core.operations import Operation, for_dispatcher, for_ufunc
+from cython.cimports.ndprof.capture.core.shortcuts import take_call
 from cython.cimports.ndprof.capture.core.signature import MAX_ARGUMENTS, ArgumentList, Arguments
 from cython.cimports.ndprof.capture.core.stacks import past_numpy
 from cython.cimports.ndprof.capture.core.state import session
@@ -64,6 +65,9 @@ class Hook:
     ) -> None:
         self.operation, self.convention, self.receiver = operation, convention, receiver
         self.returns_status, self.ufunc_method = returns_status, ufunc_method
+        #: How many arguments an array's slot or getter has, which come in no tuple; else 0.
+        is_plain = receiver == Receiver.ARRAY and convention <= Convention.TWO
+        self.plain_count = 1 + convention if is_plain and operation is not hands_over else 0
 
 
 def thunk_for(original: Pointer, hook: Hook) -> Native:
@@ -142,13 +146,31 @@ def on_vectorcall(a: Pointer, b: Pointer, c: Pointer, d: Pointer) -> Obj:
     call.returns_status = False
     count: Size = native.PyVectorcall_NARGS(cython.cast(Address, c))
     call.arguments = vector(cython.cast(Objs, b), count, cython.cast(Obj, d))
-    return intercept(cython.cast(Operation, operation), cython.address(call))
+    return take_call(cython.cast(Operation, operation), cython.address(call))
 
 
 def on_thunk(a: Pointer, b: Pointer, c: Pointer, d: Pointer, number: cython.int) -> Obj:
+    hook: Obj = thunk_hooks[number]
     if session.epoch is None:
-        return cython.cast(Hook, thunk_hooks[number]).original(a, b, c, d)
-    hook: Hook = cython.cast(Hook, thunk_hooks[number])
+        return cython.cast(Hook, hook).original(a, b, c, d)
+    count: Size = cython.cast(Hook, hook).plain_count
+    # `self` and the other arguments, side by side.
+    values = cython.declare(Obj[3])
+    values[0], values[1], values[2] = cython.cast(Obj, a), cython.cast(Obj, b), cython.cast(Obj, c)
+    if not count:
+        return unpack_call(cython.cast(Hook, hook), a, b, c, d)
+    if not values[count - 1]:
+        return cython.cast(Hook, hook).original(a, b, c, d)  # a deletion, which NumPy refuses
+    call = cython.declare(PendingCall)
+    call.original, call.a, call.b, call.c, call.d = cython.cast(Hook, hook).original, a, b, c, d
+    call.returns_status = cython.cast(Hook, hook).returns_status
+    call.arguments.count = call.arguments.positional = count
+    call.arguments.values = values
+    operation = cython.cast(Obj, cython.cast(Hook, hook).operation)
+    return take_call(cython.cast(Operation, operation), cython.address(call))
+
+
+def unpack_call(hook: Hook, a: Pointer, b: Pointer, c: Pointer, d: Pointer) -> Obj:
     operation = cython.cast(Obj, hook.operation)
     if operation == native.Py_None:
         operation = operation_of(cython.cast(Obj, a))
@@ -159,7 +181,6 @@ def on_thunk(a: Pointer, b: Pointer, c: Pointer, d: Pointer, number: cython.int)
                 Obj, cython.cast(Operation, operation).methods[hook.ufunc_method]
             )
 
-    # `self` and the other arguments, side by side.
     values = cython.declare(Obj[MAX_ARGUMENTS])
     names = cython.declare(Obj[MAX_ARGUMENTS])
     values[0], values[1], values[2] = cython.cast(Obj, a), cython.cast(Obj, b), cython.cast(Obj, c)
@@ -187,7 +208,11 @@ def on_thunk(a: Pointer, b: Pointer, c: Pointer, d: Pointer, number: cython.int)
             append_keywords(arguments, cython.cast(Obj, c))
     else:
         keywords = cython.cast(Obj, d if convention == Convention.VECTOR_AND_NAMES else cython.NULL)
-        append(arguments, vector(cython.cast(Objs, b), cython.cast(Size, c), keywords))
+        others: ArgumentList = vector(cython.cast(Objs, b), cython.cast(Size, c), keywords)
+        if hook.receiver == Receiver.UFUNC:  # with up to seven arguments, which need no copy
+            call.arguments = others
+            return take_call(cython.cast(Operation, operation), cython.address(call))
+        append(arguments, others)
 
     if hook.receiver == Receiver.FLAT_ITERATOR:
         values[0] = cython.cast(Obj, cython.cast(cython.pointer[native.PyArrayIterObject], a).ao)
@@ -196,7 +221,7 @@ def on_thunk(a: Pointer, b: Pointer, c: Pointer, d: Pointer, number: cython.int)
         arguments.count -= 1
         arguments.positional -= 1
     if operation != cython.cast(Obj, hands_over):
-        return intercept(cython.cast(Operation, operation), cython.address(call))
+        return take_call(cython.cast(Operation, operation), cython.address(call))
     # NumPy's own `nditer`, as in `broadcast_to`, writes nothing.
     frame: Frame = native.frame_of(native.python_thread())
     if hook.receiver == Receiver.ARRAY or past_numpy(frame, cython.NULL) == frame:

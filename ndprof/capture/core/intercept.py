@@ -1,4 +1,4 @@
-"""The hot path: finds a call's row, runs the call, and counts it."""
+"""Finds the row of any call, runs the call, and counts it. `shortcuts` takes the commonest."""
 
 # mypy: disable-error-code="untyped-decorator"
 # Cython's decorators have no types, and only they can make a function of this file inline.
@@ -11,9 +11,16 @@ from cython.cimports.ndprof.capture.core import native as c
 from cython.cimports.ndprof.capture.core.composite import CompositeCall, attached_to, read_arguments
 from cython.cimports.ndprof.capture.core.describe import elements_of
 from cython.cimports.ndprof.capture.core.histories import history_of
-from cython.cimports.ndprof.capture.core.intercept import SMALL_PART, Lap, Pending
+from cython.cimports.ndprof.capture.core.intercept import (
+    SMALL_PART,
+    Lap,
+    Pending,
+    forward,
+    no_op,
+    output_of,
+)
 from cython.cimports.ndprof.capture.core.lineage import Inputs
-from cython.cimports.ndprof.capture.core.lookup import cache_site, composite_at, row_for
+from cython.cimports.ndprof.capture.core.lookup import cache_site, composite_at, known_site, row_for
 from cython.cimports.ndprof.capture.core.native import Flag, Frame, Obj, Size, i64, mix, u64
 from cython.cimports.ndprof.capture.core.operations import Operation
 from cython.cimports.ndprof.capture.core.outcome import (
@@ -27,6 +34,7 @@ from cython.cimports.ndprof.capture.core.outcome import (
     settle_effect,
     start_timing,
 )
+from cython.cimports.ndprof.capture.core.patterns import learn_pattern
 from cython.cimports.ndprof.capture.core.repeats import fingerprint_of, note_computation
 from cython.cimports.ndprof.capture.core.reruns import note_entry
 from cython.cimports.ndprof.capture.core.rows import (
@@ -53,6 +61,7 @@ from cython.cimports.ndprof.capture.core.stacks import (
     MAX_DEPTH,
     comes_from_pyopencl,
     hash_stack,
+    outer_function,
     past_numpy,
 )
 from cython.cimports.ndprof.capture.core.state import (
@@ -62,7 +71,6 @@ from cython.cimports.ndprof.capture.core.state import (
     session,
 )
 from cython.cimports.ndprof.capture.core.stopwatch import TINY_NS
-from cython.cimports.ndprof.capture.core.table import slot_for
 from cython.cimports.ndprof.capture.lines.calls import notice_call
 
 
@@ -111,6 +119,8 @@ def dispatch(operation: Operation, call: Pending, thread: Thread, frame: Frame) 
     timed: Flag = thread.active.timed if row.internal else wants_timing(row, thread.active.timed)
     if timed or nested or row.epoch.observed:
         return record_unusual(row, call, signed, thread, frame, timed, entered_ns)
+    if row.lacks_pattern and row.effect != UNKNOWN:
+        learn_pattern(row, cython.address(call.arguments))
     return record(row, call, signed, thread, frame, no_op(), False, cython.NULL)
 
 
@@ -137,19 +147,7 @@ def find_site(
             key = mix(key, cython.cast(Row, thread.active.row).id)
     if session.open_sections:
         key = mix(key, current_scope_key())
-    key |= 1
-
-    # Ops come in the same order each time round a loop. Guessing the site, and only checking the
-    # key, lets the processor go on while it is still walking the stack.
-    previous: Obj = session.latest_site
-    if previous and cython.cast(Site, previous).next_key == key:
-        found: Obj = cython.cast(Site, previous).next_site
-    else:
-        found = cython.cast(Obj, slot_for(cython.cast(Epoch, session.epoch).site_cache, key).value)
-        found = found or cache_site(key, operation, frame, thread, nested[0])
-        if previous:
-            cython.cast(Site, previous).next_key = key
-            cython.cast(Site, previous).next_site = found
+    found: Obj = known_site(key) or cache_site(key | 1, operation, frame, thread, nested[0])
     session.latest_site = found
     return found
 
@@ -163,7 +161,7 @@ def find_row(site: Site, frame: Frame, arguments: Arguments, operands: Operands)
     operands.grain = site.grain
     sign(site.operation, arguments, operands)
     found: Obj = site.latest_row
-    if site.latest_signature != operands.hash:
+    if not found or cython.cast(Row, found).signature != operands.hash:
         found = row_for(cython.cast(Epoch, session.epoch), site, arguments, operands)
     if site.patience and found:
         note_entry(cython.cast(Row, found), frame)
@@ -194,11 +192,15 @@ def record(
     births_before: u64 = lineage.births
     arguments: Arguments = cython.address(call.arguments)
     # Before the call, which may overwrite an operand.
-    fingerprint: u64 = fingerprint_of(row, arguments, operands.hash) if row.patience else 0
+    fingerprint: u64 = fingerprint_of(row, arguments) if row.patience else 0
 
     timed: Flag = lap != cython.NULL and lap.timed
     thread.active = Active(
-        row=cython.cast(Obj, row), counted_row=counted_row, caller=frame, timed=timed
+        row=cython.cast(Obj, row),
+        counted_row=counted_row,
+        caller=frame,
+        timed=timed,
+        skips_parts=False,
     )
     if timed:
         lap.started_ns, lap.stalled_ns = start_timing(thread), thread.stalled_ns
@@ -291,10 +293,6 @@ def record_unusual(
     return result
 
 
-def no_op() -> Active:
-    return Active(row=cython.NULL, counted_row=cython.NULL, caller=cython.NULL, timed=False)
-
-
 def is_skipped_part(call: Pending, frame: Frame, thread: Thread) -> Flag:
     """Whether the call is to be skipped, as pyopencl's use of NumPy or NumPy's small work."""
     if cython.cast(Row, thread.active.row).on_device:
@@ -318,20 +316,6 @@ def wants_timing(row: Row, enclosing_timed: Flag) -> Flag:
     return True
 
 
-def forward(call: Pending, thread: Thread) -> Obj:
-    thread.in_hook = False
-    result: Obj = call.original(call.a, call.b, call.c, call.d)
-    thread.in_hook = True
-    return result
-
-
-def output_of(call: Pending, result: Obj) -> Obj:
-    """Return the result as an object: None for a status that means success, NULL for a failure."""
-    if not call.returns_status:
-        return result
-    return c.Py_None if cython.cast(cython.int, cython.cast(Size, result)) >= 0 else cython.NULL
-
-
 def fail(call: Pending, result: Obj) -> Obj:
     """Turn a success into a failure, once an exception has been set."""
     if call.returns_status:
@@ -351,9 +335,7 @@ def intercept_in_composite(
     site: Site, operation: Operation, call: Pending, thread: Thread, nested: Flag
 ) -> Obj:
     """Run a call as an internal op of the plain Python function of NumPy that made it."""
-    frame: Frame = c.frame_of(c.python_thread())
-    for _ in range(site.composite_depth - 1):
-        frame = frame.previous
+    frame: Frame = outer_function(c.frame_of(c.python_thread()), site.composite_depth)
     composite: CompositeCall
     known: Obj = attached_to(frame)
     if known:
@@ -369,7 +351,9 @@ def intercept_in_composite(
     if not nested:
         outer = no_op()
     allocated_before: i64 = thread.allocated
-    thread.active = Active(row=row, counted_row=row, caller=frame.previous, timed=composite.timed)
+    thread.active = Active(
+        row=row, counted_row=row, caller=frame.previous, timed=composite.timed, skips_parts=False
+    )
     thread.latest_internal = cython.NULL
     result: Obj = intercept(operation, call)
     thread.in_hook = True

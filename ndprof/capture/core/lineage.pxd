@@ -1,7 +1,8 @@
-from ndprof.capture.core.histories cimport History
+from ndprof.capture.core.histories cimport History, history_of
 from ndprof.capture.core.native cimport Flag, Obj, Size, u64
-from ndprof.capture.core.rows cimport Row
+from ndprof.capture.core.rows cimport FEEDS, Row, count_link
 from ndprof.capture.core.signature cimport Arguments, Operands
+from ndprof.capture.core.state cimport session
 
 # NumPy takes blocks up to this size to wrap a scalar and, only once, to fill its caches. So that
 # the same op always has the same bytes, such a block counts only if it is a result.
@@ -28,3 +29,18 @@ cdef History note_birth(Obj array, History history) noexcept
 cdef Flag note_device_result(Obj result, Row row, u64 births_before) noexcept
 cdef void count_small_result(History history) noexcept
 cdef void note_death(Obj array) noexcept
+
+
+cdef inline void note_input(Row row, Obj array, Size position, Inputs* inputs) noexcept:
+    # Links the producer of an operand to the row.
+    cdef History history = history_of(array)
+    if not history or not history.writer:
+        return
+    if position == row.destination:
+        inputs.destination_written = history.written
+    elif position == row.second:
+        inputs.second_written = history.written
+    link = count_link(row, history.writer, FEEDS + position)
+    if history.last_read != session.serial:
+        history.last_read, history.last_link = session.serial, link
+        history.reads += 1

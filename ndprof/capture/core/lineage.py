@@ -15,8 +15,9 @@ from cython.cimports.ndprof.capture.core.histories import (
     followed,
     history_of,
     leave_crowd,
+    note_change,
 )
-from cython.cimports.ndprof.capture.core.lineage import SCRATCH, Inputs
+from cython.cimports.ndprof.capture.core.lineage import SCRATCH, Inputs, note_input
 from cython.cimports.ndprof.capture.core.native import (
     Address,
     ArrayFields,
@@ -26,7 +27,7 @@ from cython.cimports.ndprof.capture.core.native import (
     Size,
     u64,
 )
-from cython.cimports.ndprof.capture.core.rows import FEEDS, Row, count_link, hold
+from cython.cimports.ndprof.capture.core.rows import Row, hold
 from cython.cimports.ndprof.capture.core.signature import (
     Arguments,
     Operands,
@@ -44,17 +45,7 @@ def note_inputs(row: Row, operands: Operands) -> Inputs:
     """Link the producers of a call's operands to its row."""
     inputs = Inputs(destination_written=0, second_written=0)
     for position in range(operands.count):
-        history: History = history_of(operands.arrays[position])
-        if not history or not history.writer:
-            continue
-        if position == row.destination:
-            inputs.destination_written = history.written
-        elif position == row.second:
-            inputs.second_written = history.written
-        link = count_link(row, history.writer, FEEDS + position)
-        if history.last_read != session.serial:
-            history.last_read, history.last_link = session.serial, link
-            history.reads += 1
+        note_input(row, operands.arrays[position], position, cython.address(inputs))
     if operands.long_list:
         items: Objs = c.PySequence_Fast_ITEMS(operands.long_list)
         for index in range(1, c.Py_SIZE(operands.long_list)):
@@ -104,19 +95,18 @@ def note_write(array: Obj, row: Row, whole: Flag, internal: Flag) -> None:
         owner = owner_of(array)
     elif array == c.Py_None:  # an empty array has no buffer
         return
-    history: History = history_of(owner)
+    history: History = note_change(owner)
+    if not whole:
+        return
+    # As a part of another op, `resize` is not the row here.
+    if (internal or row.site.operation.resizes) and history and history.maker and is_array(owner):
+        hold(cython.cast(Row, history.maker), nbytes_of(owner) - history.nbytes)
+        history.nbytes = nbytes_of(owner)
+    if owner != array or not history:
+        history = history_of(array) or begin_history(array)
     if history:
-        followed.versions += 1
-        history.version = followed.versions
-        if whole and history.maker and is_array(owner) and nbytes_of(owner) != history.nbytes:
-            hold(cython.cast(Row, history.maker), nbytes_of(owner) - history.nbytes)  # by `resize`
-            history.nbytes = nbytes_of(owner)
-    if whole:
-        if owner != array or not history:
-            history = history_of(array) or begin_history(array)
-        if history:
-            history.writer, history.written = row.id, session.serial
-            history.reads, history.last_read, history.looked_at = internal, 0, False
+        history.writer, history.written = row.id, session.serial
+        history.reads, history.last_read, history.looked_at = internal, 0, False
 
 
 def note_result(result: Obj, row: Row, internal: Flag, births_before: u64) -> Flag:
@@ -203,7 +193,7 @@ def note_side_effects(row: Row, operands: Operands, output: Obj, births_before: 
             history_of(owner_of(items[index])) if is_array(items[index]) else cython.NULL
         )
         if history and history.birth <= births_before:
-            note_write(items[index], row, False, False)
+            note_change(owner_of(items[index]))
 
 
 def count_small_result(history: History) -> None:

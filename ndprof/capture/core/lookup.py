@@ -49,6 +49,7 @@ from cython.cimports.ndprof.capture.core.stacks import (
     Node,
     Origin,
     frame_argument,
+    functions_between,
     is_too_deep,
     node_of,
     origin_of,
@@ -81,6 +82,7 @@ def site_at(epoch: Epoch, operation: Operation, frame: Frame, thread: Thread, ne
     origin: Origin = origin_of(frame, thread.active.caller, nested)
     author: Size = PROGRAM
     composite: Operation | None = None
+    depth: Size = 0
     if operation.on_device:
         author = device_author(operation, thread, nested)
         if author == INTERNAL:
@@ -98,19 +100,18 @@ def site_at(epoch: Epoch, operation: Operation, frame: Frame, thread: Thread, ne
     elif origin.pyopencl_frames:
         author = IGNORED
     elif origin.numpy_frames:
+        outermost: Frame = frame
         for _ in range(origin.numpy_frames - 1):
-            frame = frame.previous
-        composite = composite_at(frame)
+            outermost = outermost.previous
+        composite, depth = composite_at(outermost), functions_between(frame, outermost)
         author = IGNORED if composite is None else COMPOSITE
     if author == PROGRAM and is_full(epoch):
         return stackless_site(epoch, operation)
-    if is_too_deep(frame):
-        epoch.caps_reached.add("depth")
 
     key: u64 = mix(operation.key, author)
     parent_row: u64 = cython.cast(Row, thread.active.row).id if nested else 0
     if composite is not None:
-        key = mix(mix(key, composite.key), origin.numpy_frames)
+        key = mix(mix(key, composite.key), depth)
     elif author != IGNORED:
         key = mix(mix(key, node.id if node is not None else 0), parent_row)
         key = mix(key, current_scope_key() if session.open_sections else 1)
@@ -118,9 +119,11 @@ def site_at(epoch: Epoch, operation: Operation, frame: Frame, thread: Thread, ne
     if known:
         return cython.cast(Site, known)
 
+    if is_too_deep(frame):
+        epoch.caps_reached.add("depth")
     site: Site = new_site(epoch, key | 1, operation, author)
     if author == COMPOSITE:
-        site.composite, site.composite_depth = composite, origin.numpy_frames
+        site.composite, site.composite_depth = composite, depth
     elif author != IGNORED:
         site.node, site.parent_row = node, parent_row
         site.scope = scope_of(current_visit()) if session.open_sections else NO_SCOPE
@@ -171,7 +174,9 @@ def row_for(epoch: Epoch, site: Site, arguments: Arguments, operands: Operands) 
         finally:
             if collecting:
                 c.PyGC_Enable()
-    site.latest_signature, site.latest_row = operands.hash, row
+    if site.latest_row:
+        cython.cast(Row, site.latest_row).successor = row
+    site.latest_row = row
     return row
 
 
@@ -201,6 +206,7 @@ def add_row(epoch: Epoch, site: Site, arguments: Arguments, operands: Operands) 
 
     row: Row = new_row(epoch, site)
     row.internal, row.detail, row.usual_bytes = site.author == INTERNAL, detail, FEW_BYTES
+    row.signature, row.lacks_pattern = operands.hash, True
     row.has_side_effects = site.operation.returns_outputs
     row.names, row.destination, row.second = (), -1, -1
     if detail != DROPPED:
@@ -241,6 +247,8 @@ def describe_row(row: Row, arguments: Arguments) -> None:
     if row.internal:
         enclosing: Row = cython.cast(Row, session.thread.active.counted_row)
         enclosing.part_rows += 1
+        if enclosing.epoch is row.epoch:
+            row.next_part, enclosing.next_part = enclosing.next_part, cython.cast(Obj, row)
         if not enclosing.site.operation.composite:
             return
     row.patience = PATIENCE if operation.is_pure else 0

@@ -73,6 +73,7 @@ cdef extern from "Python.h":
     Size Py_REFCNT(Obj)
     Size Py_SIZE(Obj)
     void Py_INCREF(Obj)
+    void Py_DECREF(Obj)
     void Py_XDECREF(Obj)
     bint PyType_IsSubtype(PyTypeObject*, PyTypeObject*)
     bint PyBool_Check(Obj)

@@ -16,7 +16,7 @@ cdef class Operation:
     cdef Size destination
     cdef Size second_operand
     cdef Flag composite
-    cdef Flag indexes, inspects
+    cdef Flag indexes, inspects, resizes, has_fixed_steps
     cdef Flag quiet_failure, is_pure, makes_work_array, is_costly, returns_outputs
     cdef Flag on_device
     cdef Flag named_by_instance

@@ -67,6 +67,8 @@ class Operation:
         self.is_costly = op.name.startswith(catalog.COSTLY_NAMESPACES)
         #: Whether an operand that it returns has been written to.
         self.returns_outputs = op.name.startswith(catalog.MAY_OVERWRITE)
+        self.has_fixed_steps = op.name in catalog.FIXED_STEPS
+        self.resizes = op.name == "resize"
         self.indexes = op.family is INDEX
         self.second_operand = 2 if self.indexes else 1
         # Iteration ends with a failed index, which the program never asked for.

@@ -61,7 +61,10 @@ def start_timing(thread: Thread) -> i64:
 def stalled_ns(thread: Thread, now: i64) -> i64:
     """Read a clock that runs only while the thread has no processor. It may be a little behind."""
     if now - thread.stall_known_at >= STALL_INTERVAL_NS:
+        # A thread whose turn is over loses its core in this call, which is not our doing.
+        in_hook, thread.in_hook = thread.in_hook, False
         thread.stalled_ns, thread.stall_known_at = now - c.own_cpu_ns(), now
+        thread.in_hook = in_hook
     return thread.stalled_ns
 
 

@@ -19,7 +19,7 @@ ctypedef Computation* Computations
 cdef Computation recent[SLOTS]
 
 cdef void judge_repeats(Row row, Size elements, Size operands) noexcept
-cdef u64 fingerprint_of(Row row, Arguments arguments, u64 signature) noexcept
+cdef u64 fingerprint_of(Row row, Arguments arguments) noexcept
 cdef void note_computation(Row row, u64 fingerprint, Obj output, Obj destination, u64 births_before) noexcept
 cdef u64 stamp_result(u64 fingerprint, Obj result, u64 births_before, Flag sampled) noexcept
 cdef void note_upload_of(Obj array, Row row) noexcept

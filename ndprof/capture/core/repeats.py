@@ -60,9 +60,9 @@ def judge_repeats(row: Row, elements: Size, operands: Size) -> None:
     row.wanted = row.may_repeat
 
 
-def fingerprint_of(row: Row, arguments: Arguments, signature: u64) -> u64:
+def fingerprint_of(row: Row, arguments: Arguments) -> u64:
     """Identify what a call is about to compute."""
-    fingerprint: u64 = mix(row.site.operation.key, signature)
+    fingerprint: u64 = row.signature
     for position in range(arguments.count):
         fingerprint = hash_input(fingerprint, arguments.values[position], 0, row.wanted)
     return fingerprint

@@ -1,6 +1,8 @@
 """Notices a function that is called again with the same inputs, whatever the size of its ops.
 
-The first op that a function makes stands for its calls, unless that op is in a loop.
+The first op that a function makes stands for its calls, unless that op is in a loop. One
+instruction can make many ops, as `list(a)` does, so the function's second expression has to run
+before the first counts again.
 """
 
 from __future__ import annotations
@@ -30,28 +32,39 @@ EXTENDED_ARG = opmap["EXTENDED_ARG"]
 
 
 def watch_if_first(site: Site, frame: Frame, epoch: Epoch) -> None:
-    """Let a new site stand for the calls of its function, if it is the first of that stack."""
+    """Let a new site stand for the calls of its function, if it is its first or its second."""
     if site.node is None or site.node.parent is None or not c.frame_is_real(frame):
         return
     code = cython.cast(cython.pointer[c.PyCodeObject], c.frame_code(frame))
     if not code.co_flags & c.CO_OPTIMIZED or c.frame_is_generator(frame):
         return
     key: u64 = mix(mix(1, site.node.parent.id), site.node.place.code.id) | 1
-    if not slot_for(epoch.firsts, key).value:
+    first = cython.cast(Obj, slot_for(epoch.firsts, key).value)
+    if not first:
         put(cython.address(epoch.firsts), key, cython.cast(Pointer, site))
-        site.patience = PATIENCE
+        site.patience, site.awaits_call = PATIENCE, True
+    elif not cython.cast(Site, first).has_second and cython.cast(Site, first).node is not site.node:
+        site.first, site.patience = cython.cast(Site, first), PATIENCE
+        site.first.has_second = True
 
 
 def note_entry(row: Row, frame: Frame) -> None:
-    """Look at the inputs of the function in `frame`, whose first op is about to run."""
+    """Look at the inputs of the function in `frame`, if this op begins a call of it."""
     site: Site = row.site
+    if site.first is not None:
+        site.first.awaits_call, site.patience = True, site.first.patience
+        return
+    if not site.awaits_call:
+        site.patience = max(site.patience - 1, 0)
+        return
+    site.awaits_call = False
     fingerprint: u64 = hash_inputs(site.id, frame)
     if not fingerprint:
         site.patience = 0
     elif not recall(recent, fingerprint, row.id):
         site.patience -= 1
-    elif site.runs_once or not is_in_loop(frame):
-        site.patience, site.runs_once = PATIENCE, True
+    elif site.is_outside_loops or not is_in_loop(frame):
+        site.patience, site.is_outside_loops = PATIENCE, True
         count_link(row, row.id, RERUNS)
     else:
         site.patience = 0

@@ -1,6 +1,6 @@
 cimport cython
 
-from ndprof.capture.core.native cimport Flag, Obj, Size, i64, u64
+from ndprof.capture.core.native cimport Flag, Obj, Pointer, Size, i64, u64
 from ndprof.capture.core.operations cimport Operation
 from ndprof.capture.core.stacks cimport Node
 from ndprof.capture.core.stopwatch cimport Stopwatch
@@ -65,7 +65,7 @@ cdef class Epoch:
     cdef readonly Flag retired
     cdef public Flag time_every_op
     cdef public Flag skips_small_parts
-    cdef Flag observed
+    cdef readonly Flag observed
     cdef object watcher, on_long_op
     cdef i64 long_op_ns
     cdef public Size event_limit
@@ -95,9 +95,9 @@ cdef class Site:
     cdef Flag in_library  # whether a library makes its calls, for the user's code
     cdef int grain
     cdef Size patience  # for how many more calls its function's inputs are looked at
-    cdef Flag runs_once  # in each call of its function
+    cdef Flag is_outside_loops, has_second, awaits_call  # of a function's first site
+    cdef Site first  # of its second
     cdef i64 samples
-    cdef u64 latest_signature
     cdef Obj latest_row
     cdef u64 next_key
     cdef Obj next_site
@@ -114,6 +114,11 @@ cdef class Site:
 @cython.final
 cdef class Row:
     cdef u64 id
+    cdef u64 signature
+    cdef Pointer pattern  # or NULL
+    cdef Flag lacks_pattern  # whether none has been tried yet
+    cdef Obj successor  # the row that its site went on to last time, or NULL
+    cdef Obj next_part  # an op's row heads a list of its internal rows
     cdef Size effect
     cdef Flag internal, on_device
     cdef Flag has_side_effects  # whether an operand other than `destination` may change

@@ -158,7 +158,6 @@ class Site:
 
     operation: Operation
     #: The row of the latest call, which the next call most likely shares.
-    latest_signature: u64
     latest_row: Obj
     #: The site that came after this one last time, and its key.
     next_key: u64
@@ -172,11 +171,13 @@ class Row:
 
     held: i64
     shares: Shares
+    pattern: Pointer
     watch: Stopwatch
     links: list[Link]
 
     def __dealloc__(self) -> None:
         free(self.shares)
+        free(self.pattern)
         free(self.watch.buckets)
 
     def find_link(self, source: u64, kind: Size) -> Link:

@@ -1,5 +1,6 @@
 from ndprof.capture.core.native cimport (
-    ArrayFields, Flag, Obj, Objs, Py_TYPE, PyArray_Descr, PyType_IsSubtype, Size, u64
+    ArrayFields, Flag, Obj, Objs, Py_None, Py_TYPE, PyArray_Descr, PySliceObject, PyType_IsSubtype,
+    Size, is_small_int, small_int, u64
 )
 from ndprof.capture.core.operations cimport Operation
 from ndprof.capture.core.state cimport session
@@ -46,13 +47,14 @@ ctypedef struct Span:
     char* end
 
 cdef void sign(Operation operation, Arguments arguments, Operands operands) noexcept
+cdef Flag is_hashed_by_value(Operation operation, Arguments arguments, Size position) noexcept
 cdef Size operand_at(Operation operation, Arguments arguments, Size position) noexcept
 cdef Flag is_integer(Obj value) noexcept
 cdef Flag is_simple_fraction(double number) noexcept
 cdef Flag shares_memory(Obj owner, Obj other) noexcept
 cdef Span span_of(ArrayFields array) noexcept
 cdef Size shown_items(Obj sequence, Size depth) noexcept
-cdef Selection select(Obj array, Size axis, Obj item) noexcept
+cdef Selection resolve(Obj item, Size extent) noexcept
 cdef Size next_axis(Obj array, Size axis, Objs items, Size count) noexcept
 cdef Size axes_taken(Obj item) noexcept
 cdef u64 hash_argument(u64 state, Obj value, Flag by_value, Size depth, Operands operands) noexcept
@@ -76,3 +78,22 @@ cdef inline Obj owner_of(Obj array) noexcept:
     while base and is_array(base):
         array, base = base, (<ArrayFields>base).base
     return array
+
+
+cdef inline Selection select(Obj array, Size axis, Obj item) noexcept:
+    # Resolves a slice against the axis that it falls on; the commonest with no call.
+    if not 0 <= axis < (<ArrayFields>array).nd:
+        return Selection(length=-1, step=1, extent=0)
+    cdef Size extent = (<ArrayFields>array).dimensions[axis]
+    cdef Size start = bound_of((<PySliceObject*>item).start, 0, extent)
+    cdef Size stop = bound_of((<PySliceObject*>item).stop, extent, extent)
+    if start < 0 or stop < 0 or (<PySliceObject*>item).step != Py_None:
+        return resolve(item, extent)
+    return Selection(length=max(stop - start, 0), step=1, extent=extent)
+
+
+cdef inline Size bound_of(Obj given, Size absent, Size extent) noexcept:
+    if not is_small_int(given):
+        return absent if given == Py_None else -1
+    cdef Size bound = small_int(given)
+    return max(bound + extent, 0) if bound < 0 else min(bound, extent)

@@ -38,6 +38,7 @@ from cython.cimports.ndprof.capture.core.signature import (
     Span,
     is_array,
     owner_of,
+    select,
 )
 from cython.cimports.ndprof.capture.core.state import session
 from cython.cimports.ndprof.capture.core.table import Table, clear, put, slot_for
@@ -58,18 +59,14 @@ def sign(operation: Operation, arguments: Arguments, operands: Operands) -> None
     values: Objs = arguments.values
     for position in range(arguments.count):
         value: Obj = values[position]
-        by_value: Flag
-        if position < arguments.positional:
-            by_value = (operation.hashed_values >> position) & 1
-        else:
-            keyword: u64 = c.text_hash(arguments.names[position - arguments.positional])
-            state = mix(state, keyword)
-            by_value = slot_for(setting_names, keyword).value != cython.NULL
+        if position >= arguments.positional:
+            state = mix(state, c.text_hash(arguments.names[position - arguments.positional]))
         if c.Py_TYPE(value) == session.array_type:
             state = hash_array(state, value, operands)
         elif position != 1 or not operation.indexes:
-            if value == c.Py_None or c.PyFloat_CheckExact(value) > by_value:
-                state = mix(state, cython.cast(Address, c.Py_TYPE(value)))
+            by_value: Flag = is_hashed_by_value(operation, arguments, position)
+            if value == c.Py_None:
+                state = mix(state, 1)
             else:
                 state = hash_argument(state, value, by_value, 0, operands)
         elif operation.on_device:
@@ -77,6 +74,13 @@ def sign(operation: Operation, arguments: Arguments, operands: Operands) -> None
         else:
             state = hash_index(state, values[0], value, operands)
     operands.hash = hash_overlaps(state, operands) if operands.has_borrower else state
+
+
+def is_hashed_by_value(operation: Operation, arguments: Arguments, position: Size) -> Flag:
+    if position < arguments.positional:
+        return (operation.hashed_values >> position) & 1
+    keyword: u64 = c.text_hash(arguments.names[position - arguments.positional])
+    return slot_for(setting_names, keyword).value != cython.NULL
 
 
 def operand_at(operation: Operation, arguments: Arguments, position: Size) -> Size:
@@ -222,47 +226,23 @@ def axes_taken(item: Obj) -> Size:
     return 1
 
 
-def select(array: Obj, axis: Size, item: Obj) -> Selection:
-    """Resolve a slice against the axis that it falls on."""
-    fields = cython.cast(ArrayFields, array)
-    chosen = Selection(length=-1, step=1, extent=0)
-    if not 0 <= axis < fields.nd:
-        return chosen
-    chosen.extent = fields.dimensions[axis]
+def resolve(item: Obj, extent: Size) -> Selection:
+    """Resolve any slice whose parts can be read without running the program's code."""
+    chosen = Selection(length=-1, step=1, extent=extent)
     parts = cython.cast(cython.pointer[c.PySliceObject], item)
-    start: Size = bound_of(parts.start, 0, chosen.extent)
-    stop: Size = bound_of(parts.stop, chosen.extent, chosen.extent)
-    if start < 0 or stop < 0:
+    if not (
+        (parts.start == c.Py_None or is_integer(parts.start))
+        and (parts.stop == c.Py_None or is_integer(parts.stop))
+        and (parts.step == c.Py_None or is_integer(parts.step))
+    ):
         return chosen
-    if parts.step == c.Py_None:
-        chosen.length = max(stop - start, 0)
-    elif is_integer(parts.step):
-        at_start, at_stop, step = cython.address(start), cython.address(stop), cython.declare(Size)
-        if c.PySlice_Unpack(item, at_start, at_stop, cython.address(step)) < 0:
-            c.PyErr_Clear()  # NumPy will raise it again
-            return chosen
-        chosen.length, chosen.step = (
-            c.PySlice_AdjustIndices(chosen.extent, at_start, at_stop, step),
-            step,
-        )
+    bounds = cython.declare(Size[3])
+    if c.PySlice_Unpack(item, bounds, bounds + 1, bounds + 2) < 0:
+        c.PyErr_Clear()  # NumPy will raise it again
+        return chosen
+    chosen.length = c.PySlice_AdjustIndices(extent, bounds, bounds + 1, bounds[2])
+    chosen.step = bounds[2]
     return chosen
-
-
-@cython.cfunc
-@cython.inline
-@cython.exceptval(check=False)
-def bound_of(given: Obj, default: Size, extent: Size) -> Size:
-    """Return where a forward slice starts or stops; -1 if only the program's code could tell."""
-    bound: Size
-    if given == c.Py_None:
-        return default
-    if c.is_small_int(given):
-        bound = c.small_int(given)
-    elif is_integer(given):
-        bound = c.PyNumber_AsSsize_t(given, cython.NULL)
-    else:
-        return -1
-    return max(bound + extent, 0) if bound < 0 else min(bound, extent)
 
 
 @cython.cfunc

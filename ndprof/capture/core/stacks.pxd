@@ -1,6 +1,6 @@
 cimport cython
 
-from ndprof.capture.core.native cimport Flag, Frame, Obj, Size, frame_instruction, u64
+from ndprof.capture.core.native cimport Flag, Frame, Obj, Size, frame_code, frame_instruction, u64
 
 cdef enum:
     MAX_DEPTH = 1024
@@ -59,16 +59,22 @@ cdef Node node_of(Frame frame, Size* created)
 cdef Node node_from(Frame frame, Size* created)
 cdef Node step(Node outer, Frame frame, Size* created)
 cdef Node child_of(Node parent, Place place, Size* created)
+cdef Size functions_between(Frame frame, Frame outer) noexcept
+cdef Frame outer_function(Frame frame, Size count) noexcept
 cdef Flag is_too_deep(Frame frame) noexcept
 cdef Obj frame_argument(Frame frame, Size position) noexcept
 cdef void forget_code(Obj code) noexcept
 
 
 cdef inline u64 hash_stack(u64 key, Frame frame) noexcept:
-    # Hashes the instruction pointers. Every op does this, so a frame gets one multiplication.
+    # Hashes the instruction pointers, but not those of a function that is calling itself. Every op
+    # does this, so a frame gets one multiplication.
     cdef Size depth = MAX_DEPTH
+    cdef Obj callee = NULL
     while frame and depth:
-        key = (key + frame_instruction(frame)) * 0x9E3779B97F4A7C15ULL
+        if frame_code(frame) != callee:
+            key = (key + frame_instruction(frame)) * 0x9E3779B97F4A7C15ULL
+            callee = frame_code(frame)
         frame = frame.previous
         depth -= 1
     return key

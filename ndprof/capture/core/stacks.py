@@ -279,6 +279,25 @@ def child_of(parent: Node | None, place: Place, created: cython.pointer[Size]) -
     return child
 
 
+def functions_between(frame: Frame, outer: Frame) -> Size:
+    """Count the steps out to a frame as `hash_stack` sees them: a call of itself is none."""
+    count: Size = 0
+    while frame != outer:
+        count += frame_code(frame) != frame_code(frame.previous)
+        frame = frame.previous
+    return count
+
+
+def outer_function(frame: Frame, count: Size) -> Frame:
+    """Return the outermost frame that is so many of those steps away."""
+    while frame.previous:
+        count -= frame_code(frame) != frame_code(frame.previous)
+        if count < 0:
+            break
+        frame = frame.previous
+    return frame
+
+
 def is_too_deep(frame: Frame) -> Flag:
     depth: Size = 0
     while frame and depth < MAX_DEPTH:

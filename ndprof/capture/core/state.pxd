@@ -12,6 +12,7 @@ ctypedef struct Active:
     Obj counted_row  # the op of the program that `row` is, or is internal to
     Frame caller
     Flag timed
+    Flag skips_parts  # whether its internal calls are counted without being seen
 
 ctypedef struct ThreadState:
     Active active
@@ -37,6 +38,7 @@ ctypedef ThreadState* Thread
 @cython.final
 cdef class Session:
     cdef public object epoch
+    cdef Flag takes_shortcuts
     cdef u64 thread_id  # the latest thread to make an op, whose state is quicker to reach here
     cdef Thread thread
     cdef Thread threads[THREAD_SLOTS]  # by `python_id`, for the sampler; entries may be stale

@@ -5,6 +5,7 @@ from __future__ import annotations
 import cython
 from cython.cimports.ndprof.capture.core.native import (
     THREAD_WORDS,
+    Flag,
     clock_ns,
     i64,
     python_thread,
@@ -46,14 +47,14 @@ class Session:
         """Read a clock that stands still while the profiler is off."""
         return (self.paused_at if self.epoch is None else clock_ns()) - self.paused_ns
 
-    def switch(self, epoch: object) -> None:
-        """Count into `epoch` from now on, or nowhere."""
+    def switch(self, epoch: object, takes_shortcuts: Flag = False) -> None:
+        """Count into `epoch` from now on, or nowhere. A shortcut is neither timed nor observed."""
         if self.epoch is None:
             self.paused_ns += clock_ns() - self.paused_at
             self.resumed_serial = self.serial
         self.paused_at = clock_ns()
         self.serial += 1
-        self.epoch, self.latest_site = epoch, cython.NULL
+        self.epoch, self.latest_site, self.takes_shortcuts = epoch, cython.NULL, takes_shortcuts
 
 
 class Muted:
