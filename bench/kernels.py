@@ -4,14 +4,16 @@
     python bench/kernels.py npbench [NAME ...] [--rounds N] [--cold]
 
 Each way of running gets a process of its own, so that the plain one has no hooks. The three take
-turns, and a figure is the ratio of their best processor times. Every run has a new profiler, and
-pays for making its rows. With `--cold`, each is also the first run in its process.
+turns, and a figure is the ratio of the least processor times of the kernel's thread. Every run has
+a new profiler, and pays for making its rows. With `--cold`, it is also the first in its process.
 """
 
 import argparse
 import contextlib
 import cProfile
+import math
 import multiprocessing
+import os
 import statistics
 import time
 import warnings
@@ -24,42 +26,40 @@ from threadpoolctl import threadpool_limits
 from ndprof import OpProfiler
 
 WAYS = {"alone": contextlib.nullcontext, "ndprof": OpProfiler, "cProfile": cProfile.Profile}
-#: The kernel being measured. Forked processes find it here, since its function does not pickle.
-current: list[Kernel] = []
+WARM_RUNS = 3
 
 
-def seconds(way: str) -> float:
-    (kernel,) = current
-    arguments = kernel.arguments()
-    with WAYS[way]():
-        start = time.process_time()
-        kernel.function(*arguments)
-        return time.process_time() - start
-
-
-def best_seconds(kernel: Kernel, rounds: int, cold: bool) -> list[float]:
-    """Return the least time that the kernel takes in each of `WAYS`."""
-    current[:] = [kernel]
-    forking = multiprocessing.get_context("fork")
-    with contextlib.ExitStack() as stack:
-        runs_each = 1 if cold else None
-        pools = {way: stack.enter_context(forking.Pool(1, None, (), runs_each)) for way in WAYS}
-        times = [[pool.apply(seconds, [way]) for way, pool in pools.items()] for _ in range(rounds)]
-    return [min(column) for column in zip(*times, strict=True)]
+def seconds(kernel: Kernel, way: str, runs: int) -> float:
+    """Return the least time of so many runs in a forked process."""
+    least = multiprocessing.RawValue("d", math.inf)
+    if child := os.fork():
+        os.waitpid(child, 0)
+        return least.value
+    try:
+        for _ in range(runs):
+            arguments = kernel.arguments()
+            with WAYS[way]():
+                start = time.thread_time()
+                kernel.function(*arguments)
+                least.value = min(least.value, time.thread_time() - start)
+    finally:
+        os._exit(0)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="The slowdown of public kernels.")
     parser.add_argument("checkout", type=Path)
     parser.add_argument("names", nargs="*")
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--cold", action="store_true")
     options = parser.parse_intermixed_args()
     warnings.simplefilter("ignore")
     threadpool_limits(1)
     rows = []
     for kernel in kernels(options.checkout, options.names):
-        alone, ours, theirs = best_seconds(kernel, options.rounds, options.cold)
+        runs = 1 if options.cold else WARM_RUNS
+        rounds = [[seconds(kernel, way, runs) for way in WAYS] for _ in range(options.rounds)]
+        alone, ours, theirs = map(min, zip(*rounds, strict=True))
         rows.append((kernel.name, 1000 * alone, ours / alone, theirs / alone))
     rows.sort(key=lambda row: row[2])
     print(tabulate(rows, ["kernel", "ms alone", "ndprof", "cProfile"], floatfmt=".2f"))
