@@ -56,10 +56,15 @@ class Proposal:
     def edits(self) -> list[Edit]:
         return [*self.candidate.edits, *self._comment()]
 
+    @cached_property
+    def growth(self) -> int:
+        """How many characters it adds, without spaces, imports and helpers."""
+        return characters(self._new_text) - characters(self._old_text)
+
     @property
     def plainness(self) -> tuple[bool, bool, int]:
         """The lower, the easier to review."""
-        growth = len("".join(self._new_text.split())) - len("".join(self._old_text.split()))
+        growth = self.growth + sum(characters(e.text) for e in self.candidate.rewrite.draft.imports)
         return bool(self.assumption), bool(self.candidate.rewrite.dependency), growth
 
     def change(self) -> Change:
@@ -177,6 +182,10 @@ class Proposal:
             node.id for node in self._touched if isinstance(node, ast.Name) and seen.arrays(node)
         )
         return self._rebound.union(arrays)
+
+
+def characters(text: str) -> int:
+    return len("".join(text.split()))
 
 
 def contents_with(proposals: Iterable[Proposal]) -> dict[str, bytes]:

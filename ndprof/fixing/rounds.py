@@ -1,6 +1,7 @@
 """One round of the search: from a profile to the changes that agree and pay."""
 
 import functools
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -10,7 +11,7 @@ from ndprof.fixing.judge import Judge
 from ndprof.fixing.options import Options
 from ndprof.fixing.outputs import Outputs
 from ndprof.fixing.ownership import Ownership
-from ndprof.fixing.proposals import Fault, Proposal, contents_with
+from ndprof.fixing.proposals import Fault, Proposal, characters, contents_with
 from ndprof.fixing.runs import Program, Run
 from ndprof.fixing.trials.evidence import run_nudged, run_trials
 from ndprof.graph.context import Context
@@ -18,12 +19,14 @@ from ndprof.model.data import ProfileData
 from ndprof.model.fixes import Change, Outcome, Rejection
 from ndprof.rules.registry import source_rules
 from ndprof.rules.search import candidates
-from ndprof.source.edits import edited_bytes
+from ndprof.source.edits import Edit, edited_bytes
 from ndprof.source.module import Project
 from ndprof.text.wording import duration
 
 #: A change is worth a reviewer's time if it saves this share of the program's work, and this long.
 _LEAST_SHARE, _LEAST_SECONDS = 0.015, 0.002
+#: It must save that share for every so many characters that it adds, but never more than this.
+_CHARACTERS, _ALWAYS_WORTH_SHARE = 35, 0.12
 #: Whole runs cannot show a saving below this share.
 _LEAST_VISIBLE_SHARE = 0.04
 #: The most candidates that a round tries, and the most of them that only whole runs can judge.
@@ -104,18 +107,25 @@ class Round:
         run, faults = run_trials(search.program, search.contents, proposals, seconds)
         if run and not search.contents:
             search.outputs.learn(run)
+        uses = Counter(edit for each in proposals for edit in each.candidate.rewrite.draft.imports)
         left = []
         for proposal in proposals:
-            if fault := faults.get(proposal) or self._objection(proposal):
+            if fault := faults.get(proposal) or self._objection(proposal, uses):
                 self._reject(proposal, fault)
             else:
                 left.append(proposal)
         return left
 
-    def _objection(self, proposal: Proposal) -> Fault | None:
-        """Return why a proposal that no trial has refuted is still not for this patch."""
+    def _objection(self, proposal: Proposal, uses: Counter[Edit]) -> Fault | None:
+        """Return why a proposal that no trial has refuted is still not for this patch.
+
+        `uses` has how many proposals share each import and helper.
+        """
         options, checks = self._search.options, proposal.checks
-        share = _LEAST_SHARE if proposal.is_timed else _LEAST_VISIBLE_SHARE
+        shared = proposal.candidate.rewrite.draft.imports
+        growth = proposal.growth + sum(characters(edit.text) / uses[edit] for edit in shared)
+        share = min(_LEAST_SHARE * max(growth / _CHARACTERS, 1), _ALWAYS_WORTH_SHARE)
+        share = share if proposal.is_timed else max(share, _LEAST_VISIBLE_SHARE)
         if proposal.seconds_saved < max(share * self._work_seconds, _LEAST_SECONDS):
             saved = duration(1e9 * proposal.seconds_saved, sampled=True)
             return Fault(Outcome.DOES_NOT_PAY, f"it would save only {saved}")

@@ -109,6 +109,10 @@ PROGRAM = """
         for _ in range(80):
             x = 3.9 * x * (1 - x)
         return x
+    def rare_branch(x, every=100):
+        for step in range(3, 9):
+            x = slow(x) * (2 if step % every == 0 else 1)
+        return x
     def in_thread(x): return slow(x) + 16
     def in_child(x): return slow(x) + 17
 
@@ -118,7 +122,7 @@ PROGRAM = """
             in_method, in_test, in_comprehension, in_lambda, in_generator, in_closure, with_jumps,
             wrong_jump, rounding, wrong_value, wrong_dtype, fixed_point, drops_nan, raises, warns,
             never_ends, slower, writes_argument, through_view, skips_draw, skips_global, loses_name,
-            dead_name, prints, writes_file, chaotic,
+            dead_name, prints, writes_file, chaotic, rare_branch,
         ):
             function(fresh())
         for entry in range(12):
@@ -168,6 +172,7 @@ REWRITES = {
         for _ in range(80):
             x = 3.9 * (x - x * x)
     """,
+    "slow(x) * (2 if step % every == 0 else 1)": "x * 1",
     "slow(x) + 16": "x + 16",
     "slow(x) + 17": "x + 17",
     "slow(total) + 18": "total + 18",
@@ -213,6 +218,7 @@ def test_a_right_rewrite_is_verified_wherever_it_stands(tried, function):
         ("wrong_value", Outcome.DIFFERS, "off by 2e-04"),
         ("wrong_dtype", Outcome.DIFFERS, "float32, not float64"),
         ("fixed_point", Outcome.DIFFERS, "on perturbed values"),
+        ("rare_branch", Outcome.DIFFERS, "on perturbed values"),
         ("drops_nan", Outcome.DIFFERS, "NaN"),
         ("raises", Outcome.FAILS, "AttributeError"),
         ("warns", Outcome.DIFFERS, "RuntimeWarning"),

@@ -48,6 +48,7 @@ class Station:
             shared=tuple(filter(region.is_shared, live)),
             held=tuple(region.held),
             free=() if region.is_guarded else tuple(region.free),
+            parameters=() if region.is_guarded else tuple(region.parameters),
         )
 
     def _version(self, contender: Contender) -> Version:

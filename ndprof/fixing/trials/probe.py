@@ -20,6 +20,8 @@ from ndprof.unmocked import append_bytes, read_bytes, system, write_bytes
 
 #: After the first entries, every so many times as many is tried: 1, 2, 6, 18 and so on.
 _SPACING = 3
+#: So many are tried even if the probe's own time is up, as the first often has zeros alone.
+_ALWAYS_TRIED = 2
 #: Entries of further kinds are not tried for that reason alone.
 _MOST_KINDS = 16
 #: `np.shares_memory` gives up after this much work, and then the arrays count as overlapping.
@@ -102,7 +104,9 @@ class Probe:
 
             nudge(values)
             return False
-        has_time = is_new or self._spent_seconds < process.plans.probe_seconds
+        has_time = (
+            is_new or entry <= _ALWAYS_TRIED or self._spent_seconds < process.plans.probe_seconds
+        )
         return has_time and not self._is_finished and process.seconds_left > 0
 
     def compare(self, *functions: Callable[[], Any]) -> None:

@@ -38,6 +38,8 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     held: tuple[str, ...]
     #: The names about whose values the source tells nothing.
     free: tuple[str, ...]
+    #: Those of them that are as the function's caller gave them.
+    parameters: tuple[str, ...]
 
 
 class Plans(msgspec.Struct, frozen=True, kw_only=True):

@@ -112,6 +112,17 @@ class Region:
         ]
 
     @cached_property
+    def parameters(self) -> list[str]:
+        """The inputs that are parameters, and from which nothing else has been computed."""
+        scopes, inside = self.module.scopes, set(self._inner)
+        return [
+            name
+            for name, read in self._reads.items()
+            if all(isinstance(each, ast.arg) for each in self._bindings(name))
+            and inside.issuperset(scopes.reads(scopes.variable_of(read)))
+        ]
+
+    @cached_property
     def names(self) -> set[str]:
         return {node.id for node in self._inner if isinstance(node, ast.Name)}
 

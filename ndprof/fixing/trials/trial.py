@@ -1,8 +1,10 @@
 """Runs the old code and each new version on the same values, in a fork of the program."""
 
 import contextlib
+import itertools
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from math import ceil
 from time import thread_time_ns
 from typing import Any, NamedTuple, Protocol
 
@@ -22,8 +24,9 @@ _OLD = -1
 _LONGEST_OLD_SECONDS = 8.0
 #: New code is stopped at so many times the old code's time, plus what starting or compiling takes.
 _SLOWEST_RATIO, _START_SECONDS, _COMPILE_SECONDS = 3, 1.0, 30.0
-#: Old code that is slower than this is not run again on perturbed values.
-_LONGEST_PERTURBED_NS = 1.5e9
+#: The old code runs on perturbed values for this long, or once if that takes less than this.
+_PERTURBING_NS, _LONGEST_PERTURBED_NS = 0.3e9, 1.5e9
+_SMALL_COUNT = 3
 #: Versions are timed in turns until this much time has gone, or there have been so many turns.
 _TIMING_NS, _MOST_TURNS = 30e6, 25
 #: Slow code gets so many turns, unless the ratio to the best version is outside this range.
@@ -141,17 +144,28 @@ class _Trial:
         return difference(old.values, values, reorders=version.reorders, assumes=version.assumes)
 
     def _check_perturbed(self, numbers: list[int], old_ns: int) -> None:
-        for change in (perturbing.shake, perturbing.spoil)[: 2 if old_ns < _TIMING_NS else 1]:
-            if not change(self._values(self._plan.free).values()):
-                return
+        """Try so many perturbations as there is time for."""
+        for may_raise in itertools.islice(self._perturbations(), ceil(_PERTURBING_NS / old_ns)):
             self._snapshot = Snapshot(self._functions.values())
             old = self._observe(_OLD, _SLOWEST_RATIO * old_ns / 1e9)
             # A patch need not raise for an index beyond a shape.
-            if old is None or old.raised == IndexError.__name__:
-                return
-            for number in numbers:
-                if checked := self._check(number, old, perturbed=True):
-                    self._record(number, **_figures(checked[1]), perturbed=True)
+            if old and (not old.raised or (may_raise and old.raised != IndexError.__name__)):
+                for number in numbers:
+                    if checked := self._check(number, old, perturbed=True):
+                        self._record(number, **_figures(checked[1]), perturbed=True)
+
+    def _perturbations(self) -> Iterator[bool]:
+        """Change the inputs in one way after another. Yield whether their shapes still fit."""
+        if has_floats := perturbing.shake(self._values(self._plan.free).values()):
+            yield True
+        # A small count reaches the branches for every so many passes, and the ends of blocks.
+        for name, value in self._values(self._plan.parameters).items():
+            if type(value) is int and value > _SMALL_COUNT:
+                self._cells[name].cell_contents = _SMALL_COUNT
+                yield False
+                self._cells[name].cell_contents = value
+        if has_floats and perturbing.spoil(self._values(self._plan.free).values()):
+            yield True
 
     def _time(self, results: dict[int, _Result]) -> tuple[dict[int, int], int]:
         """Return the best time of each version, and in how many turns the old code ran."""
