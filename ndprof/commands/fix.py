@@ -10,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from ndprof.commands import UsageError, files, options
+from ndprof.commands import files, options
 from ndprof.commands.program import add_program_arguments, is_missing, take_program
 from ndprof.errors import NdprofError
 
@@ -28,13 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument("--exact", action="store_true", help="only those that were bit-identical")
     group.add_argument("--numba", action="store_true", help="also those that compile with Numba")
-    group.add_argument(
-        "--ignore",
-        action="append",
-        default=[],
-        metavar="RULE",
-        help="none by this rule; repeatable",
-    )
+    options.add_ignore_argument(group)
     group.add_argument(
         "--budget",
         type=options.amount,
@@ -82,12 +76,7 @@ def _fix(words: list[str], chosen: "Options") -> "FixResult":
 def _options(args: argparse.Namespace) -> "Options":
     from ndprof.fixing.options import Options
     from ndprof.rules.ignoring import ignored_by_project
-    from ndprof.rules.registry import UnknownRuleError, rule_named
 
-    try:
-        ignored = [rule_named(name).name for each in args.ignore for name in each.split(",")]
-    except UnknownRuleError as error:
-        raise UsageError(str(error)) from error
     if args.numba and not importlib.util.find_spec("numba"):
         raise NdprofError("--numba needs Numba; install it with `pip install numba`")
     return Options(
@@ -95,7 +84,7 @@ def _options(args: argparse.Namespace) -> "Options":
         assume=args.assume,
         exact=args.exact,
         dependencies=["numba"] if args.numba else [],
-        ignored=[*ignored, *ignored_by_project(str(Path.cwd()))],
+        ignored=[*args.ignore, *ignored_by_project(str(Path.cwd()))],
         budget_seconds=args.budget,
     )
 
