@@ -43,6 +43,8 @@ def test_the_tutorial_can_be_followed(tmp_path):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     program = tmp_path / "examples" / "topics.py"
     program.write_text(program.read_text().replace("2048, 1024", "64, 32"))
+    clusters = program.with_name("clusters.py")
+    clusters.write_text(clusters.read_text().replace("steps=20", "steps=2"))
     environment = {**os.environ, "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.defpath}"}
     ran = []
     for kind, block in BLOCK.findall((ROOT / "docs" / "tutorial.md").read_text(encoding="utf-8")):
@@ -50,7 +52,7 @@ def test_the_tutorial_can_be_followed(tmp_path):
             old, new = (line[1:] for line in block.splitlines())
             program.write_text(program.read_text().replace(old, new))
         elif kind == "py":
-            (tmp_path / "examples" / "test_topics.py").write_text(block)
+            (tmp_path / "examples" / "test_clusters.py").write_text(block)
         for line in re.findall(r"^\$ (.*)", block, re.MULTILINE):
             subprocess.run(line.split(), cwd=tmp_path, env=environment, check=True)
             ran.append(line.split()[0])

@@ -24,8 +24,9 @@ _FEWEST_SAMPLES = 3
 _CONFIRMED, _REFUTED = 0.5, 0.25
 #: One pair of runs is enough to believe in a gain of this share.
 _OBVIOUS = 0.3
-#: The system's time differs by less than this share of a run, unless its page faults do.
-_FAULTS_SHARE = 0.12
+#: The system's time differs by less than this share of a run and this long, unless its faults do.
+_FAULTS_SHARE, _FAULTS_SECONDS = 0.1, 0.025
+_COMPILE_SECONDS = 120
 #: A patch may take twice the old peak of memory, and this much more.
 _SPARE_BYTES = 256e6
 
@@ -45,6 +46,8 @@ class Judge:
         """Make one more plain run."""
         what = "the patched program" if contents else "the original"
         purpose = f"timing {what}{' with other allocator settings' if variables else ''}"
+        if not self.runs(contents):
+            self._compile(contents, contents)
         run = self._program.run(purpose, contents, variables=variables)
         if run.status == 0:
             self.runs(contents, variables).append(replace(run, stdout=b"", stderr=b""))
@@ -54,10 +57,16 @@ class Judge:
 
     def run_applied(self, contents: Contents) -> None:
         """Make a run of the files on disk, which now hold `contents`."""
+        self._compile(contents, {})
         run, runs = self._program.run("timing the program as it now is", {}), self.runs(contents)
         if run.status == 0:
             # Where the two differ by chance, this is the one that the user will see.
             runs[:] = [run, *(each for each in runs if not faults_differ(each, run))]
+
+    def _compile(self, contents: Contents, overlay: Contents) -> None:
+        """A first run of other text fills Numba's cache, and later runs do not pay for that."""
+        if any(b"numba" in text and b"cache=True" in text for text in contents.values()):
+            self._program.run("letting Numba compile", overlay, extra_seconds=_COMPILE_SECONDS)
 
     def timing(self, contents: Contents, variables: Variables = None) -> Timing | None:
         if not (runs := self.runs(contents, variables)):
@@ -159,7 +168,8 @@ def _pays(
 
 def faults_differ(one: Run, other: Run) -> bool:
     """Whether two runs differ much in the time of their page faults."""
-    return abs(one.system_seconds - other.system_seconds) > _FAULTS_SHARE * one.seconds
+    change = abs(one.system_seconds - other.system_seconds)
+    return change > _FAULTS_SHARE * one.seconds + _FAULTS_SECONDS
 
 
 def _gain(before: Sequence[Run], after: Sequence[Run]) -> float:

@@ -111,7 +111,11 @@ class Program:
     ) -> Run:
         self.runs, self.last_contents = self.runs + 1, contents
         self._progress(f"run {self.runs}: {purpose}")
-        overlay = overlay_variables(contents, str(self.scratch / "overlay")) if contents else {}
+        overlay = {}
+        if contents:
+            overlay = overlay_variables(contents, str(self.scratch / "overlay"))
+            # Nothing that is compiled from other text may stay beside the user's files.
+            overlay["NUMBA_CACHE_DIR"] = str(self.scratch / "numba")
         pipe, date, started = subprocess.PIPE, time.time(), time.perf_counter()
         # A session of its own has no terminal to wait for, and can be ended with all its children.
         process = subprocess.Popen(

@@ -111,7 +111,7 @@ def _change(number: int, change: Change, shown: set[str]) -> Iterator[str]:
     yield f"{number}. {'    '.join(columns)}"
     yield f"{_INDENT}{change.path}:{change.lineno}"
     if change.compile_seconds:
-        yield f"{_INDENT}That is after {_seconds(change.compile_seconds)} for compiling."
+        yield f"{_INDENT}A first run also takes {_seconds(change.compile_seconds)} to compile it."
     for hunk in change.diff.replace("\r", "").split("\n@@")[1:]:
         if (body := hunk.partition("\n")[2]) not in shown:
             shown.add(body)

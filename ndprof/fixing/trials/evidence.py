@@ -110,13 +110,11 @@ def _note_times(proposal: Proposal, records: list[Record], counts: dict[int, int
         return None
     old, new = _total_seconds(timed, counts)
     proposal.compile_seconds = max(record.compile_ns for record in timed) / 1e9
-    proposal.seconds_saved, proposal.seconds_left = old - new - proposal.compile_seconds, new
+    proposal.seconds_saved, proposal.seconds_left = old - new, new
     proposal.is_timed = True
     margin = _LEAST_GAIN + _NOISE_OF_ONE_TURN / sum(record.turns for record in timed)
     if new > old * (1 - margin):
         return Fault(Outcome.DOES_NOT_PAY, f"it takes {percent(new, old)} of the old code's time")
-    if proposal.seconds_saved <= 0:
-        return Fault(Outcome.DOES_NOT_PAY, "compiling it takes longer than it saves")
     return None
 
 

@@ -58,7 +58,8 @@ class Station:
         # Other variables than the old code read stand for values that were computed before.
         reuses = self.region.has_variables(set(names) - self.region.names)
         return Version(
-            preamble=contender.preamble,
+            # Numba cannot cache a function that has no file.
+            preamble=contender.preamble.replace("cache=True", "cache=False"),
             disjoint=tuple(map(self.pairs.index, rewrite.disjoint)),
             is_general=not (rewrite.assumption or reuses),
             assumes=bool(rewrite.assumption),
