@@ -7,7 +7,7 @@ import msgspec
 from ndprof.model.calls import Call
 from ndprof.model.ending import Ending, worst_ending
 from ndprof.model.environment import Environment
-from ndprof.model.findings import Finding
+from ndprof.model.findings import Finding, without_source
 from ndprof.model.lines import LibraryCall, LineTime, Usage
 from ndprof.model.record import NOWHERE, Natural, Position, Record
 from ndprof.model.rows import Event, Link, Row, Scope, SectionTimes
@@ -85,11 +85,8 @@ class ProfileData(msgspec.Struct, frozen=True, kw_only=True):
         return msgspec.structs.replace(self, findings=kept, ignored_rules=ignored)
 
     def without_sources(self) -> "ProfileData":
-        """Return the profile without its source lines, or the patches that quote them."""
-        findings = self.findings and tuple(
-            msgspec.structs.replace(finding, patch="", library_patch="")
-            for finding in self.findings
-        )
+        """Return the profile without its source lines, or what its findings quote of them."""
+        findings = self.findings and tuple(map(without_source, self.findings))
         return msgspec.structs.replace(self, sources=(), findings=findings)
 
     def stack(self, node: int) -> tuple[Frame, ...]:

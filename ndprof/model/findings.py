@@ -1,6 +1,9 @@
 """Penalties, and findings: penalties with a price and a fix."""
 
 import enum
+import re
+
+from msgspec.structs import replace
 
 from ndprof.model.calls import Call
 from ndprof.model.record import Record
@@ -105,6 +108,26 @@ class Finding(Record, frozen=True):
     library_patch: str = ""
     #: For a call of a library: the largest of the losses inside it, the largest first.
     inside: tuple[InnerLoss, ...] = ()
+
+
+def without_source(finding: Finding) -> Finding:
+    """Return a finding with no patch, and with no more of the user's code than names."""
+
+    def plain(text: str) -> str:
+        return re.sub("`([^`]*)`", lambda code: code[0] if keeps(code[1]) else "`...`", text)
+
+    def keeps(code: str) -> bool:
+        # A hint's own words have code too, but no string other than an order of axes.
+        pattern = r"""([^"']|"[CFK]")*""" if finding.safety is Safety.HINT else r"[\w.]+"
+        return re.fullmatch(pattern, code) is not None
+
+    return replace(
+        finding,
+        advice=plain(finding.advice),
+        assumption=plain(finding.assumption),
+        patch="",
+        library_patch="",
+    )
 
 
 def rank(finding: Finding) -> tuple[bool, float]:

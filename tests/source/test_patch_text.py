@@ -1,6 +1,7 @@
 """A finding's patch applies to the file as it was saved, and reads as its author would write."""
 
 import os
+import re
 import subprocess
 import sys
 
@@ -81,6 +82,12 @@ def test_the_project_turns_a_rule_off(tmp_path):
 def test_an_option_turns_a_rule_off(tmp_path):
     (tmp_path / "program.py").write_text(PROGRAM, encoding="utf-8")
     assert hoisted(tmp_path, "program.py", "--ignore", "hoist-invariant") == []
+
+
+def test_without_sources_no_code_is_quoted(tmp_path):
+    (tmp_path / "program.py").write_text(PROGRAM, encoding="utf-8")
+    (finding,) = hoisted(tmp_path, "program.py", "--no-sources")
+    assert (finding.patch, re.findall("`(.*?)`", finding.advice)) == ("", ["..."])
 
 
 def test_a_file_that_changed_during_the_run_gets_no_patch(tmp_path):
