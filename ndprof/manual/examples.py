@@ -48,8 +48,10 @@ def patches(rule: SourceRule[Any], example: Example, inputs: Inputs) -> list[Can
                 function(*arguments)
         except Exception:
             return []
-        eager = dataclasses.replace(rule, pays=lambda found: True)
+        eager = dataclasses.replace(rule, pays=lambda found: rule.pays(found) or True)
         data = run.profile.data
         own = tuple(source for source in data.sources if source.filename == str(path))
-        found = candidates(Project(Context(replace(data, sources=own))), [eager], dependencies=["numba"])
+        found = candidates(
+            Project(Context(replace(data, sources=own))), [eager], dependencies=["numba"]
+        )
         return [each for each in found if each.edits]

@@ -42,7 +42,7 @@ def _is_pure_callee(callee: ast.expr) -> bool:
         return isinstance(callee, ast.Name) and callee.id in _BUILTINS
     dotted = ast.unparse(callee)
     if not re.fullmatch(r"(np|scipy|copy|functools|math)(\.\w+)+", dotted):
-        is_plain = callee.attr == "bit_length"
+        is_plain = callee.attr in ("bit_length", "query")  # of an int, and of a KDTree
         return is_plain or facts_of(callee.attr, method=True).purity is not Purity.OPAQUE
     module, _, name = dotted.partition(".")
     if module != "np":

@@ -11,6 +11,8 @@ from ndprof.replay.contents import Contents, Pattern
 _BLOCK = 1_048_573
 #: The largest integer where the op sets no bound, so that sums and products seldom overflow.
 _SMALL_INTEGERS = 11
+#: Each repeat of a block of floats is scaled by this, so that a sort finds no ties.
+_DRIFT = 1 - 2**-30
 _RUN_LENGTH = 512
 _SPARSE_DENSITY = 0.001
 
@@ -30,8 +32,12 @@ class Values:
             return
         is_ascending = self.pattern is Pattern.ASCENDING
         block = self.draw(min(flat.size, period if is_ascending else _BLOCK), flat.dtype)
+        is_free = not (is_ascending or self._contents.bound or self._contents.density)
+        drifts = is_free and flat.dtype == float
         for start in range(0, flat.size, max(block.size, 1)):
             flat[start : start + block.size] = block[: flat.size - start]
+            if drifts:
+                block *= _DRIFT
 
     def draw(self, count: int, dtype: np.dtype[Any]) -> NDArray[Any]:
         if dtype.kind in "US":

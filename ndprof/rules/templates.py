@@ -14,8 +14,10 @@ from typing import Any
 from ndprof.model.calls import Effect
 from ndprof.rules.patterns import MODULES, Match
 from ndprof.rules.rule import Benchmark, Rewrite
+from ndprof.rules.statements.naming import names_for
 from ndprof.source.draft import Draft, Filling, UnwritableError
 from ndprof.source.effects import is_path, is_pure
+from ndprof.source.scopes import Comprehension
 from ndprof.source.temporaries import runs_first
 
 _ALIASES = {module: alias for alias, module in MODULES.items()}
@@ -90,7 +92,7 @@ def rewritten(match: Match, template: str, *, helper: str = "", **details: Any) 
     for name in needed:
         if any(isinstance(part, ast.Slice) for part in getattr(match[name], "elts", [match[name]])):
             raise UnwritableError("a slice cannot be given a name")
-        variable = draft.fresh(name if len(name) > 1 else "values", "operand")
+        variable = draft.fresh(*names_for(module, match[name]))
         if can_precede:
             lines.append(draft.fill("new = old", {"new": variable, "old": match[name]}))
         else:
@@ -231,18 +233,19 @@ def _is_cheap(match: Match, node: ast.expr) -> bool:
         return not any(
             match.module.project.is_property(getattr(n, "attr", "")) for n in ast.walk(node)
         )
-    seen = match.module.seen
-    if any(
-        isinstance(each, ast.Call | ast.NamedExpr | ast.ListComp) or seen.library_calls(each)
-        for each in ast.walk(node)
-    ):
-        return False
+    seen, scopes = match.module.seen, match.module.scopes
+    for each in ast.walk(node):
+        is_call = isinstance(each, ast.Call) and scopes.qualified(each.func) != "builtins.len"
+        if is_call or isinstance(each, ast.NamedExpr | Comprehension) or seen.library_calls(each):
+            return False
     calls = (call for each in ast.walk(node) for call in seen.calls(each))
     return all(call.effect is not Effect.COMPUTE for call in calls)
 
 
 def _benchmark(match: Match, new: str) -> Benchmark:
     old = as_written(match)
+    if any(type(ast.parse(code).body[-1]) is not ast.Expr for code in (old, new)):
+        old, new = f"{old}\npass", f"{new}\npass"  # neither has a value to compare
     used = {each.id for each in _names_in(ast.parse(f"{old}\n{new}"))} & match.bindings.keys()
     constants = {name: _constant(match, name) for name in sorted(used)}
     settings = "".join(f"{name} = {text}\n" for name, text in constants.items() if text)

@@ -56,7 +56,8 @@ class Draft:
     def spell(self, dotted: str) -> str:
         """Return how this file writes `numpy.linalg.solve`, and import it if it must."""
         scopes, parts = self.module.scopes, dotted.split(".")
-        if parts[0] == "builtins":
+        # `from numpy import *` hides some built-ins, which are then taken from their module.
+        if parts[0] == "builtins" and scopes.meaning(parts[1], self._at) != f"numpy.{parts[1]}":
             if scopes.meaning(parts[1], self._at) != dotted:
                 raise UnwritableError(f"`{parts[1]}` is not the built-in here")
             return parts[1]
@@ -283,7 +284,7 @@ class Draft:
         )
         line += "" if name == parts[-1] else f" as {name}"
         self.imports.append(
-            _import_edit(self._file, line, is_standard=parts[0] in ("functools", "math"))
+            _import_edit(self._file, line, is_standard=parts[0] in ("builtins", "functools", "math"))
         )
         self._imported[dotted] = name
         return name

@@ -55,6 +55,8 @@ def runs_first(module: Module, node: ast.AST) -> bool:
         change = effects(module, *operands)
         if change.binds or change.mutates or change.stores or change.unknown:
             return False
+        if not change.is_pure and not effects(module, node).is_pure:  # draws keep their order
+            return False
         if outer is statement:
             break
     return True

@@ -91,7 +91,7 @@ def _contractions(
 def _read(site: Site, depth: int) -> Contraction | None:
     module, node = site
     assert isinstance(node, ast.expr)
-    reader = Reader(module, node)
+    reader = Reader(module, node, depth)
     try:
         output = reader.read(node, depth)
     except UnreadableError:
@@ -100,6 +100,8 @@ def _read(site: Site, depth: int) -> Contraction | None:
     labels = {label for factor in factors for label in factor.labels}
     if not 2 <= len(factors) <= _MOST_FACTORS or len(labels) > len(LETTERS):
         return None
+    if all(each.dtype != reader.dtype for f in factors for each in module.seen.types(f.node)):
+        return None  # `einsum` would compute in the dtype of the factors
     bindings: dict[str, ast.expr] = {}
     terms = []
     for factor in factors:
@@ -263,7 +265,14 @@ SUM_OF_PRODUCTS = SourceRule(
         example("return (a @ s * a).sum(-1)", a="array(n, k)", s="array(k, k)"),
         example("return np.sum(a * keep * keep)", a="array(n, dtype='f4')", keep="mask(n)"),
     ],
-    traps=[example("work = a * b\na *= 2\nreturn work.sum()", a="array(n)", b="array(n)")],
+    traps=[
+        example("work = a * b\na *= 2\nreturn work.sum()", a="array(n)", b="array(n)"),
+        example(
+            "return (a**2.0).sum(), (m.sum(0) * m.sum(0)).sum()",
+            a="array(n, dtype='i1')",
+            m="mask(n, k)",
+        ),
+    ],
 )
 
 SUM_OF_MATRIX_PRODUCT = SourceRule(

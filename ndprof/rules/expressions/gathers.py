@@ -35,8 +35,7 @@ def is_mask(match: Match, name: str, ndim: int | None = None) -> bool:
 
 
 def _is_gather(match: Match) -> bool:
-    is_read = isinstance(getattr(match.node, "ctx", None), ast.Load)
-    return is_read and match.is_array("a") and match.is_array("i")
+    return match.is_array("a") and match.is_array("i")
 
 
 def _copies_short_runs(match: Match) -> bool:
@@ -139,7 +138,6 @@ RANGE_AS_INDEX = SourceRule(
     pattern=code(*_RUN_GATHERS).where(
         lambda match: (
             match.is_array("a")
-            and isinstance(getattr(match.node, "ctx", None), ast.Load)
             and all(is_integer(match, name) for name in "mnk" if name in match.bindings)
         )
     ),
@@ -186,7 +184,6 @@ MASK_LISTED_AS_INDICES = SourceRule(
         lambda match: (
             match.is_array("a")
             and is_mask(match, "i")
-            and (isinstance(match.node, ast.Assign) or _is_gather(match))
             and ("v" not in match.bindings or match.module.seen.is_number(match["v"]))
         )
     ),

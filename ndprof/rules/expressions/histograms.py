@@ -88,12 +88,13 @@ HISTOGRAM_WITH_EVEN_EDGES = SourceRule(
 
 _EVEN_SEARCH = """
 def _search_even_edges(edges, x, side):
-    # A division guesses each bin. Where a guess is wrong, as on an edge, a search corrects it.
+    # A division guesses each bin. Where a guess is wrong, as next to an edge, a search corrects it.
     with np.errstate(all="ignore"):
         guess = (x - float(edges[0])) * ((len(edges) - 1) / np.float64(edges[-1] - edges[0])) + 1
     found = np.fmin(np.maximum(guess, 0), len(edges)).astype(np.intp)
     limits = np.concatenate(([-np.inf], edges, [np.inf]))
-    is_wrong = ~((limits.take(found) < x) & (x < limits[1:].take(found)))
+    low, high = limits.take(found), limits[1:].take(found)
+    is_wrong = ~((low < x) & (x <= high) if side == "left" else (low <= x) & (x < high))
     found[is_wrong] = np.searchsorted(edges, x[is_wrong], side)
     return found
 """

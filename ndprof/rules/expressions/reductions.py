@@ -20,10 +20,10 @@ from ndprof.rules.rule import Rewrite, SourceRule, example
 from ndprof.rules.templates import as_written, guarded, rewritten, variants, written_as, written_by
 
 _COUNTS = {
+    "np.sum(a.astype(dtype))": "np.intp(np.count_nonzero(a))",
+    "np.sum(np.where(a, 1, 0))": "np.intp(np.count_nonzero(a))",
     "np.sum(a)": "np.intp(np.count_nonzero(a))",
     "np.mean(a)": "np.float64(np.count_nonzero(a)) / a.size",
-    "np.sum(a.astype(int))": "np.intp(np.count_nonzero(a))",
-    "np.sum(np.where(a, 1, 0))": "np.intp(np.count_nonzero(a))",
 }
 
 SUM_OF_MASK = SourceRule(
@@ -32,7 +32,9 @@ SUM_OF_MASK = SourceRule(
     explanation="`sum` widens each boolean to eight bytes before it adds them. "
     "`count_nonzero` counts them as they are.",
     example=example("return a.sum()", a="array(n, m, dtype='?')"),
-    pattern=code(*_COUNTS).where(lambda match: match.is_array("a")),
+    pattern=code(*_COUNTS).where(
+        lambda match: match.is_array("a") and (match.result.dtype == "<i8" or "mean" in match.names)
+    ),
     conditions=[
         where(
             "`a` is a mask",
@@ -43,6 +45,7 @@ SUM_OF_MASK = SourceRule(
     pays=large("a", LARGE // 4),
     replacement=written_by(_COUNTS, saving=0.8),
     more_examples=[example("return np.mean(a > 1), (a < 2).astype(int).sum()", a="array(n)")],
+    traps=[example("return a.astype(float).sum()", a="mask(n)")],
 )
 
 

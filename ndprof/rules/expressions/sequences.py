@@ -19,7 +19,9 @@ _LONG = 32
 def _walked(match: Match) -> list[Array]:
     """Return the arrays that a built-in stepped through, if it was handed them directly."""
     seen = match.module.seen
-    if isinstance(match["a"], ast.GeneratorExp | ast.ListComp):
+    if not (
+        match.is_array("a") or isinstance(match["a"], ast.Name | ast.Attribute | ast.Subscript)
+    ):
         return []
     rows = [row for op in match.ops for row in seen.iterations(op)]
     return [array for row in rows for array in seen.context.call(row).arrays[:1]]

@@ -45,7 +45,8 @@ class Factor(NamedTuple):
 class Reader:
     """Follows an expression through the ops that keep its dtype. What is left are its factors."""
 
-    def __init__(self, module: Module, root: ast.expr) -> None:
+    def __init__(self, module: Module, root: ast.expr, depth: int) -> None:
+        """`depth` is how many products deep to go."""
         self.module = module
         self.ops: list[ast.expr] = []
         self.absorbed: list[ast.Assign] = []
@@ -58,6 +59,7 @@ class Reader:
         found = module.seen.type(root)
         self.dtype = found.dtype if found else ""
         self._root = root
+        self._depth = depth
         self._factors: list[Factor] = []
         self._labels = itertools.count()
         self._merged: dict[int, int] = {}
@@ -71,7 +73,7 @@ class Reader:
         return self.label(self._merged[label]) if label in self._merged else label
 
     def read(self, node: ast.expr, depth: int) -> list[Label]:
-        """Return the labels of a value's axes. `depth` is how many products deep to go."""
+        """Return the labels of a value's axes. `depth` is what is left of the reader's."""
         value, assignment = node, None
         if isinstance(node, ast.Name):
             assignment = sole_assignment(self.module, node, self._root)
@@ -158,7 +160,9 @@ class Reader:
     ) -> list[Label] | None:
         rank = self._rank(operand)
         pair = axes_of((settings.get("axis1", 0), settings.get("axis2", 1)), rank)
-        if name in ("sum", "mean") and (axes := axes_of(settings["axis"], rank)):
+        # A factor that is a sum is best summed first, as it is written.
+        is_total = name in ("sum", "mean") and depth == self._depth
+        if is_total and (axes := axes_of(settings["axis"], rank)):
             labels = self.read(operand, depth)
             groups = [self._places([labels[axis]]) for axis in axes if labels[axis] is not None]
             self.summed += groups
