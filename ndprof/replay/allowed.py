@@ -16,7 +16,7 @@ _BUILTINS = frozenset(
 )
 _SCALAR_TYPE = re.compile(r"(bool_|u?int(p|\d+)|float\d+|complex\d+|dtype|[fi]info|errstate)")
 #: The packages of SciPy that only compute, and so can be run on synthetic operands.
-_SCIPY = re.compile(r"\bscipy\.(?:fft|linalg|ndimage|signal|spatial|special|stats\.norm)\b")
+_SCIPY = re.compile(r"\bscipy\.(?:fft|linalg|ndimage|signal|spatial|special|stats)\b")
 
 
 def is_pure_code(code: str) -> bool:
