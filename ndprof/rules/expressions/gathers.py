@@ -6,12 +6,12 @@ from collections.abc import Iterator
 
 from ndprof.model.findings import PenaltyCause
 from ndprof.ops.layout import is_packed
-from ndprof.rules.conditions import dtypes, where
+from ndprof.rules.conditions import where
 from ndprof.rules.expressions.sizes import LARGE, is_c_ordered, large, result_size, size
-from ndprof.rules.expressions.spelling import at_axis, axes_of, dtype_code, length
+from ndprof.rules.expressions.spelling import at_axis, axes_of, length
 from ndprof.rules.patterns import Match, code
 from ndprof.rules.rule import Rewrite, SourceRule, example
-from ndprof.rules.templates import guarded, rewritten, variants, written_as, written_by
+from ndprof.rules.templates import guarded, rewritten, variants, written_by
 from ndprof.source.types import Type
 
 #: Each way to put one index on one axis.
@@ -197,152 +197,4 @@ MASK_LISTED_AS_INDICES = SourceRule(
         saving=0.6,
     ),
     more_examples=[example("a[np.nonzero(a > 1)] = 0", a="array(n, m)")],
-)
-
-
-def _listed_flat(match: Match) -> Iterator[Rewrite]:
-    name, mask = match.names[0], "a" if match.dtype("a") == "|b1" else "a != 0"
-    template = f"np.{name}({mask})"
-    if match.ndim("a") > 1 and name != "flatnonzero":
-        template = f"np.unravel_index(np.flatnonzero({mask}), a.shape)"
-        if match.ndim("a") == 2:
-            template = f"np.divmod(np.flatnonzero({mask}), a.shape[1])"
-        template = f"np.transpose({template})" if name == "argwhere" else template
-    if template != match.pattern:
-        yield rewritten(match, template, saving=0)
-
-
-NONZERO_OF_FLAT_MASK = SourceRule(
-    name="nonzero-of-flat-mask",
-    cause=PenaltyCause.SLOW_IDIOM,
-    explanation="`nonzero` has a fast loop for a flat array of booleans only. "
-    "The indices along each axis follow from the flat ones.",
-    example=example("return np.nonzero(a)", a="array(n, m)"),
-    pattern=code(
-        *(f"np.{name}(a)" for name in ("nonzero", "where", "argwhere", "flatnonzero"))
-    ).where(lambda match: match.is_array("a") and match.dtype("a")[1] in "biuf"),
-    pays=large("a", 8 * LARGE),
-    replacement=_listed_flat,
-    more_examples=[example("return np.argwhere(a > 2), np.where(a[0, 0])", a="array(n, m, k)")],
-)
-
-_LISTINGS = ("np.where(i)[0]", "np.nonzero(i)[0]", "np.flatnonzero(i)")
-_COUNTS = [f"len({listed})" for listed in (*_LISTINGS, "np.argwhere(i)", "a[i]")] + [
-    f"{listed}.{count}" for listed in (*_LISTINGS, "a[i]") for count in ("size", "shape[0]")
-]
-
-COUNT_BY_SELECTING = SourceRule(
-    name="count-by-selecting",
-    cause=PenaltyCause.SLOW_IDIOM,
-    explanation="Elements or their indices are gathered only to be counted. "
-    "`count_nonzero` counts without gathering.",
-    example=example("return len(np.where(i)[0])", i="mask(n, m)"),
-    pattern=code(*_COUNTS).where(
-        lambda match: (
-            match.is_array("i")
-            and ("a" not in match.bindings or is_mask(match, "i", match.ndim("a") or -1))
-        )
-    ),
-    pays=large("i", LARGE // 4),
-    replacement=written_as("int(np.count_nonzero(i))", saving=0.85),
-    more_examples=[example("return len(a[a > 1]), np.flatnonzero(a).size", a="array(n)")],
-)
-
-
-def _by_argmax(match: Match) -> Iterator[Rewrite]:
-    is_last = match.pattern.endswith(("[-1]", ".max()"))
-    found = "len(i) - 1 - i[::-1].argmax()" if is_last else "i.argmax()"
-    yield rewritten(match, guarded(found, "i.any()"), saving=0.7)
-
-
-FIRST_OF_ALL_HITS = SourceRule(
-    name="first-of-all-hits",
-    cause=PenaltyCause.SLOW_IDIOM,
-    explanation="The index of every hit is listed, and one is read. "
-    "`argmax` of the mask stops at the first.",
-    example=example("return np.where(i)[0][0]", i="mask(n)"),
-    pattern=code(
-        *(
-            f"{listed}{pick}"
-            for listed in _LISTINGS
-            for pick in ("[0]", "[-1]", ".min()", ".max()")
-        ),
-        "np.argwhere(i)[0][0]",
-        "np.argwhere(i)[0, 0]",
-    ).where(lambda match: match.is_array("i", 1)),
-    conditions=[
-        where(
-            "`i` is a mask",
-            lambda match: is_mask(match, "i"),
-            example("return np.where(i)[0][0]", i="array(n)"),
-        )
-    ],
-    pays=large("i"),
-    replacement=_by_argmax,
-    more_examples=[example("return np.flatnonzero(a > 1)[-1]", a="array(n)")],
-)
-
-_ONE_HOT = """
-def _one_hot(labels, count, dtype):
-    result = np.zeros((*labels.shape, count), dtype)
-    np.put_along_axis(result, labels[..., None], 1, axis=-1)
-    return result
-"""
-_IDENTITIES = ("np.eye(n, dtype=dtype)", "np.identity(n, dtype=dtype)")
-
-ROWS_OF_IDENTITY = SourceRule(
-    name="rows-of-identity",
-    cause=PenaltyCause.SLOW_IDIOM,
-    explanation="A whole identity matrix is made only to pick rows from. "
-    "Setting one element in each row of zeros gives the same.",
-    example=example("return np.eye(n)[i]", n="n", i="indices(m, below=n)"),
-    pattern=code(*(f"{eye}[i]" for eye in _IDENTITIES), dtype="None").where(
-        lambda match: is_index(match, "i") and match.result.kind in "biufc"
-    ),
-    pays=lambda match: result_size(match) >= 64 * size(match, "i"),
-    replacement=lambda match: variants(
-        match, [f"_one_hot(i, n, {dtype_code(match.result.dtype)})"], helper=_ONE_HOT, saving=0.5
-    ),
-)
-
-_PLUS_DIAGONAL = """
-def _plus_identity(a, scale, n):
-    if a.shape != (n, n) or not np.isfinite(scale):
-        return a + scale * np.eye(n)
-    result = a.copy()
-    result.flat[:: n + 1] += scale
-    return result
-"""
-
-
-def _on_diagonal(match: Match) -> Iterator[Rewrite]:
-    scale = ("-" if " - " in match.pattern else "") + ("s" if "s" in match.bindings else "1")
-    yield rewritten(match, f"_plus_identity(a, {scale}, n)", helper=_PLUS_DIAGONAL, saving=0.5)
-
-
-ADDED_IDENTITY = SourceRule(
-    name="added-identity",
-    cause=PenaltyCause.SLOW_IDIOM,
-    explanation="A whole identity matrix is made, scaled and added only to change the diagonal.",
-    example=example("return a + s * np.eye(len(a))", a="array(n, n)", s="number()"),
-    pattern=code(
-        *(
-            f"a {sign} {scale}np.{eye}(n)"
-            for sign in "+-"
-            for scale in ("s * ", "")
-            for eye in ("eye", "identity")
-        )
-    ).where(
-        lambda match: (
-            match.is_array("a", 2)
-            and (
-                "s" not in match.bindings
-                or (match.dtype("s") in ("<f8", "<i8") and not match.ndim("s"))
-            )
-        )
-    ),
-    conditions=[dtypes(("f8", "c16"), "a")],
-    pays=large("a", 4 * LARGE),
-    replacement=_on_diagonal,
-    more_examples=[example("return a - np.identity(a.shape[0])", a="array(n, n)")],
 )

@@ -154,7 +154,7 @@ COMMON_SUBEXPRESSION = SourceRule(
         where(
             "the expression has no effects, and draws no random numbers",
             lambda found: is_pure(found.module, found.nodes[0]),
-            example("return np.random.rand(3) - np.random.rand(3)"),
+            example("x = 2 * np.random.rand(3)\nreturn x - 2 * np.random.rand(3)"),
         ),
         where(
             "nothing in between can write to what it reads",
