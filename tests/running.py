@@ -12,7 +12,7 @@ import pytest
 import ndprof
 
 NDPROF = (sys.executable, "-m", "ndprof")
-posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX")
 
 
 class Sandbox:
@@ -25,6 +25,8 @@ class Sandbox:
         self.temporary = Path(tempfile.mkdtemp(dir=root.parent))
         self.env = {**os.environ, "TMPDIR": str(self.temporary), "OPENBLAS_NUM_THREADS": "1"}
         self.env.pop("PYTHONUNBUFFERED", None)
+        if os.name == "nt":  # whose pipes are not in UTF-8
+            self.env["PYTHONIOENCODING"] = "utf-8"
 
     def write(self, name, content):
         path = self.folder / name

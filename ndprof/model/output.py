@@ -95,7 +95,7 @@ def descriptor_of(path: FilePath) -> int | None:
 def _draft(path: FilePath) -> Iterator[tuple[BinaryIO, Path, Path]]:
     """Yield a new file beside the target, with the target's permissions, and both paths."""
     target = Path(os.path.realpath(path))
-    if target.is_dir() or os.fspath(path).endswith(os.sep):
+    if target.is_dir() or os.fspath(path).endswith((os.sep, "/")):
         raise OSError(errno.EISDIR, "it names a folder")
     if not target.parent.is_dir():
         raise OSError(errno.ENOENT, "its folder does not exist")
@@ -122,4 +122,6 @@ def named_errors(path: FilePath) -> Iterator[None]:
     except BrokenPipeError:
         raise
     except OSError as error:
+        if os.name == "nt" and error.errno == errno.EINVAL and error.filename is None:
+            raise BrokenPipeError from error  # which is how Windows reports one
         raise OutputError(f"cannot write {os.fspath(path)}: {error.strerror}") from error

@@ -51,7 +51,8 @@ def _run_and_report(command: Sequence[str], variables: Mapping[str, str], job: J
         return True
 
     with subprocess.Popen(command, env={**os.environ, **variables}) as process:
-        return process.wait() if Reporter(job).follow(has_ended, bytearray()) else _OUTPUT_FAILED
+        succeeded = Reporter(job).follow(has_ended, bytearray())
+        return _signed(process.wait()) if succeeded else _OUTPUT_FAILED
 
 
 def _private_folder() -> str:
@@ -105,4 +106,9 @@ def become(command: Sequence[str]) -> int:
 
     with subprocess.Popen(command) as process:
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # the program gets Ctrl-C too
-        return process.wait()
+        return _signed(process.wait())
+
+
+def _signed(status: int) -> int:
+    """Windows gives 32 bits, as 0xC000013A for Ctrl-C, and `sys.exit` takes them only signed."""
+    return status - 2**32 if status >= 2**31 else status

@@ -205,8 +205,9 @@ def test_frames_code_and_threads_may_die_while_they_are_read(run_program):
 def test_the_sampler_leaves_when_nothing_records(run_program):
     run_program("""
         import os, time, ndprof
+        threads = len(os.listdir("/proc/self/task"))  # an emulator has its own
         with ndprof.OpProfiler():
             time.sleep(0.01)
-        while len(os.listdir("/proc/self/task")) > 1:
+        while len(os.listdir("/proc/self/task")) > threads:
             time.sleep(0.05)
     """)

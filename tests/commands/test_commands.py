@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from made_profile import SAMPLE
 from msgspec.structs import replace
+from running import posix_only
 
 import ndprof
 from ndprof.commands import main
@@ -90,7 +91,7 @@ def test_merge_adds_up_and_suggests_the_next_command(command):
 def test_an_output_is_written_but_never_over_an_input(command, line):
     assert command(f"{line} -o new")[:2] == (0, "")
     assert Path("new").stat().st_size
-    Path("link").symlink_to("a.ndprof")
+    Path("link").hardlink_to("a.ndprof")
     status, _, err = command(f"{line} -o link")
     assert (status, "it is also an input" in err) == (1, True)
     assert Path("a.ndprof").read_bytes() == SAMPLE.read_bytes()
@@ -99,8 +100,9 @@ def test_an_output_is_written_but_never_over_an_input(command, line):
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        ("report missing\x1b", "cannot read missing\\x1b: No such file"),
-        ("report .", "cannot read .: Is a directory"),
+        ("report missing", "cannot read missing: No such file"),
+        ("report missing\x1b", "cannot read missing\\x1b: "),
+        pytest.param("report .", "cannot read .: Is a directory", marks=posix_only),
         ("merge a.ndprof missing -o out", "cannot read missing"),
         ("report a.ndprof --section nope", "this profile has 'reduce', 'step'"),
         ("diff a.ndprof a.ndprof --section nope", "a.ndprof: no section is named 'nope'"),
@@ -154,7 +156,7 @@ def test_a_closed_pipe_ends_the_command_quietly():
         assert (process.stderr.read(), process.wait()) == (b"", 141)
 
 
-@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
 def test_a_full_disk_is_one_line():
     line = [sys.executable, "-E", "-m", "ndprof", "export", "a.ndprof", "-f", "folded"]
     with Path("/dev/full").open("wb") as full:

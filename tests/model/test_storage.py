@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from made_profile import SAMPLE, VECTOR, Builder, framed
 from msgspec.structs import replace
 from profile_strategies import profiles
+from running import posix_only
 
 import ndprof
 from ndprof import NdprofError
@@ -170,6 +171,7 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
     assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"old"]
 
 
+@posix_only
 def test_saving_keeps_links_and_permissions(tmp_path):
     target, link = tmp_path / "target", tmp_path / "link"
     target.touch(0o600)
@@ -179,6 +181,7 @@ def test_saving_keeps_links_and_permissions(tmp_path):
     assert (load(target), stat.S_IMODE(target.stat().st_mode)) == (DATA, 0o600)
 
 
+@posix_only
 def test_a_pipe_is_written_to_and_not_replaced(tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
     check_writable(pipe)
@@ -194,7 +197,7 @@ def test_a_pipe_is_written_to_and_not_replaced(tmp_path):
         ("missing/p", "its folder does not exist"),
         (".", "it names a folder"),
         ("new/", "it names a folder"),
-        ("x" * 300, "too long"),
+        pytest.param("x" * 300, "too long", marks=posix_only),
         ("alias", "it is also an input"),
     ],
     ids=lambda text: text[:20],

@@ -4,6 +4,7 @@ import textwrap
 import numpy as np
 import pytest
 from pytest_suite import Suite
+from running import posix_only
 
 import ndprof
 from ndprof.pytest_plugin import whole_run
@@ -294,6 +295,7 @@ def test_a_crashed_worker_is_owned_up_to(suite):
     result.stdout.fnmatch_lines(["*1 crashed worker*"])
 
 
+@posix_only
 def test_tests_may_fork_and_profile_for_themselves(suite):
     suite.write(
         """
