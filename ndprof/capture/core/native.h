@@ -77,11 +77,15 @@ static inline uint64_t word_at(const void *place) { uint64_t w; memcpy(&w, place
 #include <intrin.h>
 #define THREAD_LOCAL __declspec(thread)
 static inline int bit_length(uint64_t n) { unsigned long top; _BitScanReverse64(&top, n); return top + 1; }
-/* Windows counts a thread's time in steps of 16 ms, so there a thread never seems to wait. */
-#define own_cpu_ns() clock_ns()
 #else
 #define THREAD_LOCAL _Thread_local
 #define bit_length(n) (64 - __builtin_clzll(n))
+#endif
+
+#ifdef _WIN32
+/* Windows counts a thread's time in steps of 16 ms, so there a thread never seems to wait. */
+#define own_cpu_ns() clock_ns()
+#else
 static inline int64_t own_cpu_ns(void) {
     struct timespec now;
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
