@@ -208,8 +208,8 @@ _BATCHING = {
             linalg.slogdet linalg.solve linalg.svd""",
         Batching.PRODUCT: "dot einsum inner matmul outer vdot",
         Batching.SHAPE: """
-            T array asarray ascontiguousarray astype copy diag diagonal empty_like flatten
-            ones_like ravel reshape trace transpose zeros_like""",
+            array asarray astype copy diag diagonal empty_like flatten ones_like ravel reshape trace
+            transpose zeros_like""",
         Batching.JOIN: "concatenate hstack stack",
     }.items()
     for name in names.split()

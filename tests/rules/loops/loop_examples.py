@@ -40,14 +40,6 @@ def ramp(value, knee=1.0):
         return value * value / 2
     return value - knee / 2
 
-def escape_time(c, limit):
-    z = 0j
-    for turn in range(limit):
-        if abs(z) > 2:
-            return turn
-        z = z * z + c
-    return limit
-
 def halve(row):
     row /= 2
 """
@@ -144,6 +136,13 @@ for row in a:
     halve(row)
 
 # escape times
+def escape_time(start, limit):
+    z = 0j
+    for turn in range(limit):
+        if abs(z) > 2:
+            return turn
+        z = z * z + start
+    return limit
 for i in range(len(x)):
     counts[i] = escape_time(complex(x[i], y[i]) / 4, 6)
 
@@ -466,7 +465,7 @@ for i in range(1, len(x)):
 # state that lives on
 state = 0
 for value in x:
-    state = np.clip(0.5 * state + np.sin(value) ** 2, -scale, scale)
+    state = 0.5 * state + np.clip(np.sin(value) ** 2, -scale, scale)
 return state, 1 / (state + len(x))
 
 # along a row
@@ -558,6 +557,28 @@ for i, value in enumerate(x):
     if limit is not None and value > limit:
         value = limit
     y[i] = value if limit is None else limit
+
+# a vector that only another input makes
+for i in range(len(points)):
+    if x[i] < 0:
+        points[i] = np.ones(3) * y[i]
+
+# a product of matrices onto its own place
+for i in range(len(stack)):
+    stack[i] = stack[i] @ systems[i]
+
+# floats added to a row of integers
+table = np.zeros(a.shape, int)
+for i in range(len(a)):
+    table[i] = table[i] + a[i]
+return table
+
+# what a handler finds
+try:
+    for i in range(len(x)):
+        y[i] = math.sqrt(x[i])
+except ValueError:
+    return i
 
 # swaps
 for i in range(len(x)):

@@ -84,8 +84,8 @@ class Batch:
         self.accesses: list[Access] = []
         #: The arrays from outside, and the user's expression for each.
         self.arrays: dict[str, ast.expr] = {}
-        #: By the code of each, which may yet be dropped.
-        self.steps: dict[str, Step] = {}
+        #: With the code of each, which may yet be dropped.
+        self.steps: set[tuple[str, Step]] = set()
         #: Memory that exists anyway, by the code of its array, and whether all of that is in use.
         self.views: list[tuple[str, Step, bool]] = []
         #: The variables that may be written in the place where they are used.
@@ -206,12 +206,28 @@ class Batch:
         ]
 
     def count(self, value: Value, cost: float = 1, *, allocates: bool = True) -> Value:
-        """Note an operation that goes through a value's elements."""
-        self.steps[value.code] = self.step(value.axes, value.shape, cost, allocates)
+        """Note an operation that gives a value's elements."""
+        self.spend(value.code, value.axes, value.shape, cost, allocates=allocates)
         return value
 
+    def spend(
+        self,
+        code: str,
+        axes: Iterable[Axis],
+        shape: tuple[Extent, ...],
+        cost: float,
+        *,
+        allocates: bool = False,
+    ) -> None:
+        """Note that some code goes through so many elements."""
+        self.steps.add((code, self.step(axes, shape, cost, allocates)))
+
     def step(
-        self, axes: Iterable[Axis], shape: tuple[Extent, ...], cost: float, allocates: bool
+        self,
+        axes: Iterable[Axis],
+        shape: tuple[Extent, ...],
+        cost: float = 0,
+        allocates: bool = False,
     ) -> Step:
         repeats = 1.0
         for level in self.levels:

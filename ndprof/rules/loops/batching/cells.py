@@ -103,7 +103,9 @@ class Cell:
             batch.needs_passes.update(extra if self.is_outside else ())
         if self.is_outside:
             if value.is_mixed and (how in ("max", "min") or old.kind not in "fc"):
-                batch.assume(f"`{plain(old.code)}` may end as a float where it was an equal integer")
+                batch.assume(
+                    f"`{plain(old.code)}` may end as a float where it was an equal integer"
+                )
             is_short = is_augmented or (how not in ("max", "min") and not new.shape)
             batch.emit(
                 f"{old.code} {how}= {value.code}" if is_short else f"{old.code} = {new.code}"

@@ -3,6 +3,7 @@
 import string
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import permutations
 
 from ndprof.rules.loops.batching.batch import Batch
 from ndprof.rules.loops.batching.bounds import Bounds, limits
@@ -30,7 +31,7 @@ class _Inner:
     """Labels the axis that a matrix product sums over, which no operand may broadcast."""
 
 
-@dataclass
+@dataclass(eq=False)
 class _Operand:
     code: str
     labels: list[Hashable]
@@ -64,7 +65,7 @@ def matrix_product(batch: Batch, left: Value, right: Value) -> Value:
     if not result.axes:
         batch.require_passes()
         return batch.count(replace(result, code=f"({left.code}) @ ({right.code})"))
-    return _contracted(batch, replace(result, code=""), factors, result.labels, keeps=factors)
+    return replace(result, code=_contracted(batch, result, factors, result.labels))
 
 
 def summed(batch: Batch, value: Value, over: Iterable[Hashable], dtype: DType | None) -> Value:
@@ -81,18 +82,19 @@ def summed(batch: Batch, value: Value, over: Iterable[Hashable], dtype: DType | 
         is_overwritten=False,
     )
     result = bounded(result, Bounds(0)) if value.bounds.low >= 0 and value.kind == "f" else result
-    terms = [term for _, term in value.terms or [("+", value)]]
-    if all(_is_product(term, value, over, dtype) for term in terms):
+    # A term may be broadcast along an axis of its own, and would then count only once.
+    terms = value.terms if value.terms and over <= set(value.axes) else [("+", value)]
+    if all(_is_product(term, value, over, dtype) for _, term in terms):
         code = ""
-        for sign, term in value.terms or [("+", value)]:
-            code += f" {sign} ({_contracted(batch, result, term.factors, kept).code})"
+        for sign, term in terms:
+            code += f" {sign} ({_contracted(batch, result, term.factors, kept)})"
         return replace(result, code=code[3:])
     axes = tuple(n for n, label in enumerate(value.labels) if label in over)
     settings = [f"axis={axes if axes[1:] else axes[0]}"] if kept else []
     if probe(f"{value.sample(batched=True)}.sum()").dtype != dtype:
         settings.append(f"dtype={spelled(dtype)}")
     result = replace(result, code=f"({value.code}).sum({', '.join(settings)})")
-    batch.steps[result.code] = batch.step(value.axes, value.shape, 1, False)
+    batch.spend(result.code, value.axes, value.shape, 1)
     return batch.count(result)
 
 
@@ -113,70 +115,62 @@ def _extents(factors: Sequence[Factor]) -> dict[Hashable, Extent]:
 
 
 def _contracted(
-    batch: Batch,
-    result: Value,
-    factors: Sequence[Factor],
-    kept: Sequence[Hashable],
-    keeps: tuple[Factor, ...] = (),
-) -> Value:
-    """Return the result with code for the product of the factors, summed to the kept labels."""
+    batch: Batch, result: Value, factors: Sequence[Factor], kept: Sequence[Hashable]
+) -> str:
+    """Return code for the product of the factors, summed to the kept labels."""
     extents = _extents(factors)
     if any(isinstance(label, int) and label not in extents for label in kept):
         raise UnbatchableError("the shape of a product is not known")
 
-    def count(code: str, labels: Iterable[Hashable], cost: float, allocates: bool) -> None:
+    def spend(code: str, labels: Sequence[Hashable], cost: float, *, allocates: bool) -> None:
         axes = [label for label in labels if isinstance(label, Axis)]
         shape = tuple(extents[label] for label in labels if label in extents)
-        batch.steps[code] = batch.step(axes, shape, cost, allocates)
+        batch.spend(code, axes, shape, cost, allocates=allocates)
 
-    operands: list[_Operand] = []
-    outside: list[_Operand] = []
-    for value, labels in factors:
-        value = batch.current(value)
-        is_number = not value.axes and not value.shape and value.is_weak
-        is_promoted = (
-            len(factors) == 2
-            and result.dtype == FLOAT != value.dtype
-            and any(f.value.dtype == FLOAT and (f.value.axes or f.labels) for f in factors)
-        )
-        value = (
-            batch.exact(value)
-            if is_number or is_promoted
-            else cast(batch.exact(value), result.dtype)
-        )
-        operand = _Operand(f"({value.code})", [*value.axes, *labels])
-        (outside if set(kept).issuperset(operand.labels) else operands).append(operand)
+    every = _operands(batch, factors, result.dtype)
+    operands = [each for each in every if not set(kept).issuperset(each.labels)]
+    outside = [each for each in every if each not in operands]
     while len(operands) > 2 and (pair := _nested_pair(operands)):
         small, large = pair
-        operands = [each for each in operands if each is not small and each is not large]
-        operands.append(merged := large.times(small, large.labels))
-        count(merged.code, merged.labels, 1, True)
-    every = list(dict.fromkeys(label for each in operands for label in each.labels))
-    product = _matmul(operands[0], operands[1], kept) if len(operands) == 2 else None
-    free = [
-        set(each.labels) - set(other.labels)
-        for each, other in zip(operands, operands[::-1], strict=True)
-    ]
-    is_matrix = len(operands) > 2 or all(each & set(kept) for each in free)
-    cost = (
-        MATRIX_TERM
-        if is_matrix and result.kind in "fc"
-        else _VECTOR_TERM
-        if product
-        else _EINSUM_TERM
+        merged = large.times(small, large.labels)
+        spend(merged.code, merged.labels, 1, allocates=True)
+        operands = [*(each for each in operands if each not in pair), merged]
+    labels = list(dict.fromkeys(label for each in operands for label in each.labels))
+    # In a product of matrices, each operand has an axis of the result that the other lacks.
+    is_matrix = all(
+        (set(a.labels) - set(b.labels)) & set(kept) for a, b in permutations(operands, 2)
     )
-    if product is None:
-        product = _einsum(operands, [label for label in kept if label in every], is_matrix)
-    if is_matrix:  # BLAS is given a copy of whatever is not a plain matrix
-        for each in operands:
-            count(f"{each.code} "[1:-2], each.labels, 1, len(each.labels) > 2)
-    count(f"{product.code}"[:-1], every, cost, False)
+    is_matrix = is_matrix or len(operands) > 2
+    product = _matmul(operands[0], operands[1], kept) if len(operands) == 2 else None
+    cost = _VECTOR_TERM if product else _EINSUM_TERM
+    product = product or _einsum(operands, [each for each in kept if each in labels], is_matrix)
+    spend(
+        product.code,
+        labels,
+        MATRIX_TERM if is_matrix and result.kind in "fc" else cost,
+        allocates=False,
+    )
+    for each in operands if is_matrix else ():  # BLAS is given a copy of all but a plain matrix
+        spend(product.code, each.labels, 1, allocates=len(each.labels) > 2)
     for each in outside:
-        labels_so_far = [label for label in kept if label in (*each.labels, *product.labels)]
-        product = each.times(_Operand(product.code, product.labels), labels_so_far)
+        product = each.times(product, [x for x in kept if x in (*each.labels, *product.labels)])
     code = arranged(product.code, product.labels, kept)
-    count(code, kept, 1, True)
-    return replace(result, code=code, factors=keeps)
+    spend(code, kept, 1, allocates=True)
+    return code
+
+
+def _operands(batch: Batch, factors: Sequence[Factor], dtype: DType | None) -> list[_Operand]:
+    """Factors are multiplied in another order, so all must have the product's type."""
+    is_pair_with_doubles = len(factors) == 2 and any(
+        each.value.dtype == dtype == FLOAT and each.value.labels for each in factors
+    )
+    operands = []
+    for value, labels in factors:
+        value = batch.exact(batch.current(value))
+        is_python_number = value.is_weak and not value.labels
+        value = value if is_python_number or is_pair_with_doubles else cast(value, dtype)
+        operands.append(_Operand(f"({value.code})", [*value.axes, *labels]))
+    return operands
 
 
 def _nested_pair(operands: Sequence[_Operand]) -> tuple[_Operand, _Operand] | None:
@@ -200,13 +194,11 @@ def _matmul(left: _Operand, right: _Operand, kept: Sequence[Hashable]) -> _Opera
     rows, columns = (
         [x for x in kept if x in each.labels and x not in shared] for each in (left, right)
     )
-    is_backward = rows and columns and kept.index(rows[-1]) > kept.index(columns[-1])
-    if is_backward or (
-        not (rows and columns)
-        and right.labels[-1:] == inner
-        and left.labels[-1:] != inner
-        and not shared
-    ):
+    if rows and columns:
+        is_swapped = kept.index(rows[-1]) > kept.index(columns[-1])
+    else:  # spare a transpose
+        is_swapped = right.labels[-1:] == inner != left.labels[-1:]
+    if is_swapped:
         left, right, rows, columns = right, left, columns, rows
     if shared and not (rows and columns):
         return None

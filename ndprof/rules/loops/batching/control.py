@@ -8,7 +8,7 @@ from ndprof.rules.loops.batching import bounds, outside, sharing
 from ndprof.rules.loops.batching.batch import Batch
 from ndprof.rules.loops.batching.bounds import COUNT, LONGEST
 from ndprof.rules.loops.batching.cells import Cell
-from ndprof.rules.loops.batching.elementwise import binary, truth, unary
+from ndprof.rules.loops.batching.operators import binary, truth, unary
 from ndprof.rules.loops.batching.sharing import Shared, Way
 from ndprof.rules.loops.batching.statements import Statements
 from ndprof.rules.loops.batching.values import INT, Axis, Level, Value, cast, constant
@@ -310,7 +310,7 @@ class Vectoriser(Statements):
         found = f"np.nonzero({code})" if names[1:] else f"np.flatnonzero({code}){order}"
         found = f"np.argwhere({code}){order}.T" if names[1:] and order else found
         batch.emit(f"{', '.join(names)} = {found}")
-        batch.steps[found] = batch.step(span, (), 3, True)
+        batch.spend(found, span, (), 3, allocates=True)
         levels = tuple(level for axis in span for level in axis.levels)
         axis = Axis(Polynomial.of(f"len({names[0]})"), levels, parents=parents)
         with self.scope(), batch.region() as lines:

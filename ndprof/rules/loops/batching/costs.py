@@ -131,7 +131,7 @@ def size_of_a_pass(batch: Batch) -> tuple[str, float]:
 
 
 def _outermost(batch: Batch) -> Level | None:
-    levels = (level for step in batch.steps.values() for level in step.levels)
+    levels = (level for _, step in batch.steps for level in step.levels)
     return next((level for level in levels if level.variable == batch.nest.loop.variable), None)
 
 
@@ -142,7 +142,7 @@ def _length(level: Level) -> str:
 def _written_steps(batch: Batch) -> list[Step]:
     """A product that has become part of a contraction was never written."""
     text = "\n".join(batch.lines)
-    return [step for code, step in batch.steps.items() if code in text]
+    return [step for code, step in batch.steps if code in text]
 
 
 def _elements(step: Step) -> float:

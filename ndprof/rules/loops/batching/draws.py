@@ -1,11 +1,12 @@
 """Batches random draws so that they take the same numbers from the stream, in the same order."""
 
 import ast
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from ndprof.rules.loops.batching.batch import Batch
-from ndprof.rules.loops.batching.bounds import Bounds, limits
+from ndprof.rules.loops.batching.bounds import Bounds
+from ndprof.rules.loops.batching.call import Call
 from ndprof.rules.loops.batching.values import Extent, Value, aligned
 from ndprof.rules.loops.nests.nest import SequentialError, UnbatchableError
 
@@ -26,28 +27,17 @@ _PARAMETERS = {
 _DRAW = 10
 
 
-def draw(
-    batch: Batch,
-    node: ast.Call,
-    callee: str,
-    arguments: Sequence[Value],
-    keywords: Mapping[str, Value],
-    typed: Value,
-) -> Value:
+def draw(batch: Batch, node: ast.Call, call: Call, typed: Value) -> Value:
     """Return one call's numbers. Calls that are alike in a pass share one array."""
-    name, draws = callee.rpartition(".")[2], batch.nest.draws
-    if name not in _PARAMETERS or typed.dtype is None:
+    draws = batch.nest.draws
+    if call.name.rpartition(".")[2] not in _PARAMETERS or typed.dtype is None:
         raise UnbatchableError(f"{batch.nest.quote(node)} cannot draw for many passes at once")
-    if any(not level.is_batched for level in batch.levels) or not _can_share(batch, draws):
+    is_in_order = all(level.is_batched for level in batch.levels) and _can_share(batch, draws)
+    if not is_in_order or (batch.drawn and batch.drawn.axes != batch.axes):
         raise SequentialError("its random draws take turns on one stream")
-    if batch.drawn is None:
-        batch.drawn = _drawn(batch, callee, arguments, keywords, typed, len(draws))
-    elif set(batch.drawn.axes) != set(batch.axes) or any(each.varies for each in arguments):
-        raise SequentialError("its random draws take turns on one stream")
+    batch.drawn = drawn = batch.drawn or _drawn(batch, call, typed, len(draws))
     index = f"[{':, ' * len(batch.axes)}{draws.index(node)}]" if draws[1:] else ""
-    return replace(
-        batch.drawn, code=batch.drawn.code + index, is_shared=bool(index) or not typed.shape
-    )
+    return replace(drawn, code=drawn.code + index, is_shared=bool(index) or not typed.shape)
 
 
 def _can_share(batch: Batch, draws: Sequence[ast.Call]) -> bool:
@@ -69,58 +59,37 @@ def _can_share(batch: Batch, draws: Sequence[ast.Call]) -> bool:
     return is_fixed and is_alike and places == sorted(set(places))
 
 
-def _drawn(
-    batch: Batch,
-    callee: str,
-    arguments: Sequence[Value],
-    keywords: Mapping[str, Value],
-    typed: Value,
-    calls: int,
-) -> Value:
-    name = callee.rpartition(".")[2]
-    names = _PARAMETERS[name]
-    given = {key: batch.current(each) for key, each in zip(names, arguments, strict=False)}
-    given |= {key: batch.current(each) for key, each in keywords.items() if key != "size"}
-    sizes = [*arguments[len(names) :], *([keywords["size"]] if "size" in keywords else [])]
+def _drawn(batch: Batch, call: Call, typed: Value, calls: int) -> Value:
+    name = call.name.rpartition(".")[2]
+    count = call.is_method + len(_PARAMETERS[name])
+    positional, keywords = call.arguments[:count], dict(call.keywords)
+    sizes = [*call.arguments[count:], *([keywords.pop("size")] if "size" in keywords else [])]
     sizes = [each for size in sizes for each in size.items or [size]]
-    may_vary = calls == 1 and name not in ("integers", "randint")
-    is_plain = all(
-        each.kind in "iuf" and not each.shape and (may_vary or not each.varies)
-        for each in given.values()
-    )
-    is_sized = len(sizes) == typed.rank and all(
-        each.is_integer and not each.varies for each in sizes
-    )
-    if not (is_plain and is_sized and set(given) <= set(names)):
+    parameters = [*positional[call.is_method :], *keywords.values()]
+    fixed = [*sizes, *(parameters if name in ("integers", "randint") else ())]
+    is_plain = all(each.kind in "iuf" and not each.shape for each in (*parameters, *sizes))
+    is_known = set(keywords) <= set(_PARAMETERS[name]) and len(sizes) == typed.rank
+    if not (is_plain and is_known) or any(each.varies for each in fixed):
         raise UnbatchableError(f"`{name}` cannot draw for many passes at once with these settings")
+
+    def written(value: Value) -> str:
+        return aligned(batch.current(value), batch.axes, typed.rank)
+
     batch.require_passes()
-    lengths = [
-        *map(batch.length, batch.axes),
-        *([str(calls)] if calls > 1 else []),
-        *(s.code for s in sizes),
-    ]
-    codes = [aligned(given[key], batch.axes, typed.rank) for key in names[: len(arguments)]]
-    codes += (
-        f"{key}={aligned(given[key], batch.axes, typed.rank)}" for key in keywords if key != "size"
+    lengths = [*map(batch.length, batch.axes), *([str(calls)] if calls > 1 else [])]
+    lengths += (size.code for size in sizes)
+    arguments, settings = (
+        list(map(written, positional)),
+        {k: written(v) for k, v in keywords.items()},
     )
-    codes += lengths if name in ("rand", "randn") else [f"size=({', '.join(lengths)})"]
-    variable = batch.nest.fresh("draws")
-    batch.emit(f"{variable} = {(code := f'{callee}({chr(44).join(codes)})')}")
+    if name in ("rand", "randn"):
+        code = call.written([*arguments, *lengths], settings)
+    else:
+        code = call.written(arguments, settings | {"size": f"({', '.join(lengths)})"})
+    batch.emit(f"{(variable := batch.nest.fresh('draws'))} = {code}")
     shape = tuple(
-        Extent(
-            size.code.strip("()") if isinstance(size.literal, int) else size.code, seen.size, True
-        )
-        for size, seen in zip(sizes, typed.shape, strict=True)
+        Extent(n.code, seen.size, True) for n, seen in zip(sizes, typed.shape, strict=True)
     )
-    is_unit = name in ("rand", "random", "random_sample")
-    limit = (
-        Bounds(0, 1)
-        if is_unit
-        else Bounds(-(2**31), 2**31)
-        if typed.is_weak and typed.kind == "i"
-        else limits(typed.dtype)
-    )
-    result = batch.count(
-        replace(typed, code=code, axes=batch.axes, shape=shape, bounds=limit), _DRAW * calls
-    )
-    return replace(result, code=variable)
+    batch.spend(code, batch.axes, shape, _DRAW * calls, allocates=True)
+    limit = Bounds(0, 1) if name in ("rand", "random", "random_sample") else typed.bounds
+    return replace(typed, code=variable, axes=batch.axes, shape=shape, bounds=limit)

@@ -192,7 +192,7 @@ class _Locator:
         located = Located(code, index, order, shape, gathered)
         if not (gathered or ragged or array.axes or array.levels):
             spans_all = len(order) == len(indices)
-            batch.views.append((code, batch.step(located.axes, shape, 0, False), spans_all))
+            batch.views.append((code, batch.step(located.axes, shape), spans_all))
         return located
 
     def _length(self, position: int) -> Polynomial:

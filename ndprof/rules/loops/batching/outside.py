@@ -53,7 +53,9 @@ def initial(batch: Batch, variable: str) -> Value:
 
 def observed(batch: Batch, node: ast.expr, code: str, *, may_guess: bool = False) -> Value:
     forms = batch.nest.forms_of(node)
-    if may_guess and not forms:
+    module, original = batch.nest.origins.get(node, (None, None))
+    # Had it been an array, it would have left rows, but only if it ran.
+    if may_guess and not forms and (not (module and original) or module.seen.ran(original)):
         return _or_guess(batch, code, forms)
     return _of_forms(code, forms) or Value(code)
 

@@ -10,21 +10,17 @@ import numpy as np
 
 from ndprof.rules.loops.batching import bounds
 from ndprof.rules.loops.batching.batch import Batch
-from ndprof.rules.loops.batching.bounds import ANY, Bounds
-from ndprof.rules.loops.batching.elementwise import (
-    TRANSCENDENTAL,
-    apply,
-    binary,
-    bounded,
-    extreme,
-    to_integer,
-    truth,
-)
-from ndprof.rules.loops.batching.values import FLOAT, Value, cast
+from ndprof.rules.loops.batching.bounds import ANY, Bounds, limits
+from ndprof.rules.loops.batching.elementwise import TRANSCENDENTAL, apply, bounded
+from ndprof.rules.loops.batching.errors import check_finite
+from ndprof.rules.loops.batching.operators import binary, extreme, truth
+from ndprof.rules.loops.batching.values import FLOAT, INT, Value, cast
 from ndprof.rules.loops.nests.nest import UnbatchableError
 
 _DOMAIN = "ValueError('math domain error')"
 _RANGE = "OverflowError('math range error')"
+#: A float is held to this before it becomes an integer. Beyond, it still compares rightly.
+_SATURATION = "2**62"
 _POSITIVE = Bounds(0, math.inf)
 _UNIT = Bounds(-1, 1)
 _FINITE = Bounds(-1e308, 1e308)
@@ -58,8 +54,8 @@ _MATH = {
     "acosh": _Function("arccosh", "{0} < 1", domain=Bounds(1, math.inf)),
 }
 _ROUNDINGS = {
-    "builtins.int": "",
-    "builtins.round": "np.rint",
+    "int": "",
+    "round": "np.rint",
     "math.ceil": "np.ceil",
     "math.floor": "np.floor",
     "math.trunc": "",
@@ -73,39 +69,54 @@ RANGES = {
 
 
 def scalar_call(batch: Batch, name: str, arguments: Sequence[Value]) -> Value:
-    """Return a call of `math.NAME` or `builtins.NAME`."""
+    """Return a call of `math.NAME`, or of a built-in."""
     values = list(map(batch.current, arguments))
-    module, _, function = name.partition(".")
-    match function if module == "builtins" else "", values:
+    match name, values:
         case "abs", [value]:
             result = apply(batch, "abs({0})", values)
             return bounded(result, bounds.absolute(value.bounds))
         case "pow", [base, exponent]:
             return binary(batch, "**", base, exponent)
         case "max" | "min", [_, _, *_]:
-            return reduce(partial(extreme, batch, function), values)
+            return reduce(partial(extreme, batch, name), values)
     if any(value.shape or value.kind == "?" for value in values):
-        raise UnbatchableError(f"it calls `{function}` on something other than numbers")
+        raise UnbatchableError(f"it calls `{name}` on something other than numbers")
     match name, values:
-        case "builtins.bool", [value]:
+        case "bool", [value]:
             return replace(truth(batch, value), is_weak=True)
-        case "builtins.float", [value]:
+        case "float", [value]:
             return _float(batch, value)
-        case "builtins.complex", [real, imaginary] if "c" not in (real.kind, imaginary.kind):
+        case "complex", [real, imaginary] if "c" not in (real.kind, imaginary.kind):
             return _complex(batch, _float(batch, real), _float(batch, imaginary))
         case _, [value] if name in _ROUNDINGS and value.axes:
-            return to_integer(batch, value, _ROUNDINGS[name])
+            return _integer(batch, value, _ROUNDINGS[name])
         case _, [value] if name in _ROUNDINGS:
             batch.require_passes()
-            result = apply(batch, name.removeprefix("builtins.") + "({0})", values)
+            result = apply(batch, name + "({0})", values)
             return replace(result, bounds=Bounds(-(2**62), 2**62), guesses=frozenset())
         case "math.pow", [base, exponent] if (
             isinstance(exponent.literal, int) and exponent.literal > 0
         ):
             return binary(batch, "**", _float(batch, base), exponent)
-        case _ if module == "math" and function in _MATH:
-            return _math(batch, function, values)
-    raise UnbatchableError(f"it calls `{name.removeprefix('builtins.')}`")
+        case _ if name.startswith("math.") and name.removeprefix("math.") in _MATH:
+            return _math(batch, name.removeprefix("math."), values)
+    raise UnbatchableError(f"it calls `{name}`")
+
+
+def _integer(batch: Batch, value: Value, rounding: str = "") -> Value:
+    """Return `int` of a batch of numbers, after `np.floor` or the like."""
+    if value.kind in "biu":
+        if not value.bounds.within(limits(INT)):
+            batch.assume("the loop's Python integers fit in 64 bits")
+        return replace(cast(value, INT), is_weak=True, guesses=frozenset())
+    value = batch.keep(cast(value, FLOAT))
+    code, limit = f"{rounding}({value.code})", bounds.combined("+", value.bounds, Bounds(-1, 1))
+    check_finite(batch, value)
+    if not limit.within(limits(INT)):
+        code, limit = f"np.clip({code}, -{_SATURATION}, {_SATURATION})", Bounds(-(2**62), 2**62)
+    limit = limit._replace(low=0) if value.bounds.low >= 0 else limit
+    result = Value(f"{code}.astype(np.int64)", INT, axes=value.axes, is_weak=True, bounds=limit)
+    return batch.count(result, 4)
 
 
 def _float(batch: Batch, value: Value) -> Value:

@@ -23,7 +23,7 @@ from ndprof.rules.loops.batching.values import (
 from ndprof.rules.loops.nests.nest import UnbatchableError
 from ndprof.rules.loops.nests.surroundings import dimension
 
-_RAGGED = "its slices have another length in each pass"
+RAGGED = "its slices have another length in each pass"
 
 
 def segments(batch: Batch, source: Place, span: Span, text: str) -> Value | None:
@@ -83,7 +83,7 @@ def mapped(
     """Return an elementwise operation of which some operands are such slices."""
     found = [each.segments for each in values if each.segments]
     if len({each.sizes.code for each in found}) > 1:
-        raise UnbatchableError(_RAGGED)
+        raise UnbatchableError(RAGGED)
     flat, _, sizes = found[0]
 
     def flattened(value: Value) -> Value:
@@ -92,7 +92,7 @@ def mapped(
         if value.shape or (
             value.axes and (value.axes != sizes.axes or str(value.dtype) != str(flat.dtype))
         ):
-            raise UnbatchableError(_RAGGED)
+            raise UnbatchableError(RAGGED)
         repeated = f"np.repeat({value.code}, {sizes.code})"
         return (
             value.recoded(repeated, axes=(), shape=flat.shape, is_weak=False)
@@ -102,7 +102,7 @@ def mapped(
 
     result = operation(list(map(flattened, values)))
     if result.rank != 1 or result.axes:
-        raise UnbatchableError(_RAGGED)
+        raise UnbatchableError(RAGGED)
     return _ragged(found[0]._replace(flat=result))
 
 
@@ -112,7 +112,7 @@ def reduction(batch: Batch, name: str, found: Segments) -> Value:
     if name == "len":
         return replace(sizes, is_weak=True)
     if name not in ("max", "mean", "min", "sum") or (name == "mean" and flat.kind != "f"):
-        raise UnbatchableError(_RAGGED)
+        raise UnbatchableError(RAGGED)
     dtype = probe(f"{flat.sample()}.{name}()").dtype
     offsets = f"({starts.code} - {starts.code}[0])"
     result = Value(

@@ -9,7 +9,8 @@ from ndprof.rules.loops.batching import bounds
 from ndprof.rules.loops.batching.batch import Batch
 from ndprof.rules.loops.batching.bounds import COUNT, Bounds
 from ndprof.rules.loops.batching.cells import Cell
-from ndprof.rules.loops.batching.elementwise import as_array, binary, join, logical
+from ndprof.rules.loops.batching.elementwise import as_array, join
+from ndprof.rules.loops.batching.operators import binary, logical
 from ndprof.rules.loops.batching.stores import UFUNCS, combination
 from ndprof.rules.loops.batching.values import (
     FLOAT,
@@ -181,7 +182,7 @@ def extend(batch: Batch, target: str, axes: Sequence[Axis], value: Value) -> Non
         codes = (as_in_the_loop(items.recoded(code, axes=())).code for code in ends)
         batch.emit(f"{target} += [{', '.join(codes)}]")
         return
-    batch.views.append((target, batch.step(axes, value.shape, 0, False), True))
+    batch.views.append((target, batch.step(axes, value.shape), True))
     if consumer == "array" and not batch.is_blocked:
         batch.require_passes()
         items = _in_one_row(batch, axes, as_array(batch, value))
@@ -190,7 +191,7 @@ def extend(batch: Batch, target: str, axes: Sequence[Axis], value: Value) -> Non
     batch.emit(
         line := f"{target}.extend({_items(batch, axes, value, is_copied=consumer == 'array')})"
     )
-    batch.steps[line] = batch.step(axes, (), 40, False)
+    batch.spend(line, axes, (), 40)
 
 
 def gathered(batch: Batch, axis: Axis, value: Value) -> Value:

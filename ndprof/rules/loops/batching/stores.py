@@ -11,16 +11,13 @@ from ndprof.rules.loops.batching.batch import Batch, RetryError
 from ndprof.rules.loops.batching.bounds import COUNT, Bounds
 from ndprof.rules.loops.batching.contraction import summed
 from ndprof.rules.loops.batching.dependence import may_repeat
-from ndprof.rules.loops.batching.elementwise import (
-    as_array,
-    binary,
-    check_finite,
-    check_range,
-    coerced,
-    extreme,
-)
+from ndprof.rules.loops.batching.elementwise import as_array, coerced
+from ndprof.rules.loops.batching.errors import check_finite, check_range
 from ndprof.rules.loops.batching.indexing import GATHER, Located, load, locate, record
+from ndprof.rules.loops.batching.operators import binary, extreme
 from ndprof.rules.loops.batching.values import (
+    BOOL,
+    FLOAT,
     INT,
     Axis,
     DType,
@@ -106,21 +103,12 @@ def combine(
     new = combination(batch, how, *((value, old) if is_reversed else (old, value)))
     if repeats:
         _scatter(batch, located, old, how, value, new)
-    elif (
-        how in ("max", "min")
-        or (new.dtype != old.dtype and not old.shape)
-        or (is_reversed and how not in UFUNCS)
-    ):
+    elif how in ("max", "min") or new.dtype != old.dtype:
         put(batch, located, _fitted(batch, new, old.dtype))
     else:
-        if value.axes and not (value.shape and old.shape):
-            template = f"{{0}} {how} {{1}}"
-            value = coerced(
-                batch,
-                template,
-                template,
-                [replace(old, axes=()) if old.shape else old, batch.exact(value)],
-            )[1]
+        template = f"{{0}} {how} {{1}}"
+        if value.axes and not value.shape:
+            _, value = coerced(batch, template, template, [old, batch.exact(value)])
         put(batch, located, value, how)
 
 
@@ -136,8 +124,8 @@ def put(batch: Batch, located: Located, value: Value, operator: str = "") -> Non
     code = f"{target} {operator}= {arranged(value.code, value.labels, located.labels)}"
     batch.emit(code)
     cost = GATHER * (1 + bool(operator)) if located.gathered else 1
-    batch.steps[code] = batch.step(located.axes, located.shape, cost, False)
-    batch.views.append((located.array, batch.step(located.axes, value.shape, 0, False), True))
+    batch.spend(code, located.axes, located.shape, cost)
+    batch.views.append((located.array, batch.step(located.axes, value.shape), True))
 
 
 def last(value: Value, axes: Sequence[Axis]) -> Value:
@@ -161,63 +149,52 @@ def reduced(
     if value.kind == "c" and how in ("max", "min"):
         raise UnbatchableError("it compares complex numbers")
     dtype = value.dtype if how in ("max", "min") else _running_type(batch, how, old, value)
-    value, limit = batch.exact(value), value.bounds
+    value = batch.exact(value)
     if how in ("+", "-"):
-        limit = bounds.combined("*", value.bounds, COUNT)
         result = _summed(batch, value, axes, dtype)
+        limit = bounds.combined("*", value.bounds, COUNT)
     else:
-        value = batch.spread(value, batch.ordered([*axes, *value.axes]))
-        positions = tuple(n for n, axis in enumerate(value.axes) if axis in axes)
-        kept = tuple(axis for axis in value.axes if axis not in axes)
-        is_vector = len(value.labels) == 1
-        setting = "" if is_vector else f"axis={positions if positions[1:] else positions[0]}"
-        if how in ("max", "min"):
-            batch.needs_passes.update(axes)
-            is_float = value.kind == "f"
-            code = (
-                f"np.f{how}.reduce({value.code}, {setting})"
-                if is_float
-                else f"({value.code}).{how}({setting})"
-            )
-        else:
-            limit = Bounds() if how == "*" else bounds.combined("|", limit, limit)
-            code = f"np.{UFUNCS[how]}.reduce({value.code}, dtype={spelled(dtype)}, {setting})"
-        batch.steps[code[:-1]] = batch.step(value.axes, value.shape, 2, False)
-        result = value.recoded(code, dtype=dtype, axes=kept, is_shared=False, is_overwritten=False)
-    if not (
-        value.is_weak
-        and dtype is not None
-        and dtype.kind in "bifc"
-        and dtype.itemsize in (1, 8, 16)
-        and (old.is_weak or dtype == value.dtype)
-    ):
+        result = _by_ufunc(batch, how, value, axes, dtype)
+        limit = Bounds() if how == "*" else bounds.combined(how, value.bounds, value.bounds)
+    if not value.is_weak or dtype not in (BOOL, INT, FLOAT, np.dtype(complex)):
         return replace(result, is_weak=False)
     result = replace(result, is_weak=True, bounds=limit)
     batch.exact(replace(result, axes=tuple(axes)))
     return as_in_the_loop(result)
 
 
+def _by_ufunc(
+    batch: Batch, how: str, value: Value, axes: Sequence[Axis], dtype: DType | None
+) -> Value:
+    value = batch.spread(value, batch.ordered([*axes, *value.axes]))
+    positions = tuple(n for n, axis in enumerate(value.axes) if axis in axes)
+    setting = f"axis={positions if positions[1:] else positions[0]}" if value.labels[1:] else ""
+    if how not in ("max", "min"):
+        code = f"np.{UFUNCS[how]}.reduce({value.code}, dtype={spelled(dtype)}, {setting})"
+    elif value.kind == "f":  # the built-in passes over a NaN
+        code = f"np.f{how}.reduce({value.code}, {setting})"
+    else:
+        code = f"({value.code}).{how}({setting})"
+    batch.needs_passes.update(axes if how in ("max", "min") else ())
+    batch.spend(code, value.axes, value.shape, 2)
+    kept = tuple(axis for axis in value.axes if axis not in axes)
+    return value.recoded(code, dtype=dtype, axes=kept, is_shared=False, is_overwritten=False)
+
+
 def _summed(batch: Batch, value: Value, axes: Sequence[Axis], dtype: DType | None) -> Value:
+    """A value that is the same along an axis is multiplied by the length of that."""
     lacking = [axis for axis in axes if axis not in value.axes]
-    if (
-        value.kind == "b"
-        and dtype == INT
-        and len(value.axes) == len(axes)
-        and not lacking
-        and not value.shape
-    ):
+    if value.kind == "b" and dtype == INT and set(value.labels) == set(axes):
         return Value(f"np.int64(np.count_nonzero({value.code}))", INT)
-    if lacking and (value.dtype != dtype or value.kind not in "fi" or value.dtype.itemsize != 8):  # type: ignore[union-attr]
+    if lacking and (value.dtype != dtype or dtype not in (INT, FLOAT)):
         value, lacking = batch.spread(value, batch.ordered([*axes, *value.axes])), []
     if len(lacking) < len(axes):
         value = summed(batch, value, set(axes) - set(lacking), dtype)
     if value.kind == "f":  # no times an infinity is NaN
         batch.needs_passes.update(lacking)
-    counts = list(map(batch.length, lacking))
-    code = " * ".join(
-        counts
-        + ([] if counts and value.literal == 1 and value.kind == "i" else [f"({value.code})"])
-    )
+    factors = list(map(batch.length, lacking))
+    is_count = factors and value.literal == 1 and value.kind == "i"
+    code = " * ".join(factors if is_count else [*factors, f"({value.code})"])
     return value.recoded(code, is_shared=False, is_overwritten=False)
 
 
@@ -246,9 +223,7 @@ def _scatter(
     # `ufunc.at` is slow on values of another type, and may misread those that it must broadcast.
     if value.axes or value.shape:
         value = batch.spread(cast(value, old.dtype), located.axes)
-    elif (
-        new.dtype == old.dtype and old.dtype not in (INT, np.dtype(float))
-    ) or value.kind != old.kind:
+    elif value.dtype != old.dtype:
         value = cast(value, old.dtype)
     index = f"np.s_[{located.subscript}]"
     if not any(isinstance(node, ast.Slice) for node in _outer_indices(index)):
@@ -258,7 +233,7 @@ def _scatter(
     code = f"np.{ufunc}.at({located.array}, {index}, {values})"
     batch.emit(code)
     cost = GATHER if len(located.parts) == 1 else _UNBUFFERED
-    batch.steps[code] = batch.step(located.axes, located.shape, cost, False)
+    batch.spend(code, located.axes, located.shape, cost)
 
 
 def _outer_indices(code: str) -> list[ast.expr]:

@@ -275,7 +275,8 @@ def typed_as(example: object, code: str) -> Value:
         return Value(code)
     is_weak = type(example) in (bool, int, float, complex)
     dtype = INT if type(example) is int else array.dtype
-    return Value(code, dtype, (Extent("", 2),) * array.ndim, is_weak=is_weak)
+    is_mixed = isinstance(example, np.ndarray) and not array.ndim  # a batch holds no such arrays
+    return Value(code, dtype, (Extent("", 2),) * array.ndim, is_weak=is_weak, is_mixed=is_mixed)
 
 
 @functools.lru_cache(maxsize=4096)

@@ -180,7 +180,7 @@ class Lowering:
                 kept = self.keep(self.expression(value), "value")
                 for target in targets:
                     self.assign(target, copy.copy(kept))
-            case ast.AugAssign(target=target, op=op, value=value):
+            case ast.AugAssign(target, op, value):
                 value = self.expression(value)
                 self.out.append(Update(self.expression(target), SYMBOLS[type(op)], value))
             case ast.Expr(ast.Call(ast.Attribute(value=target, attr="append"), [value], [])):

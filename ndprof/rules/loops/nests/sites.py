@@ -23,6 +23,7 @@ from ndprof.rules.loops.nests.normalising import normalise
 from ndprof.rules.loops.nests.syntax import filled, leaves, name
 from ndprof.source.effects import is_path
 from ndprof.source.module import Helper, Module
+from ndprof.source.values import may_fail
 
 #: These make the same of an array as of the list of its rows.
 _CONVERTERS = frozenset(
@@ -35,7 +36,7 @@ _AS_OBJECTS = {"<f8": "float", "<i8": "int", "|b1": "bool"}
 def of_loop(module: Module, loop: ast.For) -> Nest:
     if leaves(loop, ast.Return) or leaves(loop.body, ast.Break):
         raise UnbatchableError("it may stop early")
-    nest = Nest(module, loop, loop)
+    nest = _for_a_loop(module, loop)
     lowering = Lowering(nest)
     _finish(nest, lowering.block([loop]))
     for each in walk([nest.loop]):
@@ -49,7 +50,7 @@ def of_part(
     module: Module, loop: ast.For, statements: Sequence[ast.stmt], values: Mapping[ast.expr, str]
 ) -> Nest:
     """Return the nest of some of a loop's statements, which also gives names to some values."""
-    nest = Nest(module, loop, loop)
+    nest = _for_a_loop(module, loop)
     lowering = Lowering(nest)
 
     def body() -> None:
@@ -170,6 +171,15 @@ def _called(lowering: Lowering, helper: Helper, arguments: Sequence[ast.expr]) -
     parameters = [*helper.function.args.posonlyargs, *helper.function.args.args]
     given = {each.arg: value for each, value in zip(parameters, arguments, strict=False)}
     return lowering.inline(helper, given)
+
+
+def _for_a_loop(module: Module, loop: ast.For) -> Nest:
+    is_tried = any(
+        isinstance(each, ast.Try) and each.handlers for each in module.file.ancestors(loop)
+    )
+    if is_tried and may_fail(module, loop):
+        raise UnbatchableError("a handler may use what the passes before an error have done")
+    return Nest(module, loop, loop)
 
 
 def _for_a_result(module: Module, site: ast.expr, result: str, initial: str) -> Nest:

@@ -121,7 +121,7 @@ def _cannot_fail(node: ast.expr, known: Sequence[ast.AST], named: bool) -> bool:
 def as_update(target: ast.expr, value: ast.expr) -> Update | None:
     """Return `x = x + y` or `x = max(x, y)` as an update of `x`."""
     match value:
-        case ast.BinOp(left=left, op=op, right=right):
+        case ast.BinOp(left, op, right) if not isinstance(op, ast.MatMult):
             how = SYMBOLS[type(op)]
             if is_same(right, target) and how in ("+", "*", "&", "|", "^"):
                 left, right = right, left

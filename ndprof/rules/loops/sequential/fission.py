@@ -12,7 +12,7 @@ from ndprof.model.findings import PenaltyCause
 from ndprof.rules.loops.batching import costs
 from ndprof.rules.loops.batching.attempts import Attempts, disjoint_arrays
 from ndprof.rules.loops.batching.control import Vectoriser, written_range
-from ndprof.rules.loops.batching.elementwise import truth
+from ndprof.rules.loops.batching.operators import truth
 from ndprof.rules.loops.batching.values import Axis
 from ndprof.rules.loops.busy import cause_of, has_tiny_ops, is_busy, of_kind, unprofiled_nanoseconds
 from ndprof.rules.loops.nests import sites

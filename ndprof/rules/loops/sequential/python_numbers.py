@@ -279,7 +279,9 @@ class _Rewriter:
             is_needed = module.flow.is_live_after(loop, name)
             if not (is_needed and (unboxed := either(found))):
                 continue
-            if not (unboxed.is_always and is_bound_before(module, name, loop)):
+            if self.unboxer.may_be_complex or not (
+                unboxed.is_always and is_bound_before(module, name, loop)
+            ):
                 raise UnbatchableError(f"the type that `{name}` has afterwards is not known")
             line = fill(f"x = np.{unboxed.type_name}(x)", {"x": name})
             if name not in self._converted:

@@ -149,7 +149,7 @@ class Unboxer:
             return boxed or text
         if isinstance(node, ast.Subscript):
             return self._with(node, self.index)
-        if not unboxed.is_always:
+        if not unboxed.is_always or self.may_be_complex:
             raise UnbatchableError("the type of a number differs from pass to pass")
         return self._fill(f"np.{unboxed.type_name}(x)", x=text)
 
@@ -251,6 +251,14 @@ class Unboxer:
             return Code(f"{helper}({arguments})", result)
         is_ufunc = all(each.op.inputs for each in calls) and result.type_name == DOUBLE
         return Code(self._fill("float(x)", x=text), result, text) if is_ufunc else None
+
+    @cached_property
+    def may_be_complex(self) -> bool:
+        """Python's complex numbers leave no rows, so what was taken for a double may be one."""
+        module = self._draft.module
+        values = (getattr(node, "value", None) for node in ast.walk(module.file.tree))
+        is_named = not module.scopes.names.isdisjoint({"cmath", "complex"})
+        return is_named or any(isinstance(each, complex) for each in values)
 
     def _is_real(self, node: ast.expr) -> bool:
         return self._seen.is_number(node) or bool(self.code(node).unboxed)
