@@ -65,7 +65,7 @@ class Inputs:
 
     def indices(self, *shape: int, below: int) -> NDArray[Any]:
         lowest = -below if self.values in ("signed", "extreme") else 0
-        drawn = self._random.integers(lowest, below, shape) if below else np.zeros(shape)
+        drawn = self._random.integers(lowest, below, shape)
         return np.asarray(drawn).astype(self._forced or np.intp)
 
     def invertible(self, *shape: int) -> NDArray[Any]:

@@ -160,8 +160,24 @@ def as_written(match: Match) -> str:
     return ast.unparse(translated(match.node))
 
 
+def _without_settled_tests(match: Match, template: str) -> str:
+    """Drop each test of a guard that literals make true, as `k > 0` where `k` is 3."""
+    fast, is_guarded, test = template.removesuffix(" else AS_WRITTEN").rpartition(" if ")
+    if not (is_guarded and template.endswith(" else AS_WRITTEN")):
+        return template
+    numbers = {n: v for n in match.bindings if isinstance(v := match.literal(n), int | float)}
+
+    def is_settled(node: ast.expr) -> bool:
+        is_known = all(each.id in numbers for each in _names_in(node))
+        return is_known and bool(eval(ast.unparse(node), numbers.copy()))
+
+    tree = ast.parse(test, mode="eval").body
+    parts = tree.values if isinstance(tree, ast.BoolOp) and type(tree.op) is ast.And else [tree]
+    return guarded(fast, *(ast.unparse(part) for part in parts if not is_settled(part)))
+
+
 def _expanded(match: Match, template: str) -> str:
-    template = textwrap.dedent(template).strip()
+    template = _without_settled_tests(match, textwrap.dedent(template).strip())
     return (
         template.replace("AS_WRITTEN", as_written(match)) if "AS_WRITTEN" in template else template
     )

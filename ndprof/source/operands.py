@@ -67,7 +67,9 @@ def _arguments(
     match node:
         case ast.BinOp(left=left, right=right) | ast.Compare(left=left, comparators=[right]):
             if len(call.arguments) == 1 or (isinstance(call, Call) and call.op.inputs == 1):
-                return [(0, left)]  # as `a ** 2` is a square
+                # `a ** 2` is a square. For `a ** 2.0`, NumPy 1 first casts integers.
+                is_square = isinstance(call, Call) and call.op.name == "square"
+                return [] if is_square and ast.unparse(right) != "2" else [(0, left)]
             is_swapped = _is_swapped(node, left, right, call, is_array)
             return [] if is_swapped is None else [(int(is_swapped), left), (not is_swapped, right)]
         case ast.AugAssign():

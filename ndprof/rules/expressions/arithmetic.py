@@ -49,10 +49,9 @@ def _exponent(match: Match) -> float | None:
 
 def _without_pow(match: Match) -> Iterator[Rewrite]:
     exponent = _exponent(match) or 0
-    is_literal = match.literal("p") is not NotImplemented
     # `pow` and `sqrt` disagree on -0.0 and on minus infinity.
     tests = [
-        "" if is_literal else f"p == {exponent}",
+        f"p == {exponent}",
         "not np.signbit(x).any()" if exponent % 1 else "",
     ]
     yield rewritten(match, guarded(_multiplied_out(exponent), *tests), saving=0.6)
@@ -219,9 +218,8 @@ def _without_remainder(match: Match) -> Iterator[Rewrite]:
             yield calling(match, _REMAINDER, "x, float(k)", saving=0.4)
         yield rewritten(match, template, saving=0.6, assumption=assumption)
     elif match.names[0] == "remainder":
-        is_positive = isinstance(divisor, int) and divisor > 0
-        template = guarded("x - x // k * k", "" if is_positive else "k > 0")
-        if isinstance(divisor, int) and is_positive and divisor.bit_count() == 1:
+        template = guarded("x - x // k * k", "k > 0")
+        if isinstance(divisor, int) and divisor > 0 and divisor.bit_count() == 1:
             template = f"x & {divisor - 1}"
         yield rewritten(match, template, saving=0.5)
 

@@ -143,7 +143,9 @@ RANGE_AS_INDEX = SourceRule(
     ),
     pays=lambda match: result_size(match) >= LARGE,
     replacement=written_by(_RUN_GATHERS, saving=0.7),
-    more_examples=[example("return a[:, range(0, m, 2)], a[range(2)]", a="array(n, m)", m="m")],
+    more_examples=[
+        example("return a[:, range(0, m, 2)], a[range(len(a))]", a="array(n, m)", m="m")
+    ],
 )
 
 _ROWS_THEN_COLUMNS = [f"a[{rows}][:, j]" for rows in ("i, :", "i")]

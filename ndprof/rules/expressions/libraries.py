@@ -9,7 +9,7 @@ from ndprof.rules.conditions import where
 from ndprof.rules.expressions.sizes import often, size, small_and_often
 from ndprof.rules.patterns import Match, code, operation
 from ndprof.rules.rule import Rewrite, Site, SourceRule, example
-from ndprof.rules.templates import calling, guarded, hinted, written_by
+from ndprof.rules.templates import calling, guarded, hinted, written_as, written_by
 
 #: Up to so many elements, SciPy's array-API layer costs more than the arithmetic.
 _MODEST = 20_000
@@ -55,6 +55,10 @@ def reducer_of(match: Match, name: str) -> str:
 
 def _are_doubles(match: Match, *names: str) -> bool:
     return all(match.is_array(name) and match.dtype(name) == "<f8" for name in names)
+
+
+def _are_double_vectors(match: Match) -> bool:
+    return _are_doubles(match, "a", "b") and match.ndim("a") == match.ndim("b") == 1
 
 
 def _is_modest_and_often(match: Match) -> bool:
@@ -245,11 +249,31 @@ CORRELATION_WITHOUT_TEST = SourceRule(
     example=example(
         "return pearsonr(a, b)[0]", "from scipy.stats import pearsonr", a="array(n)", b="array(n)"
     ),
-    pattern=code(*_THIN).where(
-        lambda match: _are_doubles(match, "a", "b") and match.ndim("a") == match.ndim("b") == 1
-    ),
+    pattern=code(*_THIN).where(_are_double_vectors),
     pays=_is_modest_and_often,
     replacement=written_by(_THIN, saving=0.7),
+)
+
+_DISTANCE = """
+def _euclidean(a, b):
+    distance = math.dist(a.tolist(), b.tolist()) if len(a) == len(b) else math.nan
+    return distance if math.isfinite(distance) else scipy.spatial.distance.euclidean(a, b)
+"""
+
+DISTANCE_OF_TWO_POINTS = SourceRule(
+    name="distance-of-two-points",
+    cause=PenaltyCause.TINY_OPS,
+    explanation="SciPy's `euclidean` validates both points and passes through three functions. "
+    "For short vectors, `math.dist` is many times quicker.",
+    example=example(
+        "return euclidean(a, b)",
+        "from scipy.spatial.distance import euclidean",
+        a="array(k)",
+        b="array(k)",
+    ),
+    pattern=code("scipy.spatial.distance.euclidean(a, b)").where(_are_double_vectors),
+    pays=lambda match: size(match, "a") <= 64 and often(match),
+    replacement=written_as("_euclidean(a, b)", helper=_DISTANCE, saving=0.85),
 )
 
 _BINNED = (

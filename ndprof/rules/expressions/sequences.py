@@ -195,8 +195,8 @@ ARRAY_OF_RANGE = SourceRule(
     more_examples=[example("return np.array(list(range(1, j, 2)))", j="n + 1")],
 )
 
-STACK_OF_MANY_SMALL_ARRAYS = SourceRule(
-    name="stack-of-many-small-arrays",
+STACK_OF_SMALL_ARRAYS = SourceRule(
+    name="stack-of-small-arrays",
     cause=PenaltyCause.SLOW_IDIOM,
     explanation="`stack` and `vstack` reshape every piece in Python first. "
     "`np.array` takes the whole list in compiled code.",
@@ -211,7 +211,8 @@ STACK_OF_MANY_SMALL_ARRAYS = SourceRule(
         )
     ),
     pays=lambda match: any(
-        each.length >= _LONG and result_size(match) <= each.length * 256 for each in _lists(match)
+        (each.length >= _LONG or often(match)) and result_size(match) <= each.length * 256
+        for each in _lists(match)
     ),
     replacement=lambda match: variants(match, [guarded("np.array(a)", "len(a)")], saving=0.5),
     more_examples=[example("return np.vstack(a)", a="list(array(n, m))")],

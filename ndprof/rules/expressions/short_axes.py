@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from ndprof.model.findings import PenaltyCause
 from ndprof.ops.layout import moving_axes
 from ndprof.rules.conditions import keeps_dtype, kinds
-from ndprof.rules.expressions.sizes import LARGE, size
+from ndprof.rules.expressions.sizes import LARGE, often, size
 from ndprof.rules.expressions.spelling import (
     LONGEST_SINGLE_SUM,
     at_axis,
@@ -287,7 +287,7 @@ NORM_ALONG_AXIS = SourceRule(
         "np.linalg.norm(a, ord=order, axis=axis, keepdims=keepdims)", order="None", keepdims="False"
     ).where(lambda match: _along_one_axis(match) and match.literal("order") in (None, 2)),
     conditions=[kinds("f", "a")],
-    pays=lambda match: size(match, "a") >= LARGE,
+    pays=lambda match: size(match, "a") >= LARGE or often(match),
     replacement=_by_squares,
     reorders=True,
     more_examples=[example("return np.linalg.norm(a, 2, -1, True)", a="array(n, m, k)")],

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from ndprof.model.findings import PenaltyCause
+from ndprof.rules.expressions.gathers import is_integer
 from ndprof.rules.expressions.sizes import LARGE, large, result_size, size
 from ndprof.rules.patterns import Match, code
 from ndprof.rules.rule import Rewrite, Site, SourceRule, example
@@ -89,6 +90,24 @@ SORT_FOR_FEW = SourceRule(
             a="array(n, 2 * m)",
         ),
     ],
+)
+
+
+SORT_FOR_ONE = SourceRule(
+    name="sort-for-one",
+    cause=PenaltyCause.SLOW_IDIOM,
+    explanation="Everything is sorted to read one position. A partition finds what stands there.",
+    example=example("return np.sort(a)[len(a) // 2]", a="array(n)"),
+    pattern=code("np.sort(a)[k]").where(
+        lambda match: (
+            match.is_array("a", 1)
+            and match.dtype("a")[1] in "iuf"
+            and is_integer(match, "k")
+            and match.literal("k") not in (0, -1)
+        )
+    ),
+    pays=large("a"),
+    replacement=written_as(guarded("np.partition(a, k)[k]", "-len(a) <= k < len(a)"), saving=0.5),
 )
 
 

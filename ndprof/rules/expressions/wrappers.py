@@ -5,12 +5,11 @@ from collections.abc import Iterator
 
 from ndprof.model.findings import PenaltyCause
 from ndprof.rules.conditions import dtypes
-from ndprof.rules.expressions.sizes import often, small_and_often
+from ndprof.rules.expressions.sizes import small_and_often
 from ndprof.rules.expressions.spelling import at_axis, axes_of, length
 from ndprof.rules.patterns import Match, code
 from ndprof.rules.rule import Rewrite, SourceRule, example
 from ndprof.rules.templates import guarded, rewritten, variants, written_as, written_by
-from ndprof.source.types import Type
 
 
 def _are_vectors(match: Match) -> bool:
@@ -285,28 +284,38 @@ SMALL_PAD = SourceRule(
     pays=small_and_often,
     replacement=lambda match: variants(
         match,
-        [guarded("_pad_with_zeros(a, k)", "" if match.literal("k") in range(1, 99) else "k > 0")],
+        [guarded("_pad_with_zeros(a, k)", "k > 0")],
         helper=_ZERO_PAD,
         saving=0.8,
     ),
 )
 
 
-def _by_randint(match: Match) -> Iterator[Rewrite]:
-    if match.is_array("a", 1):
-        yield rewritten(match, "a[np.random.randint(len(a))]", saving=0.6, benchmark=None)
-    elif match.types("a") == {Type("int", "<i8")}:
-        yield rewritten(match, "np.random.randint(a)", saving=0.6, benchmark=None)
+def _joins_neighbours(match: Match) -> bool:
+    lasts = (-1, match.ndim("a") - 1)
+    pairs: list[tuple[object, object]] = [(last, 0) for last in lasts]
+    pairs += [(kind([last]), kind([0])) for last in lasts for kind in (list, tuple)]
+    return match.literal("axes") in (1, *pairs, *map(list, pairs))
 
 
-CHOICE_OF_ONE = SourceRule(
-    name="choice-of-one",
+SMALL_TENSORDOT = SourceRule(
+    name="small-tensordot",
     cause=PenaltyCause.TINY_OPS,
-    explanation="`np.random.choice` converts and checks its arguments to draw one item. "
-    "`randint` draws the same index from the same stream.",
-    example=example("return np.random.choice(a)", a="array(n)"),
-    pattern=code("np.random.choice(a)"),
-    pays=often,
-    replacement=_by_randint,
-    more_examples=[example("return np.random.choice(n)", n="n")],
+    explanation="On small arrays, `tensordot` spends most of its time arranging axes. "
+    "Over one pair of neighbouring axes it is `dot`.",
+    example=example("return np.tensordot(a, b, axes=1)", a="array(n, k)", b="array(k, m)"),
+    pattern=code("np.tensordot(a, b, axes=axes)").where(
+        lambda match: (
+            match.is_array("a")
+            and match.ndim("b") in (1, 2)
+            and match.result.ndim
+            and _joins_neighbours(match)
+        )
+    ),
+    pays=small_and_often,
+    replacement=written_as("a.dot(b)", saving=0.7),
+    reorders=True,
+    more_examples=[
+        example("return np.tensordot(a, b, ([2], [0]))", a="array(n, m, k)", b="array(k)")
+    ],
 )
