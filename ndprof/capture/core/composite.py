@@ -17,6 +17,7 @@ from cython.cimports.ndprof.capture.core.outcome import (
     note_waiting,
     open_gap,
     stalled_ns,
+    wants_gap,
 )
 from cython.cimports.ndprof.capture.core.rows import COMPUTE, Row
 from cython.cimports.ndprof.capture.core.signature import (
@@ -27,7 +28,6 @@ from cython.cimports.ndprof.capture.core.signature import (
 )
 from cython.cimports.ndprof.capture.core.stacks import frame_argument
 from cython.cimports.ndprof.capture.core.state import Thread, current_thread, session
-from cython.cimports.ndprof.capture.core.stopwatch import TINY_NS
 
 
 @cython.no_gc_clear
@@ -51,7 +51,7 @@ class CompositeCall(dict):  # type: ignore[type-arg]
             note_time(self.row, self.started_ns, self.elapsed_ns, self.allocated)
             ended_ns: i64 = self.started_ns + self.elapsed_ns
             note_waiting(self.row, current_thread(), self.stalled_ns, ended_ns, self.elapsed_ns)
-            if self.elapsed_ns < TINY_NS:
+            if wants_gap(self.row, self.elapsed_ns):
                 open_gap(self.row, current_thread(), c.clock_ns())
 
     def attach(self, frame: Frame) -> None:

@@ -33,6 +33,7 @@ from cython.cimports.ndprof.capture.core.outcome import (
     open_gap,
     settle_effect,
     start_timing,
+    wants_gap,
 )
 from cython.cimports.ndprof.capture.core.patterns import learn_pattern
 from cython.cimports.ndprof.capture.core.repeats import fingerprint_of, note_computation
@@ -70,7 +71,6 @@ from cython.cimports.ndprof.capture.core.state import (
     running_thread,
     session,
 )
-from cython.cimports.ndprof.capture.core.stopwatch import TINY_NS
 from cython.cimports.ndprof.capture.lines.calls import notice_call
 
 
@@ -281,7 +281,7 @@ def record_unusual(
     if observed and notify(row, row, cython.address(call.arguments), output, elapsed_ns) < 0:
         return fail(call, result)
     if timed:
-        measures_gap: Flag = not row.internal and elapsed_ns < TINY_NS
+        measures_gap: Flag = not row.internal and wants_gap(row, elapsed_ns)
         left_ns: i64 = c.clock_ns() if outer.timed or measures_gap else lap.ended_ns
         # An enclosing op keeps only the time of its internal calls: not ours, not a callback's.
         spent_ns: i64 = (

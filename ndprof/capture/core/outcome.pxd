@@ -6,6 +6,7 @@ from ndprof.capture.core.state cimport Thread, session
 
 cdef enum:
     LONGEST_GAP_NS = 20000  # a longer pause between ops is other work, not loop overhead
+    GAP_SPACING = 4  # in timed calls
     STALL_INTERVAL_NS = 100000  # reading a thread's processor time is a system call
     FEW_BYTES = 16384  # no op is slow for filling so many
 
@@ -15,6 +16,7 @@ cdef i64 stalled_ns(Thread thread, i64 now) noexcept
 cdef void note_time(Row row, i64 started_ns, i64 elapsed_ns, i64 allocated) noexcept
 cdef void note_waiting(Row row, Thread thread, i64 stalled_before, i64 now, i64 elapsed_ns) noexcept
 cdef i64 note_surprise(Row row, i64 allocated) noexcept
+cdef Flag wants_gap(Row row, i64 elapsed_ns) noexcept
 cdef void open_gap(Row row, Thread thread, i64 now) noexcept
 cdef void close_gap(Thread thread, i64 now) noexcept
 cdef int notify(Row row, Row counted, Arguments arguments, Obj output, i64 elapsed_ns) noexcept
