@@ -2,12 +2,14 @@
 
 import io
 import zlib
+from pathlib import Path
 
 import numpy as np
 import pytest
-from running import NDPROF, Sandbox
+from running import Sandbox
 
 from ndprof import OpProfiler
+from ndprof.commands import main
 from ndprof.model.calls import Items, Value
 from ndprof.reports.exports import FORMATS
 
@@ -59,9 +61,29 @@ EVERY_PARAMETER = """
                     succeeds(function, *start[:position], mark, *start[position + 1 :])
                 for keyword in [*parameters(function)[len(start) :], text]:
                     succeeds(function, *start, **{keyword: mark})
-    records = np.zeros(2, [(text, "f8")])
-    np.sort(records, order=text), records[text], np.savez(io.BytesIO(), source=text, n=int(number))
 """
+#: Reports are made from the saved file alone, so a short program does for them.
+EVERY_KIND = """
+    import io, os
+    import numpy as np
+
+    text, fraction, number = os.environ["MARKS"].split()
+    records, a = np.zeros(2, [(text, "f8")]), np.arange(1000.0)
+    np.sort(records, order=text), records[text], np.digitize(a, [float(fraction), 1e9])
+    np.savez(io.BytesIO(), **{text: a}, source=text, n=float(fraction))
+    np.apply_along_axis(lambda row, **named: 0, 0, a, mode=text, **{text: 1})
+    a ** float(fraction), np.random.gamma(shape=float(fraction))
+"""
+MARKS = [TEXT.encode(), str(FRACTION).encode()]
+
+
+def recorded(tmp_path, program, *options):
+    sandbox = Sandbox(tmp_path)
+    sandbox.env["MARKS"] = f"{TEXT} {FRACTION} {NUMBER}"
+    sandbox.write("main.py", program)
+    status, _, err = sandbox.run("-q", *options, "-o", "out.ndprof", "main.py")
+    assert status == 0, err
+    return sandbox
 
 
 def values_in(argument):
@@ -70,12 +92,8 @@ def values_in(argument):
     return [argument.value] if isinstance(argument, Value) else []
 
 
-def test_no_parameter_of_any_op_leaks_into_any_output(tmp_path):
-    sandbox = Sandbox(tmp_path)
-    sandbox.env["MARKS"] = f"{TEXT} {FRACTION} {NUMBER}"
-    sandbox.write("main.py", EVERY_PARAMETER)
-    status, _, err = sandbox.run("-q", "--no-replay", "--events", "-o", "out.ndprof", "main.py")
-    assert status == 0, err
+def test_no_parameter_of_any_op_leaks_into_the_profile(tmp_path):
+    sandbox = recorded(tmp_path, EVERY_PARAMETER, "--no-replay")
     calls = sandbox.saved().data.calls
     assert len({call.op.name for call in calls}) > 500
     with_number = {
@@ -87,17 +105,18 @@ def test_no_parameter_of_any_op_leaks_into_any_output(tmp_path):
     assert {(op, name) for op, name in with_number if name not in SIZES} == set()
     assert {name for op, name in with_number if op.startswith("random.")} == {"size"}
 
-    outputs = {"calls": repr(calls).encode()}
-    outputs["file"] = zlib.decompress((sandbox.folder / "out.ndprof").read_bytes()[28:])
-    commands = [["report"], ["report", "--json"], ["report", "--html", "page"]]
-    for command in commands + [["export", "-f", name] for name in FORMATS]:
-        output = "page" if "--html" in command else "output"
-        redirection = [] if "--html" in command else ["-o", output]
-        done = sandbox.finish(sandbox.start(*NDPROF, *command, *redirection, "out.ndprof"))
-        assert done[0] == 0, done
-        outputs[" ".join(command)] = (sandbox.folder / output).read_bytes()
-    marks = [TEXT.encode(), str(FRACTION).encode()]
-    assert [name for name, text in outputs.items() if any(mark in text for mark in marks)] == []
+    stored = zlib.decompress((sandbox.folder / "out.ndprof").read_bytes()[28:])
+    assert [mark for mark in MARKS if mark in stored + repr(calls).encode()] == []
+
+
+def test_nothing_leaks_into_any_output(tmp_path, monkeypatch):
+    monkeypatch.chdir(recorded(tmp_path, EVERY_KIND, "--events").folder)
+    commands = [["report", "--limit", "0", "-o"], ["report", "--json", "-o"], ["report", "--html"]]
+    for command in commands + [["export", "-f", name, "-o"] for name in FORMATS]:
+        assert not main([*command, "output", "out.ndprof"])
+        output = Path("output").read_bytes()
+        assert b"savez" in output
+        assert [mark for mark in MARKS if mark in output] == [], command
 
 
 @pytest.mark.parametrize(

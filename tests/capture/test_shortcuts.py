@@ -48,7 +48,14 @@ def recorded(code, phases, **options):
         names.clear()
     data = run.profile.data
     rows = [
-        (data.calls[r.call], data.stack(r.stack)[-1], r.parent, r.count, r.allocated_bytes, r.unread)
+        (
+            data.calls[r.call],
+            data.stack(r.stack)[-1],
+            r.parent,
+            r.count,
+            r.allocated_bytes,
+            r.unread,
+        )
         for r in data.rows
     ]
     return rows, Counter(data.links), run.profile.peak_bytes

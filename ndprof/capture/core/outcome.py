@@ -11,7 +11,11 @@ from cython.cimports.ndprof.capture.core.describe import (
 )
 from cython.cimports.ndprof.capture.core.native import ArrayFields, Flag, Obj, Size, i64
 from cython.cimports.ndprof.capture.core.operations import Operation
-from cython.cimports.ndprof.capture.core.outcome import GAP_SPACING, LONGEST_GAP_NS, STALL_INTERVAL_NS
+from cython.cimports.ndprof.capture.core.outcome import (
+    GAP_SPACING,
+    LONGEST_GAP_NS,
+    STALL_INTERVAL_NS,
+)
 from cython.cimports.ndprof.capture.core.repeats import judge_repeats
 from cython.cimports.ndprof.capture.core.rows import COMPUTE, ELEMENT, INSPECT, VIEW, Epoch, Row
 from cython.cimports.ndprof.capture.core.signature import (
@@ -100,7 +104,9 @@ def note_surprise(row: Row, allocated: i64) -> i64:
 
 def wants_gap(row: Row, elapsed_ns: i64) -> Flag:
     """Whether to measure the gap after a timed call. That reads the clock twice more."""
-    return elapsed_ns < TINY_NS and (row.watch.timed <= GAP_SPACING or row.watch.timed % GAP_SPACING == 0)
+    return elapsed_ns < TINY_NS and (
+        row.watch.timed <= GAP_SPACING or row.watch.timed % GAP_SPACING == 0
+    )
 
 
 def open_gap(row: Row, thread: Thread, now: i64) -> None:
