@@ -22,6 +22,8 @@ SIZES = """
 EVERY_PARAMETER = """
     import inspect, io, os, sys, warnings
     import numpy as np
+    from ndprof import OpProfiler
+    from ndprof.model.storage import to_bytes
 
     text, fraction, number = os.environ["MARKS"].split()
     marks = [text, float(fraction), int(number), [int(number), 1], [text, float(fraction)]]
@@ -48,6 +50,7 @@ EVERY_PARAMETER = """
 
     warnings.simplefilter("ignore")
     owners = [np, np.linalg, np.fft, np.ma, np.add, np.ndarray, np.random, np.random.default_rng(0)]
+    OpProfiler.enable()
     for owner in owners:
         for name in dir(owner):
             function = None if name.startswith(("_", *skipped)) else getattr(owner, name, None)
@@ -61,6 +64,9 @@ EVERY_PARAMETER = """
                     succeeds(function, *start[:position], mark, *start[position + 1 :])
                 for keyword in [*parameters(function)[len(start) :], text]:
                     succeeds(function, *start, **{keyword: mark})
+    OpProfiler.disable()
+    with open("out.ndprof", "wb") as file:
+        file.write(to_bytes(OpProfiler.snapshot().data))
 """
 #: Reports are made from the saved file alone, so a short program does for them.
 EVERY_KIND = """
@@ -77,11 +83,11 @@ EVERY_KIND = """
 MARKS = [TEXT.encode(), str(FRACTION).encode()]
 
 
-def recorded(tmp_path, program, *options):
+def recorded(tmp_path, program, *command):
     sandbox = Sandbox(tmp_path)
     sandbox.env["MARKS"] = f"{TEXT} {FRACTION} {NUMBER}"
     sandbox.write("main.py", program)
-    status, _, err = sandbox.run("-q", *options, "-o", "out.ndprof", "main.py")
+    status, _, err = sandbox.python(*command, "main.py")
     assert status == 0, err
     return sandbox
 
@@ -93,7 +99,7 @@ def values_in(argument):
 
 
 def test_no_parameter_of_any_op_leaks_into_the_profile(tmp_path):
-    sandbox = recorded(tmp_path, EVERY_PARAMETER, "--no-replay")
+    sandbox = recorded(tmp_path, EVERY_PARAMETER)
     calls = sandbox.saved().data.calls
     assert len({call.op.name for call in calls}) > 500
     with_number = {
@@ -110,7 +116,8 @@ def test_no_parameter_of_any_op_leaks_into_the_profile(tmp_path):
 
 
 def test_nothing_leaks_into_any_output(tmp_path, monkeypatch):
-    monkeypatch.chdir(recorded(tmp_path, EVERY_KIND, "--events").folder)
+    run = ["-m", "ndprof", "run", "-q", "--events", "-o", "out.ndprof"]
+    monkeypatch.chdir(recorded(tmp_path, EVERY_KIND, *run).folder)
     commands = [["report", "--limit", "0", "-o"], ["report", "--json", "-o"], ["report", "--html"]]
     for command in commands + [["export", "-f", name, "-o"] for name in FORMATS]:
         assert not main([*command, "output", "out.ndprof"])
