@@ -3,7 +3,7 @@
 import dataclasses
 import sys
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -112,8 +112,9 @@ def difference(
     *,
     reorders: bool = False,
     assumes: bool = False,
+    dropped: Collection[str] = (),
 ) -> Difference:
-    """With `reorders`, an infinity may become NaN. With `assumes`, floats may change precision."""
+    """With `reorders`, an infinity may become NaN. The other settings are those of `Version`."""
     found = Difference()
 
     def compare(place: str, first: Frozen, second: Frozen | None) -> str:
@@ -125,7 +126,11 @@ def difference(
         if isinstance(a, dict) and isinstance(b, dict):
             if any(name not in a for name in b if name.startswith("[")):
                 return f"{place} has more items"
-            parts = (compare(_inner(place, name), a[name], b.get(name)) for name in a)
+            parts = (
+                compare(_inner(place, name), a[name], b.get(name))
+                for name in a
+                if name not in dropped
+            )
             return next(filter(None, parts), "")
         if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
             return compare_arrays(place, a, b)

@@ -57,12 +57,14 @@ class Station:
         names = (n.id for node in contender.code for n in ast.walk(node) if isinstance(n, ast.Name))
         # Other variables than the old code read stand for values that were computed before.
         reuses = self.region.has_variables(set(names) - self.region.names)
+        dropped = _stored_attributes(self.region.nodes) - _stored_attributes(contender.code)
         return Version(
             # Numba cannot cache a function that has no file.
             preamble=contender.preamble.replace("cache=True", "cache=False"),
             disjoint=tuple(map(self.pairs.index, rewrite.disjoint)),
             is_general=not (rewrite.assumption or reuses),
             assumes=bool(rewrite.assumption),
+            dropped=tuple(dropped) if rewrite.assumption else (),
             reorders=getattr(candidate.rule, "reorders", False),
             compiles=bool(rewrite.dependency),
         )
@@ -172,6 +174,11 @@ def _ending(module: Module, last: ast.AST) -> str | None:
 
 def _bound_names(code: Code) -> Iterator[str]:
     return filter(None, (bound_name(inner) for node in code for inner in ast.walk(node)))
+
+
+def _stored_attributes(code: Code) -> set[str]:
+    inner = (each for node in code for each in ast.walk(node) if isinstance(each, ast.Attribute))
+    return {f".{each.attr}" for each in inner if isinstance(each.ctx, ast.Store)}
 
 
 class _Undeclared(ast.NodeTransformer):

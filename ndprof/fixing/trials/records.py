@@ -20,6 +20,8 @@ class Version(msgspec.Struct, frozen=True, kw_only=True):
     is_general: bool
     #: It states an assumption, which may be that a coarser dtype will do.
     assumes: bool
+    #: The attributes that it no longer sets, on the assumption that nothing reads them.
+    dropped: tuple[str, ...]
     reorders: bool
     compiles: bool
 

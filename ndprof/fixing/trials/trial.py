@@ -141,7 +141,13 @@ class _Trial:
 
     def _difference(self, number: int, old: _Result, new: _Result | None) -> Difference:
         version, values = self._plan.versions[number], new.values if new else {}
-        return difference(old.values, values, reorders=version.reorders, assumes=version.assumes)
+        return difference(
+            old.values,
+            values,
+            reorders=version.reorders,
+            assumes=version.assumes,
+            dropped=version.dropped,
+        )
 
     def _check_perturbed(self, numbers: list[int], old_ns: int) -> None:
         """Try so many perturbations as there is time for."""
