@@ -63,7 +63,8 @@ def _fix(words: list[str], chosen: "Options") -> "FixResult":
     from ndprof.fixing.session import Session
 
     for number in STOP_SIGNALS:  # so that the program is ended with us
-        signal.signal(number, signal.default_int_handler)
+        if signal.getsignal(number) is signal.SIG_DFL:
+            signal.signal(number, signal.default_int_handler)
     _tell("The program will run several times, and each run does all that it does alone.")
     with tempfile.TemporaryDirectory(prefix="ndprof-", ignore_cleanup_errors=True) as scratch:
         try:

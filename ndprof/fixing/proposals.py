@@ -7,6 +7,7 @@ import textwrap
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
+from itertools import permutations
 from typing import NamedTuple
 
 from ndprof.model.findings import Safety
@@ -19,6 +20,8 @@ from ndprof.source.scopes import bound_name
 _NAME = re.compile(r"(?<![\w.])[^\W\d]\w*")
 #: Code that writes into an array.
 _WRITE = re.compile(r"[-+*/@&|^%]=|\] *=(?!=)|\bout *=")
+#: Code that makes an array its own.
+_COPY = re.compile(r"(?:copy|\barray|astype|flatten)\(")
 _COMMENT_COLUMNS = 88
 
 
@@ -86,6 +89,12 @@ class Proposal:
 
     def excludes(self, other: "Proposal") -> bool:
         """Whether either may undo what the other relies on. Then one has to wait for a round."""
+        # A copy can go only as long as nothing else, in any function, counts on it.
+        if any(
+            a._drops_copy and (b._drops_copy or b._writes_more)
+            for a, b in permutations((self, other))
+        ):
+            return True
         if self.path != other.path:
             return False
         mine, theirs = (each.candidate.rewrite.draft.edits for each in (self, other))
@@ -153,6 +162,10 @@ class Proposal:
         return bool(self._fresh) and any(
             edit.start == edit.end and edit.text.lstrip("\n")[:1].strip() for edit in edits
         )
+
+    @cached_property
+    def _drops_copy(self) -> bool:
+        return len(_COPY.findall(self._new_text)) < len(_COPY.findall(self._old_text))
 
     @cached_property
     def _writes_more(self) -> bool:

@@ -72,6 +72,7 @@ class Program:
         """`words` are the arguments for `python`."""
         self.words = list(words)
         self.runs = 0
+        #: The text whose results are in the program's output files.
         self.last_contents: Contents = {}
         self.scratch = scratch
         self._progress = progress

@@ -79,8 +79,9 @@ class Session:
         variables, judge, contents = allocator_settings(), self._judge, self._search.contents
         if not variables or self._budget.left < 3 * judge.wait_seconds(contents):
             return None
-        # Only a plain run will do: a profiler changes the heap, and the page faults with it.
-        run = (judge.runs(contents) or [judge.run(contents)])[-1]
+        # A profiler changes the heap, and the page faults with it, so a plain run tells more.
+        runs = judge.runs(contents)
+        run = runs[-1] if runs else self._profiled[0] if self._is_long else judge.run(contents)
         if run.system_seconds < _SYSTEM_SHARE * run.seconds + _SYSTEM_SECONDS:
             return None
         pays = isinstance(judge.weigh(contents, contents, None, variables=variables), float)

@@ -99,7 +99,8 @@ def _lines(result: FixResult) -> Iterator[str]:
     if result.applied:
         yield f"Wrote {', '.join(result.files)}."
     elif result.changes:
-        yield "Run again with --apply, or pipe into `git apply`."
+        is_below = not any(name.startswith("../") for name in result.files)
+        yield f"Run again with --apply{', or pipe into `git apply`' if is_below else ''}."
     else:
         yield "Nothing was changed. `ndprof run` shows where the time goes, and has hints."
 

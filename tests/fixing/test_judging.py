@@ -117,6 +117,12 @@ def test_a_later_round_works_on_the_patched_text_and_takes_the_plainer_patch(fix
     assert (box.folder / "main.py").read_text().endswith("y = x\nprint(y)\n")
 
 
+def test_two_copies_that_each_make_the_other_needless_do_not_go_together(fix):
+    program = "y = slow(x).copy()\nz = slow(y).copy()\nz += 1\nprint(z)"
+    rewrites = {"slow(x).copy()": "x", "slow(y).copy()": "y"}
+    assert sorted(each.round for each in fix(program, rewrites).changes) == [1, 2]
+
+
 def test_nothing_is_written_if_one_file_has_changed(box):
     paths = [str(box.write(name, b"old")) for name in ("a.py", "b.py")]
     box.write("b.py", b"edited")

@@ -35,6 +35,8 @@ def run_trials(
     purpose = f"trying {counted(len(proposals), 'candidate')} on the program's own values"
     plans = Plans(plans=_plans(stations), probe_seconds=_PROBE_SECONDS, total_seconds=seconds)
     run, folder = _run(program, purpose, contents, stations, plans)
+    if run.status == 0:  # it has gone on with its own code
+        program.last_contents = contents
     entries, records, faults = _entries(folder), defaultdict(list), {}
     for record in msgspec.json.Decoder(Record).decode_lines((folder / RECORDS).read_bytes()):
         records[record.probe, record.version].append(record)
@@ -45,7 +47,11 @@ def run_trials(
             if run.status == 0 and any(counts.values()) and not any(r.overlaps for r in found):
                 proposal.assumption = proposal.candidate.rewrite.assumption
             proposal.checks = _checks(found, sum(counts.values()), station.region.obstacle)
-            if fault := _fault(found) or _note_times(proposal, found, counts):
+            if run.status == 0 and not any(counts.values()):
+                faults[proposal] = Fault(
+                    Outcome.DOES_NOT_PAY, "a run with other text never got there"
+                )
+            elif fault := _fault(found) or _note_times(proposal, found, counts):
                 faults[proposal] = fault
     return run, faults
 

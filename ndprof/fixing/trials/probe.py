@@ -10,6 +10,7 @@ import os
 import sys
 import warnings
 from collections.abc import Callable, Sequence
+from threading import Lock, get_ident
 from time import perf_counter
 from typing import Any
 
@@ -41,16 +42,19 @@ class _Process:
         self.folder = folder
         self.plans = msgspec.json.decode(read_bytes(f"{folder}/{PLANS}"), type=Plans)
         self.seconds_left = self.plans.total_seconds
-        #: True while a trial runs, and for good in the trial's own process.
-        self.is_busy = False
+        #: The thread that is having a trial run, and whether this is that trial's process.
+        self.trying: int | None = None
+        self.is_trial = False
         self._count_anew()
         if sys.platform != "win32":
             system.register_at_fork(after_in_child=self._count_anew)
 
     def _count_anew(self) -> None:
         """Entries are counted in a file, so that the count outlasts a worker that is killed."""
-        if self.is_busy:
+        self.is_trial = self.is_trial or self.trying == get_ident()
+        if self.is_trial:
             return
+        self.trying, self.one_trial = None, Lock()
         path = f"{self.folder}/{COUNTS}-{system.getpid()}"
         write_bytes(path, bytes(8 * len(self.plans.plans)))
         descriptor = system.open(path, system.O_RDWR)
@@ -83,7 +87,7 @@ class Probe:
     def is_due(self, inputs: Callable[[], Sequence[Any]], *pairs: Pair) -> bool:
         """Check one entry, and return whether to try the versions on it."""
         process = self._process
-        if process.is_busy:
+        if process.is_trial:
             return False
         process.entries[self._number] = entry = process.entries[self._number] + 1
         try:
@@ -104,33 +108,27 @@ class Probe:
 
             nudge(values)
             return False
-        has_time = (
-            is_new or entry <= _ALWAYS_TRIED or self._spent_seconds < process.plans.probe_seconds
-        )
-        return has_time and not self._is_finished and process.seconds_left > 0
+        if is_new:  # one slow region must not leave the others untried
+            has_time = process.seconds_left > -process.plans.total_seconds
+        else:
+            is_due = entry <= _ALWAYS_TRIED or self._spent_seconds < process.plans.probe_seconds
+            has_time = is_due and process.seconds_left > 0
+        return has_time and not self._is_finished
 
     def compare(self, *functions: Callable[[], Any]) -> None:
         """Try the old code and then each version, in a copy of this process."""
         from ndprof.fixing.trials.trial import run_trial
 
-        process, started = self._process, perf_counter()
-        self._pid, self._entry = system.getpid(), process.entries[self._number]
-        process.is_busy = True
-        try:
-            with warnings.catch_warnings(action="ignore"):  # of forking beside other threads
-                child = system.fork()
-            if not child:
-                try:
-                    system._exit(0 if run_trial(self._plan, functions, self._record) else 1)
-                finally:
-                    system._exit(1)
-            self._is_finished = not _succeeds(child)
-        except OSError:
-            self._is_finished = True
-        finally:
-            process.is_busy = False
-        self._spent_seconds += perf_counter() - started
-        process.seconds_left -= perf_counter() - started
+        process = self._process
+        with process.one_trial:
+            started, process.trying = perf_counter(), get_ident()
+            self._pid, self._entry = system.getpid(), process.entries[self._number]
+            seconds = max(process.seconds_left / 2, process.plans.probe_seconds)
+            trial = functools.partial(run_trial, self._plan, functions, self._record, seconds)
+            self._is_finished = not _succeeds_in_fork(trial)
+            process.trying = None
+            self._spent_seconds += perf_counter() - started
+            process.seconds_left -= perf_counter() - started
 
     def _record(self, version: int, **fields: Any) -> None:
         fields |= {"probe": self._number, "process": self._pid, "entry": self._entry}
@@ -146,10 +144,20 @@ class Probe:
                         self._record(number, overlaps=True)
 
 
-def _succeeds(child: int) -> bool:
-    """Wait for a trial's process, and end it if it is stuck."""
+def _succeeds_in_fork(function: Callable[[], bool]) -> bool:
+    """Call it in a copy of this process, and end that if it is stuck."""
     import psutil
 
+    try:
+        with warnings.catch_warnings(action="ignore"):  # of forking beside other threads
+            child = system.fork()
+    except OSError:
+        return False
+    if not child:
+        try:
+            system._exit(0 if function() else 1)
+        finally:
+            system._exit(1)
     process, deadline, used = psutil.Process(child), perf_counter() + _LONGEST_SECONDS, None
     while True:
         try:

@@ -5,7 +5,7 @@ import itertools
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from math import ceil
-from time import thread_time_ns
+from time import monotonic, thread_time_ns
 from typing import Any, NamedTuple, Protocol
 
 from ndprof.fixing.trials import perturbing
@@ -50,13 +50,13 @@ class _Result(NamedTuple):
     written: set[int]
 
 
-def run_trial(plan: Plan, functions: Sequence[Function], record: Recorder) -> bool:
+def run_trial(plan: Plan, functions: Sequence[Function], record: Recorder, seconds: float) -> bool:
     """Record how each version does on this entry. Return whether further entries are of use.
 
-    `functions` has the old code first.
+    `functions` has the old code first. After `seconds`, only what has begun is finished.
     """
     try:
-        return _Trial(plan, functions, record).run()
+        return _Trial(plan, functions, record, seconds).run()
     except NotRepeatableError as error:
         reason = str(error)
     except Outward:
@@ -69,7 +69,10 @@ def run_trial(plan: Plan, functions: Sequence[Function], record: Recorder) -> bo
 
 
 class _Trial:
-    def __init__(self, plan: Plan, functions: Sequence[Function], record: Recorder) -> None:
+    def __init__(
+        self, plan: Plan, functions: Sequence[Function], record: Recorder, seconds: float
+    ) -> None:
+        self._deadline = monotonic() + seconds
         self._isolation = Isolation(guarded=plan.is_guarded)
         self._plan, self._record = plan, record
         self._functions = dict(enumerate(functions, _OLD))
@@ -88,7 +91,12 @@ class _Trial:
         if (old := self._observe(_OLD, _LONGEST_OLD_SECONDS)) is None:
             raise NotRepeatableError("one call of it takes too long to repeat")
         versions = self._plan.versions
-        agreeing = {n: both for n in range(len(versions)) if (both := self._check(n, old))}
+        agreeing = {}
+        for number in range(len(versions)):
+            if agreeing and self._is_late:
+                self._record(number, reason="there was no time to try it")
+            elif checked := self._check(number, old):
+                agreeing[number] = checked
         if old.raised:  # there is nothing to time, and they have all raised the same
             return bool(agreeing)
         best, turns = self._time({_OLD: old} | {n: result for n, (result, _) in agreeing.items()})
@@ -97,9 +105,13 @@ class _Trial:
             compile_ns = result.nanoseconds - best[number] if versions[number].compiles else 0
             self._record(number, **_figures(found), **times, compile_ns=compile_ns)
         faster = [n for n in agreeing if versions[n].is_general and best[n] < best[_OLD]]
-        if faster and best[_OLD] < _LONGEST_PERTURBED_NS:
+        if faster and best[_OLD] < (_TIMING_NS if self._is_late else _LONGEST_PERTURBED_NS):
             self._check_perturbed(faster, best[_OLD])
         return bool(agreeing)
+
+    @property
+    def _is_late(self) -> bool:
+        return monotonic() > self._deadline
 
     def _check(
         self, number: int, old: _Result, *, perturbed: bool = False
@@ -183,18 +195,22 @@ class _Trial:
                 best[number] = min(best[number], self._call(number)[1])
             self._snapshot.restore(results[number].written)
 
-        while len(results) > 1 and turns < _MOST_TURNS:
+        while (
+            len(results) > 1
+            and turns < _MOST_TURNS
+            and not (self._is_late and best[_OLD] > _TIMING_NS)
+        ):
             # New code comes first, since its first call has paid for imports and caches.
             for number in sorted(results, reverse=True)[:-1]:
                 run_again(number)
             ratio = min(best[number] for number in best if number != _OLD) / best[_OLD]
             is_close = _CLOSE_RATIOS[0] < ratio < _CLOSE_RATIOS[1]
-            is_late = thread_time_ns() - started + best[_OLD] > _TIMING_NS
-            if is_late and not is_close and (turns > 1 or best[_OLD] > 10 * _TIMING_NS):
+            is_enough = thread_time_ns() - started + best[_OLD] > _TIMING_NS
+            if is_enough and not is_close and (turns > 1 or best[_OLD] > 10 * _TIMING_NS):
                 break
             run_again(_OLD)
             turns += 1
-            if is_late and (turns >= _FEWEST_TURNS or not is_close):
+            if is_enough and (turns >= _FEWEST_TURNS or not is_close):
                 break
         return best, turns
 
