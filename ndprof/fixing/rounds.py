@@ -18,7 +18,7 @@ from ndprof.graph.context import Context
 from ndprof.model.data import ProfileData
 from ndprof.model.fixes import Change, Outcome, Rejection
 from ndprof.rules.registry import source_rules
-from ndprof.rules.search import candidates
+from ndprof.rules.search import Failures, candidates
 from ndprof.source.edits import Edit, edited_bytes
 from ndprof.source.module import Project
 from ndprof.text.wording import duration
@@ -51,6 +51,7 @@ class Search:
     #: By `Proposal.identity`. One that is settled is not tried again.
     rejections: dict[object, Rejection] = field(default_factory=dict)
     settled: set[object] = field(default_factory=set)
+    failures: Failures = field(default_factory=Failures)
 
 
 class Round:
@@ -85,7 +86,10 @@ class Round:
         ownership = Ownership(search.program.words, spares_tests=search.program.is_pytest)
         is_own = functools.cache(ownership.includes)
         found = {}
-        for candidate in candidates(project, rules, least_ns=least_ns, dependencies=dependencies):
+        guard = search.failures.guard
+        for candidate in candidates(
+            project, rules, least_ns=least_ns, dependencies=dependencies, guard=guard
+        ):
             proposal, rewrite = Proposal(candidate, self._number), candidate.rewrite
             if rewrite.draft.edits and is_own(proposal.path):
                 seen = candidate.module.seen

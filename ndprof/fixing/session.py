@@ -11,6 +11,7 @@ from ndprof.fixing.budget import Budget
 from ndprof.fixing.judge import Judge, faults_differ
 from ndprof.fixing.options import Options
 from ndprof.fixing.outputs import Outputs
+from ndprof.fixing.proposals import Fault
 from ndprof.fixing.rounds import Round, Search
 from ndprof.fixing.runs import Program, ProgramError, Run
 from ndprof.model.data import ProfileData
@@ -24,7 +25,8 @@ from ndprof.text.wording import duration
 _RUNS_PER_ROUND = 5
 #: From this length on, the user is told what the runs will cost, and none is made for precision.
 _LONG_SECONDS = 8
-#: The allocator is tried where the system takes this share of a run, and this long on top.
+#: The allocator is tried where the system takes this share of a run, and this long on top. It is
+#: reported if it saves that share.
 _SYSTEM_SHARE, _SYSTEM_SECONDS = 0.08, 0.03
 _PAGE_FAULTS = (
     "Page faults take a part of these times, and any edit can change their number by chance."
@@ -84,8 +86,9 @@ class Session:
         run = runs[-1] if runs else self._profiled[0] if self._is_long else judge.run(contents)
         if run.system_seconds < _SYSTEM_SHARE * run.seconds + _SYSTEM_SECONDS:
             return None
-        pays = isinstance(judge.weigh(contents, contents, None, variables=variables), float)
+        fails = isinstance(judge.weigh(contents, contents, None, variables=variables), Fault)
         timing = judge.timing(contents, variables)
+        pays = not fails and timing and timing.seconds < (1 - _SYSTEM_SHARE) * run.seconds
         return Allocator(variables=variables, timing=timing) if pays and timing else None
 
     def _close(self) -> None:
@@ -134,7 +137,7 @@ class Session:
             applied=bool(contents) and self._options.applies,
             allocator=allocator,
             runs=self._program.runs,
-            notes=(*self._notes, *notes),
+            notes=(*self._notes, *search.failures.notes, *notes),
         )
 
 

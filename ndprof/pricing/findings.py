@@ -1,6 +1,5 @@
 """Runs the rules over a profile, and gives each of their findings a price."""
 
-import contextlib
 import functools
 from collections.abc import Collection, Iterator, Sequence
 
@@ -22,7 +21,6 @@ from ndprof.rules import ignoring, registry, search
 from ndprof.rules.candidate import Candidate
 from ndprof.rules.hints.costs import Costs
 from ndprof.rules.hints.hint import HintRule
-from ndprof.rules.rule import Rule
 from ndprof.rules.saving import Saving
 from ndprof.source.module import Project
 from ndprof.text.sources import user_frame
@@ -49,7 +47,7 @@ def price(
     context = Context(data)
     costs = Costs(Project(context), _least_ns(context))
     wrong_results: list[Finding] = []
-    failures: dict[str, str] = {}
+    failures = search.Failures()
     seconds, nbytes = (replay.seconds, replay.nbytes) if replay else (0, 0)
     with Session(seconds, nbytes, clock) as session:
         savings: list[Saving] = []
@@ -65,8 +63,7 @@ def price(
     least_ns = max(LEAST_LOSS_NS, costs.wall.of_lines(costs.least_ns))
     findings = findings_of(deduplicate(savings, costs.wall, least_ns), costs, least_ns)
     findings += [finding for finding in wrong_results if finding.rule not in ignored]
-    for name, error in failures.items():
-        notes.append(f"The rule {name} failed with {error}, so its findings may be missing.")
+    notes += failures.notes
     return replace(
         data,
         findings=tuple(sorted(findings, key=rank)),
@@ -99,16 +96,8 @@ def _fixed_costs(costs: Costs, session: Session) -> dict[str, int]:
     return measured
 
 
-def _offers(costs: Costs, ignored: Collection[str], failures: dict[str, str]) -> list[Saving]:
-    """Return what the rules offer. A rule that raises goes into `failures`, and the rest go on."""
-
-    @contextlib.contextmanager
-    def guard(rule: Rule) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            failures[rule.name] = type(error).__name__
-
+def _offers(costs: Costs, ignored: Collection[str], failures: search.Failures) -> list[Saving]:
+    guard = failures.guard
     propose = functools.partial(
         search.candidates, costs.project, registry.source_rules(ignored), guard=guard
     )

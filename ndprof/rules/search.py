@@ -20,6 +20,27 @@ from ndprof.source.module import Module, Project
 _MOST_TEMPORARIES = 4
 
 
+class Failures:
+    """The rules that have raised an error. The others go on."""
+
+    def __init__(self) -> None:
+        self._errors: dict[str, str] = {}
+
+    @contextlib.contextmanager
+    def guard(self, rule: Rule) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self._errors[rule.name] = type(error).__name__
+
+    @property
+    def notes(self) -> list[str]:
+        return [
+            f"The rule {name} failed with {error}, so its findings may be missing."
+            for name, error in self._errors.items()
+        ]
+
+
 def candidates(
     project: Project,
     rules: Sequence[SourceRule[Any]],
