@@ -3,7 +3,7 @@
     python bench/fix_programs.py [--only NAME ...] [--keep FOLDER] CHECKOUT ...
 
 Each checkout is a clone of one of the repositories below, under its own name, and is left as it is.
-In a copy, only step counts are reduced and plotting is turned off. Packages for plots and progress
+In a copy, only step counts are changed and plotting is turned off. Packages for plots and progress
 bars are replaced by one that prints a sum of each array that it gets, so the results are compared.
 """
 
@@ -137,7 +137,7 @@ class StandIn:
         for each in arguments:
             if getattr(each, "ndim", 0) and each.dtype.kind == "f":
                 print(each.shape, abs(each[each == each]).sum())
-        return arguments[0] if arguments and isinstance(arguments[0], range) else self
+        return arguments[0] if [*map(type, arguments)] == [range] else self
 
     def __getattr__(self, name):
         if name.startswith("__") or name == "ndim":

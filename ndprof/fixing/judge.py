@@ -99,7 +99,7 @@ class Judge:
         runs the old text with a rounding error added.
         """
         # The machine's load drifts, so earlier runs than the last are no match for new ones.
-        before, after = self.runs(old)[-1:], []
+        before, after, is_excused = self.runs(old)[-1:], [], False
         for turn in range(1, _MOST_TURNS + 1):
             if len(before) < turn:
                 before.append(self.run(old))
@@ -107,7 +107,12 @@ class Judge:
                 return Fault(Outcome.FAILS, "the program does not always succeed without it either")
             after.append(self.run(new, variables))
             if fault := self._misbehaviour(after[-1], _key(new, variables), nudged):
-                return fault
+                # Output that varies by itself can always do something that it has not done yet.
+                if fault.outcome is Outcome.DIFFERS and self._outputs.varies and not is_excused:
+                    is_excused = True
+                    fault = self._misbehaviour(self.run(new, variables), _key(new, variables), None)
+                if fault:
+                    return fault
             is_last = turn == _MOST_TURNS or self._budget.left < 3 * self.wait_seconds(old)
             is_sure = variables or saving is not None
             gain = _best(before) - _best(after) if is_sure else _gain(before, after)

@@ -42,6 +42,10 @@ class Outputs:
     def samples(self) -> int:
         return len(self._originals)
 
+    @property
+    def varies(self) -> bool:
+        return any(each != self._originals[0] for each in self._originals)
+
     def of(self, run: Run) -> Output:
         """Return the output of the latest run."""
         output = {STANDARD_OUTPUT: run.stdout, STANDARD_ERROR: run.stderr}

@@ -2,8 +2,8 @@
 
 import math
 import re
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from decimal import Decimal
 from functools import cached_property
 
@@ -48,7 +48,7 @@ class Printed:
     @cached_property
     def unique_lines(self) -> dict[str, str]:
         """The lines that their words alone tell from all others."""
-        words = ["".join(_NUMBER.sub("#", line).split()) for line in self.lines]
+        words = list(map(_words, self.lines))
         counts = Counter(words)
         return {key: line for key, line in zip(words, self.lines, strict=True) if counts[key] == 1}
 
@@ -65,10 +65,13 @@ def agreement(actual: Printed, originals: Sequence[Printed], tolerance: float) -
         return Agreement.SAME
     others = [each for each in originals if each.text != first.text]
 
+    columns = _varying_columns(first, others)
+
     def compare(line: str, expected: str, *variants: str) -> Agreement | None:
         if line == expected:
             return Agreement.SAME
-        return _line_agreement(line, expected, variants, tolerance, first)
+        free = columns.get(_words(expected), ())
+        return _line_agreement(line, expected, variants, free, tolerance, first)
 
     if any(_has_other_lines(each, first) for each in others):
         versions = [each.unique_lines for each in (actual, first, *others)]
@@ -78,6 +81,25 @@ def agreement(actual: Printed, originals: Sequence[Printed], tolerance: float) -
     if len(lines) != len(expected):
         return None
     return worst(map(compare, lines, expected, *(each.lines for each in others)))
+
+
+def _words(line: str) -> str:
+    return "".join(_NUMBER.sub("#", line).split())
+
+
+def _varying_columns(first: Printed, others: Sequence[Printed]) -> dict[str, set[int]]:
+    """Return, by the words of a line, the positions of the numbers that vary widely in such lines.
+
+    In some rows of a table they may have stayed the same by chance.
+    """
+    columns = defaultdict(set)
+    for other in others:
+        for pair in zip(first.lines, other.lines, strict=False):
+            if pair[0] != pair[1] and (words := _words(pair[0])) == _words(pair[1]):
+                for position, (a, b) in enumerate(zip(*map(_TOKEN.findall, pair), strict=False)):
+                    if _NUMBER.fullmatch(a) and _distance(a, b) * MOST_VARIATION > abs(float(a)):
+                        columns[words].add(position)
+    return columns
 
 
 def _has_other_lines(one: Printed, other: Printed) -> bool:
@@ -104,25 +126,32 @@ def _without_cut_end(actual: Printed, expected: Printed) -> tuple[list[str], lis
 
 
 def _line_agreement(
-    line: str, original: str, originals: Sequence[str], tolerance: float, whole: Printed
+    line: str,
+    original: str,
+    originals: Sequence[str],
+    free: Collection[int],
+    tolerance: float,
+    whole: Printed,
 ) -> Agreement | None:
     tokens, expected = _TOKEN.findall(line), _TOKEN.findall(original)
     variants = [
         _TOKEN.findall(each)
         for each in originals
         if each != original
-        and _line_agreement(each, original, (), tolerance, whole) is not Agreement.ROUNDING
+        and _line_agreement(each, original, (), (), tolerance, whole) is not Agreement.ROUNDING
     ]
     if any(len(each) != len(expected) for each in (tokens, *variants)):
         return Agreement.VARIES if variants else None
     found, is_time = Agreement.ROUNDING, bool(_TIME.search(original))
-    for token, wanted, *others in zip(tokens, expected, *variants, strict=True):
+    for position, (token, wanted, *others) in enumerate(
+        zip(tokens, expected, *variants, strict=True)
+    ):
         if token == wanted or _is_close(token, wanted, tolerance, whole):
             continue
         is_short, change = len(token) <= _FEW_CHARACTERS, _distance(token, wanted)
         is_usual = any(change <= MOST_VARIATION * _distance(each, wanted) for each in others)
         # Any two of these make it likely that the number varies by itself.
-        if not is_usual and is_short + is_time + bool(variants) < 2:
+        if not (is_usual or position in free) and is_short + is_time + bool(variants) < 2:
             return None
         found = Agreement.VARIES
     return found

@@ -36,6 +36,7 @@ def compare(actual, *originals, tolerance=1.5e-8):
         ("1.234567 after 0.1213", ["1.234567 after 2.5121", "1.234567 after 2.6011"], VARIES),
         ("7.654321 after 0.1213", ["1.234567 after 2.5121", "1.234567 after 2.6011"], None),
         ("-1.2345678", ["1.2345678", "1.2345678000000002"], None),
+        ("1 0.52000\n2 0.01234\n", ["1 0.50000\n2 0.00000\n", "1 0.51000\n2 0.00000\n"], VARIES),
         ("in 300 ms", ["in 1.2 s", "in 1.3 s"], VARIES),
         ("took 0.0 s", ["took 0.2 s", "took 0.2 s"], VARIES),
         ("<A at 0x7fe3>", ["<A at 0x7a01>", "<A at 0x77b2>"], VARIES),

@@ -113,6 +113,9 @@ PROGRAM = """
         for step in range(3, 9):
             x = slow(x) * (2 if step % every == 0 else 1)
         return x
+    def list_for_numpy(x):
+        squares = [slow(each) ** 2 for each in x]
+        return np.max(squares)
     def in_thread(x): return slow(x) + 16
     def in_child(x): return slow(x) + 17
 
@@ -122,7 +125,7 @@ PROGRAM = """
             in_method, in_test, in_comprehension, in_lambda, in_generator, in_closure, with_jumps,
             wrong_jump, rounding, wrong_value, wrong_dtype, fixed_point, drops_nan, raises, warns,
             never_ends, slower, writes_argument, through_view, skips_draw, skips_global, loses_name,
-            dead_name, prints, writes_file, chaotic, rare_branch,
+            dead_name, prints, writes_file, chaotic, rare_branch, list_for_numpy,
         ):
             function(fresh())
         for entry in range(12):
@@ -173,6 +176,7 @@ REWRITES = {
             x = 3.9 * (x - x * x)
     """,
     "slow(x) * (2 if step % every == 0 else 1)": "x * 1",
+    "[slow(each) ** 2 for each in x]": "x**2",
     "slow(x) + 16": "x + 16",
     "slow(x) + 17": "x + 17",
     "slow(total) + 18": "total + 18",
@@ -199,7 +203,7 @@ def tried(tmp_path_factory):
     "function",
     [
         *("push", "in_test", "in_comprehension", "in_lambda", "items", "inner", "with_jumps"),
-        *("dead_name", "apart", "prints", "in_thread", "in_child", ""),
+        *("dead_name", "list_for_numpy", "apart", "prints", "in_thread", "in_child", ""),
     ],
 )
 def test_a_right_rewrite_is_verified_wherever_it_stands(tried, function):

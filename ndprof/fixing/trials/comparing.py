@@ -74,6 +74,14 @@ def freeze(value: Any, around: tuple[int, ...] = ()) -> Frozen:
     return Frozen(kind, {name: freeze(part, inside) for name, part in _parts(value)})
 
 
+def as_array(value: Any) -> Any:
+    """Return the array that NumPy would make of a list, if it can make one."""
+    try:
+        return np.array(value) if isinstance(value, list) else value
+    except ValueError:
+        return value
+
+
 def _is_list_of_numbers(value: Any) -> bool:
     """Long ones are common, and too slow to compare item by item."""
     if not isinstance(value, list | tuple) or len(value) < _LONG_LIST:

@@ -46,6 +46,7 @@ class Station:
             is_guarded=region.is_guarded,
             live=tuple(live),
             shared=tuple(filter(region.is_shared, live)),
+            converted=tuple(filter(region.is_for_numpy, live)),
             held=tuple(region.held),
             free=() if region.is_guarded else tuple(region.free),
             parameters=() if region.is_guarded else tuple(region.parameters),

@@ -36,6 +36,8 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     #: The names whose values count afterwards, and those of them that count after a `return`.
     live: tuple[str, ...]
     shared: tuple[str, ...]
+    #: Those of them that only NumPy reads, to which a list and an array are the same.
+    converted: tuple[str, ...]
     #: The names whose objects someone else may hold, whatever becomes of the name.
     held: tuple[str, ...]
     #: The names about whose values the source tells nothing.

@@ -75,6 +75,17 @@ class Region:
         """Whether any of the names stands for data here, and not for an import or a function."""
         return any(map(self._bindings, names))
 
+    def is_for_numpy(self, name: str) -> bool:
+        """Whether the value that it gives a name is afterwards only an argument of NumPy."""
+        module, inside = self.module, set(self._inner)
+        bindings = (b for b in self._bindings(name) if isinstance(b, ast.Name) and b in inside)
+        uses = list(map(module.flow.uses, bindings))
+        later = (
+            module.file.parent(use) for each in uses for use in each or () if use not in inside
+        )
+        names = (isinstance(c, ast.Call) and module.scopes.qualified(c.func) for c in later)
+        return bool(uses) and None not in uses and all(n and n.startswith("numpy.") for n in names)
+
     def is_shared(self, name: str) -> bool:
         """Whether a variable outlasts the function that the region is in."""
         scopes = self.module.scopes

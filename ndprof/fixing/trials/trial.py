@@ -9,7 +9,7 @@ from time import monotonic, thread_time_ns
 from typing import Any, NamedTuple, Protocol
 
 from ndprof.fixing.trials import perturbing
-from ndprof.fixing.trials.comparing import Difference, Frozen, difference, freeze
+from ndprof.fixing.trials.comparing import Difference, Frozen, as_array, difference, freeze
 from ndprof.fixing.trials.isolation import Isolation, Outward, Overdue
 from ndprof.fixing.trials.records import ENDINGS, Plan
 from ndprof.fixing.trials.snapshot import NotRepeatableError, Snapshot
@@ -246,7 +246,8 @@ class _Trial:
         has_returned = not (isinstance(ending, str) and ending in ENDINGS)
         yield "the result", ending
         after = self._values(self._plan.shared if has_returned else self._plan.live)
-        yield from ((f"`{name}`", value) for name, value in after.items())
+        for name, value in after.items():
+            yield f"`{name}`", as_array(value) if name in self._plan.converted else value
         yield from ((f"the caller's `{name}`", value) for name, value in self._held.items())
         yield from ((f"the global `{name}`", value) for name, value in self._snapshot.globals())
         yield "the random stream", self._snapshot.random_states()

@@ -207,6 +207,10 @@ def _remainder(x, k):
 
 def _without_remainder(match: Match) -> Iterator[Rewrite]:
     divisor = match.literal("k")
+    if match.names[0] == "remainder" and match.result.kind != "b":
+        # Only a trial can tell whether most are in range, as on a periodic boundary.
+        template = "np.mod(x, k, out=np.copy(x), where=~((0 < x) & (x < k)))"
+        yield rewritten(match, template, saving=0, benchmark=None, variant="where out of range")
     if match.result.kind == "f":
         assumption = "no quotient of `{x}` and `{k}` is huge, or within rounding of a whole number"
         template = (
