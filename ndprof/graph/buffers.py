@@ -1,11 +1,14 @@
 """Which operands are the same memory, through views and writes, and which ops allocated it."""
 
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from ndprof.graph.flow import Flow, Node
 from ndprof.model.calls import Array, Effect
+from ndprof.model.rows import Relation
 
 #: The search stops here, as where one helper is handed all the arrays of a program.
 _MOST_USES = 5000
@@ -96,24 +99,28 @@ class Buffers:
                     yield from (Use(node, other), Use(node, earlier))
 
     def _lookalikes(self, buffer: Buffer) -> Iterator[Use]:
-        """Yield the operands that have no maker either, and the same form and identity."""
-        flow, form = self._flow, buffer.form
+        """Return the operands that have no maker either, and the same form and identity."""
+        key = _key(buffer.form)
+        identities = {self._identity(use) for use in buffer.uses if _key(use.form) == key}
+        return (use for use in self._unmade.get(key, ()) if self._identity(use) in identities)
 
-        def is_alike(array: Array) -> bool:
-            return (array.dtype, array.shape, array.strides) == (
-                form.dtype,
-                form.shape,
-                form.strides,
-            )
+    @cached_property
+    def _unmade(self) -> dict[Hashable, list[Use]]:
+        """The operands that in some call came from no recorded op, by their form."""
+        context, uses = self._flow.context, defaultdict(list)
+        fed = Counter[tuple[int, int]]()
+        for link in context.links[Relation.FEEDS]:
+            fed[link.target, link.operand] += link.count
+        arrays = [call.arrays for call in context.data.calls]
+        for row in context.ops:
+            for position, array in enumerate(arrays[context.columns.calls[row]]):
+                if fed[row, position] < context.columns.counts[row]:
+                    uses[_key(array)].append(Use(self._flow.node(row), position))
+        return uses
 
-        identities = {self._identity(use) for use in buffer.uses if is_alike(use.form)}
-        rows = flow.context.rows_with([any(map(is_alike, call.arrays)) for call in flow.data.calls])
-        for node in map(flow.node, rows):
-            for position in range(0 if node.row.internal else len(node.call.arrays)):
-                use = Use(node, position)
-                is_first = sum(link.count for link in node.feeds(position)) < node.count
-                if is_first and is_alike(use.form) and self._identity(use) in identities:
-                    yield use
+
+def _key(array: Array) -> Hashable:
+    return array.dtype, array.shape, array.strides
 
 
 def _passed_on(node: Node) -> int | None:

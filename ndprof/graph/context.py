@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import compress
-from operator import attrgetter
 
 from ndprof.graph.branches import Branches
 from ndprof.graph.columns import Columns
@@ -25,7 +24,7 @@ class Context:
         self.data = data
         self.columns = Columns(data.rows)
         self.sources = Sources(data)
-        self._link_indexes: dict[tuple[str, Relation], Mapping[int, Sequence[Link]]] = {}
+        self._links_by_target: dict[Relation, defaultdict[int, list[Link]]] = {}
 
     @cached_property
     def accesses(self) -> Sequence[Access]:
@@ -105,10 +104,11 @@ class Context:
             pending += found
 
     def links_into(self, row: int, relation: Relation) -> Sequence[Link]:
-        return self._links_by("target", relation).get(row, ())
-
-    def links_from(self, row: int, relation: Relation) -> Sequence[Link]:
-        return self._links_by("source", relation).get(row, ())
+        if relation not in self._links_by_target:
+            by_target = self._links_by_target[relation] = defaultdict(list)
+            for link in self.links[relation]:
+                by_target[link.target].append(link)
+        return self._links_by_target[relation].get(row, ())
 
     @cached_property
     def _children(self) -> dict[int, list[int]]:
@@ -117,11 +117,3 @@ class Context:
             if row.parent != NOWHERE:
                 children[row.parent].append(index)
         return children
-
-    def _links_by(self, end: str, relation: Relation) -> Mapping[int, Sequence[Link]]:
-        if (end, relation) not in self._link_indexes:
-            links, row_of = defaultdict(list), attrgetter(end)
-            for link in self.links[relation]:
-                links[row_of(link)].append(link)
-            self._link_indexes[end, relation] = links
-        return self._link_indexes[end, relation]

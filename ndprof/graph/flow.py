@@ -18,6 +18,8 @@ from ndprof.text.sources import user_frame
 
 #: How far a chain of views is followed, and one of writes into the same array.
 _MOST_VIEWS, _MOST_WRITES = 8, 24
+#: A wait just before a call can be booked on it, so that it seems not to have run at all.
+_LEAST_RUNNING = 1 / 32
 _COUNT = attrgetter("count")
 
 
@@ -110,7 +112,7 @@ class Node:
     @property
     def call_ns(self) -> float:
         """What one call takes when nothing keeps its thread from a core."""
-        running = 1 - self.row.waited_ns / max(self.row.timing.total_ns, self.row.waited_ns, 1)
+        running = max(1 - self.row.waited_ns / max(self.row.timing.total_ns, 1), _LEAST_RUNNING)
         return self.steady_ns * running / max(self.count, 1)
 
     @property

@@ -14,6 +14,8 @@ _NOTABLE_SHARE = 0.1
 _RIVAL_SHARE = 0.9
 #: With less than this share of its loss left, a loop gets no hint.
 _REMNANT_SHARE = 0.25
+#: A call this long is no tiny op.
+_LONG_CALL_NS = 20_000
 
 
 class Cost(NamedTuple):
@@ -42,7 +44,9 @@ def deduplicate(savings: Sequence[Saving], wall: WallClock, least_ns: float) -> 
     left: dict[Cost, float] = {}
     counted: defaultdict[Cost, set[PenaltyCause]] = defaultdict(set)
     taken: set[Hashable] = set()
-    for saving in sorted(_staged(savings), key=lambda s: (s.stage, -s.lost_ns * s.appeal)):
+    for saving in sorted(
+        _staged(_named_truly(savings)), key=lambda s: (s.stage, -s.lost_ns * s.appeal)
+    ):
         shares = _in_wall_time(saving, wall)
         kinds = saving.stage, _family(saving)
         free = {c: use for c, use in shares.items() if all((k, c) not in taken for k in kinds)}
@@ -77,6 +81,25 @@ def _in_wall_time(saving: Saving, wall: WallClock) -> dict[Cost, tuple[float, fl
 def _family(saving: Saving) -> PenaltyCause:
     """An op is charged for each cause once, and a loop is one cause under either name."""
     return PenaltyCause.TINY_OPS if saving.cause is PenaltyCause.SCALAR_ACCESS else saving.cause
+
+
+def _named_truly(savings: Sequence[Saving]) -> list[Saving]:
+    """Batching a loop also ends a slow layout or a cast, and then that is the loop's cause."""
+    measured: defaultdict[int, list[Saving]] = defaultdict(list)
+    for saving in savings:
+        if saving.measured and _family(saving) is not PenaltyCause.TINY_OPS and saving.site:
+            measured[saving.site.index].append(saving)
+
+    def named(saving: Saving) -> Saving:
+        rivals = (rival for row in saving.rows for rival in measured.get(row, ()))
+        best = max(rivals, key=lambda rival: rival.lost_ns * rival.appeal, default=None)
+        is_loop = saving.stage is Stage.REWRITE and _family(saving) is PenaltyCause.TINY_OPS
+        is_long = bool(best and best.site and best.site.call_ns > _LONG_CALL_NS)
+        if best and is_loop and is_long and 2 * best.lost_ns > saving.lost_ns:
+            return saving._replace(other_cause=best.cause, site=best.site)
+        return saving
+
+    return list(map(named, savings))
 
 
 def _staged(savings: Sequence[Saving]) -> Iterator[Saving]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 
 from msgspec.structs import replace
 
-from ndprof.model.findings import LARGEST_SPEEDUP, Finding, InnerLoss, PenaltyCause, Safety
+from ndprof.model.findings import LARGEST_SPEEDUP, Finding, InnerLoss, PenaltyCause
 from ndprof.model.stacks import Frame
 from ndprof.pricing.deduplication import Loss
 from ndprof.rules.hints.costs import Costs
@@ -23,7 +23,7 @@ def findings_of(losses: Iterable[Loss], costs: Costs, least_ns: float) -> list[F
 
     def place(loss: Loss) -> Hashable:
         stack = stack_of(loss.saving, costs)
-        if _is_in_library(loss.saving, stack):
+        if _is_in_library(loss.saving, stack) and not loss.saving.patch.patch:
             return user_frame(stack)
         # Each patch is a finding of its own, so that it gains what its finding says.
         return loss.saving.rule, stack[-1:], loss.saving.patch
@@ -47,7 +47,7 @@ def stack_of(saving: Saving, costs: Costs) -> tuple[Frame, ...]:
 
 def _is_in_library(saving: Saving, stack: tuple[Frame, ...]) -> bool:
     """Whether the loss is inside a library that one of the user's expressions called."""
-    if saving.cause is PenaltyCause.PAGE_FAULTS or not user_frame(stack) or saving.patch.patch:
+    if saving.cause is PenaltyCause.PAGE_FAULTS or not user_frame(stack):
         return False
     return bool(stack[-1].library) or (
         saving.site is None and saving.cause is PenaltyCause.TINY_OPS
@@ -124,7 +124,6 @@ def _at_call(finding: Finding, losses: Sequence[Loss], costs: Costs, scale: floa
         stack=stack,
         advice=advice,
         also_at=tuple(frame for frame in finding.also_at if not frame.library),
-        safety=Safety.HINT,
         library_patch=next(filter(None, patches), ""),
         inside=tuple(sorted(inside.values(), key=lambda each: -each.lost_seconds))[
             :_MOST_OTHER_SITES

@@ -9,7 +9,7 @@ from ndprof.model.calls import Argument, Array, Items
 from ndprof.model.findings import PenaltyCause
 from ndprof.ops.forms import axis_order, is_dense
 from ndprof.replay.session import Session
-from ndprof.replay.trial import Outcome, Timings, Trial, Variant
+from ndprof.replay.trial import Outcome, Timings, Variant
 from ndprof.rules.saving import Change, Saving
 
 #: A smaller saving is within the noise of a short replay.
@@ -56,7 +56,7 @@ def price_changes(
         for change in group if timings else ():
             variant = variants[_rough_variant(change.variant)]
             if timings and (outcome := timings.outcomes.get(variant)):
-                prices[id(change)] = Price(_share(trial, timings, outcome), timings, outcome)
+                prices[id(change)] = Price(_share(group[0], timings, outcome), timings, outcome)
             elif timings and variant in timings.failed:
                 prices[id(change)] = None
     return prices
@@ -138,15 +138,17 @@ def _rough(form: Argument) -> Hashable:
     return form.dtype, lengths, axis_order(form), is_dense(form), form.aligned
 
 
-def _share(trial: Trial, timings: Timings, outcome: Outcome) -> float:
+def _share(replayed: Change, timings: Timings, outcome: Outcome) -> float:
     share = 1 - outcome.ns / max(timings.baseline_ns, 1)
     if timings.scale < 1 or share <= 0:
         return share
     # Where the program's op was much slower or faster than its replay, something else was at
     # work, such as the values, and the ratio alone would promise too much.
-    recorded = max(trial.call_ns, 1)
-    gained = _TRANSFER * (timings.baseline_ns - outcome.ns) / recorded
-    return max(min(share, gained, 1 - outcome.ns / _TRANSFER / recorded), 0)
+    shortest_ns = max(replayed.trial.call_ns if replayed.trial else 0, 1)
+    waits = (node.steady_ns / max(node.call_ns * node.count, 1) for node in replayed.nodes)
+    longest_ns = shortest_ns * max([1, *waits])
+    gained = _TRANSFER * (timings.baseline_ns - outcome.ns) / shortest_ns
+    return max(min(share, gained, 1 - outcome.ns / _TRANSFER / longest_ns), 0)
 
 
 def _on_scale(timings: Timings | None) -> str:

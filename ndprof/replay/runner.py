@@ -194,7 +194,8 @@ class Runner:
         """Each variant then makes its operands and runs twice, and two results are compared."""
         trial = self._trial._replace(calls=1)
         each_ns = 2 * (trial.call_ns + setup_bytes(trial) * _SETUP_NS_PER_BYTE)
-        fits = peak_bytes(trial) + _COMPARED_COPIES * weight(trial) <= self._nbytes
+        copies = _COMPARED_COPIES if any(variant.is_equal for variant in trial.variants) else 1
+        fits = peak_bytes(trial) + copies * weight(trial) <= self._nbytes
         if not fits or each_ns * (1 + len(trial.variants)) > self._left() / 2:
             raise OutOfBudgetError
         return trial

@@ -49,7 +49,7 @@ def cause_title(cause: PenaltyCause) -> str:
 
 def duration(ns: float, sampled: bool = False) -> str:
     """Return `412 ms`, to three digits, with a `~` in front of an estimate."""
-    return "~" * sampled + _scaled(ns, ("ns", "us", "ms", "s"))
+    return ("~" if sampled else "") + _scaled(ns, ("ns", "us", "ms", "s"))
 
 
 def byte_size(count: float) -> str:
@@ -87,7 +87,7 @@ def dtype_name(dtype: str) -> str:
         name = _TIME_KINDS[kind] + size[1:]
     else:
         return {"|b1": "bool", "|O": "object"}.get(dtype, dtype.lstrip("<|"))
-    return ">" * dtype.startswith(">") + name
+    return f">{name}" if dtype.startswith(">") else name
 
 
 def describe_array(array: Array) -> str:
@@ -115,7 +115,9 @@ def describe_argument(argument: Argument) -> str:
                 first = f" {describe_argument(items[0])}" if items else ""
                 return f"{type_name} of {length:,}{first}"
             inside = ", ".join(map(describe_argument, items))
-            return f"[{inside}]" if type_name == "list" else f"({inside}{',' * (length == 1)})"
+            return (
+                f"[{inside}]" if type_name == "list" else f"({inside}{',' if length == 1 else ''})"
+            )
         case Value(type_name, None):
             plain = type_name.removeprefix("numpy.")
             return {"NoneType": "None", "ellipsis": "..."}.get(type_name, plain)

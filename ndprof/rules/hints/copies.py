@@ -28,10 +28,16 @@ _LEAST_BYTES = 100_000
 _APPEAL = 0.5
 
 
-def _is_always_freed(use: Use) -> bool:
+def _is_always_freed(costs: Costs, use: Use) -> bool:
     """Whether an operand's own memory is freed right after the op, whoever called the function."""
-    flow, site = use.node.flow, use.node.flow.context.site(use.node.index)
-    everywhere = (n for n in flow.named({use.node.name}) if flow.context.site(n.index) == site)
+    frame, places = costs.context.site(use.node.index), costs.project.places
+    if frame is None:
+        return False
+    stacks = places.stacks[frame.filename][
+        frame.lineno, frame.colno, frame.end_lineno, frame.end_colno
+    ]
+    nodes = (costs.flow.node(row) for stack in stacks for row in places.rows.get(stack, ()))
+    everywhere = (node for node in nodes if node.name == use.node.name)
     return all(
         sum(link.last_uses for link in node.feeds(use.position)) >= node.count
         and temporaries.owns_memory(node, use.position)
@@ -63,7 +69,7 @@ def copy_only_read(rule: Rule, costs: Costs) -> Iterator[Saving]:
 
 
 def _could_share(costs: Costs, node: Node) -> bool:
-    if _is_always_freed(Use(node, 0)):
+    if _is_always_freed(costs, Use(node, 0)):
         return True
     source, copy = costs.buffers.of(Use(node, 0)), costs.buffers.of(node)
     # In a loop, a write that stands before the copy also comes after it.
@@ -108,7 +114,7 @@ def operand_could_hold_result(rule: Rule, costs: Costs) -> Iterator[Saving]:
     for node in (n for n in costs.ops if n.result and n.result.nbytes >= _LEAST_BYTES):
         for position in range(len(node.call.arrays)):
             if temporaries.could_reuse(node.call, position) and _is_always_freed(
-                Use(node, position)
+                costs, Use(node, position)
             ):
                 script = Script(node)
                 advice = (

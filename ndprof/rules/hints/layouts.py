@@ -96,14 +96,14 @@ def _rule(name: str, cause: PenaltyCause, sample: Example) -> HintRule:
 def _find(rule: Rule, costs: Costs) -> Iterator[Saving]:
     holds, why = _CAUSES[rule.cause]
     seen: set[frozenset[tuple[Buffer, Array]]] = set()
-    for node in [node for node in costs.ops if _first_cause(node) is rule.cause][:_MOST_SEEDS]:
+    nodes = [node for node in costs.ops if node.has(holds) and _first_cause(node) is rule.cause]
+    for node in nodes[:_MOST_SEEDS]:
         for plan in _plans(costs, node, holds):
             if (key := frozenset(plan.items())) not in seen:
                 seen.add(key)
                 yield from _savings(rule, costs, node, plan, why)
-    for node in costs.ops:
-        if _first_cause(node) is rule.cause:
-            yield from packing(rule, costs, node, why)
+    for node in nodes:
+        yield from packing(rule, costs, node, why)
 
 
 def _first_cause(node: Node) -> PenaltyCause | None:

@@ -10,7 +10,7 @@ from ndprof.graph.flow import Node
 from ndprof.model.calls import Argument, Array, Call, Effect, Family, Items
 from ndprof.ops.access import Access, access_of
 from ndprof.ops.forms import CACHE_LINE, axis_order, remade
-from ndprof.ops.layout import Walk, disagree_on_order, moving_axes, walk
+from ndprof.ops.layout import Walk, disagree_on_order, is_packed, moving_axes, walk
 from ndprof.ops.selection import select
 from ndprof.ops.table import OpClass
 from ndprof.penalties import blas, copies, layouts
@@ -151,7 +151,10 @@ def layout_ns(access: Access) -> float:
         paid_ns += _MISS_NS * _moved(access)
     if length := layouts.inner_loop_length(access):
         paid_ns += size / length * (_REDUCTION_START_NS if access.along else _LOOP_START_NS)
-    if copies.has_hidden_copy(access) or blas.copies_for_blas(access) or blas.misses_blas(access):
+    is_flattened = copies.has_hidden_copy(access) and not all(
+        is_packed(a, "C") for a in access.operands
+    )
+    if is_flattened or blas.copies_for_blas(access) or blas.misses_blas(access):
         paid_ns += _COPY_NS * size
     return paid_ns
 
