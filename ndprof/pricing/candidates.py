@@ -23,6 +23,8 @@ _APPEALS = {Safety.SAFE: 1.0, Safety.ASSUMES: 0.75, Safety.HINT: 0.6}
 _LOOPS = (PenaltyCause.SCALAR_ACCESS, PenaltyCause.TINY_OPS)
 #: Around calls shorter than this, the interpreter's time counts too.
 _SMALL_CALL_NS = 20_000
+#: A loop is not batched on a guess if more than this share of it can only get slower.
+_MOST_STUCK = 0.3
 
 
 def saving_of(candidate: Candidate, costs: Costs) -> Saving | None:
@@ -31,7 +33,7 @@ def saving_of(candidate: Candidate, costs: Costs) -> Saving | None:
     nodes = [costs.flow.node(row) for row in candidate.rows]
     lines = costs.lines.shares(_line_stacks(candidate, nodes), rewrite.saving)
     site, stack = _site(candidate, nodes, costs)
-    if site is None and stack == NOWHERE:
+    if (site is None and stack == NOWHERE) or _batches_in_vain(candidate, nodes):
         return None
     if rewrite.packed or rewrite.in_f_order:
         storing = packing_changes if rewrite.packed else reordering_changes
@@ -60,6 +62,17 @@ def saving_of(candidate: Candidate, costs: Costs) -> Saving | None:
         patch=_patch(candidate),
         other_cause=candidate.cause,
     )
+
+
+def _batches_in_vain(candidate: Candidate, nodes: Sequence[Node]) -> bool:
+    """Whether much of a loop is large elementwise ops, which a batch only pushes out of cache.
+
+    Products and sums are left out, since batching can make a matrix product of them.
+    """
+    large = (n for n in nodes if n.is_elementwise and n.call_ns > _SMALL_CALL_NS)
+    stuck_ns = sum(n.steady_ns for n in large if n.name not in ("add", "multiply"))
+    is_guessed = candidate.cause in _LOOPS and not candidate.rewrite.benchmark
+    return is_guessed and stuck_ns > _MOST_STUCK * sum(node.steady_ns for node in nodes)
 
 
 def _patch(candidate: Candidate) -> Patch:

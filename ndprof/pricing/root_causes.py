@@ -14,6 +14,8 @@ from ndprof.text.sources import user_frame
 from ndprof.text.wording import cause_title, duration
 
 _MOST_OTHER_SITES = 8
+#: A smaller share of a library call's loss is not listed among its details.
+_LEAST_DETAIL = 0.01
 #: A finding is measured if this share of its loss was.
 _MEASURED_SHARE = 0.9
 
@@ -118,16 +120,15 @@ def _at_call(finding: Finding, losses: Sequence[Loss], costs: Costs, scale: floa
         advice = f"Inside {stack[-1].library}, at {costs.names.line(stack[-1])}: {advice}"
     while stack[-1].library:
         stack = stack[:-1]
-    patches = (loss.saving.patch.library_patch for loss in losses)
+    least_seconds = _LEAST_DETAIL * finding.lost_seconds
+    details = [each for each in inside.values() if each.lost_seconds >= least_seconds]
+    details.sort(key=lambda each: -each.lost_seconds)
     return replace(
         finding,
         stack=stack,
         advice=advice,
         also_at=tuple(frame for frame in finding.also_at if not frame.library),
-        library_patch=next(filter(None, patches), ""),
-        inside=tuple(sorted(inside.values(), key=lambda each: -each.lost_seconds))[
-            :_MOST_OTHER_SITES
-        ],
+        inside=tuple(details[:_MOST_OTHER_SITES]) if len(losses) > 1 else (),
     )
 
 

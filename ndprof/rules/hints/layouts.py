@@ -1,5 +1,7 @@
 """Arrays that would be better stored with their axes in another order."""
 
+import functools
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from ndprof.graph.buffers import Buffer, Use
@@ -22,7 +24,7 @@ from ndprof.rules.rule import Example, Rule, example
 from ndprof.rules.saving import Saving
 
 #: The costliest ops with a cause start a search each, for their largest operands.
-_MOST_SEEDS, _MOST_OPERANDS, _MOST_ORDERS = 12, 3, 3
+_MOST_SEEDS, _MOST_OPERANDS, _MOST_ORDERS = 40, 3, 3
 #: An op that takes, and would take, less than this share of the seed's time is not priced.
 _LEAST_SHARE = 0.01
 #: These can give their result in any order for the same price.
@@ -83,6 +85,7 @@ _CAUSES: dict[PenaltyCause, tuple[Callable[[Access], bool], str]] = {
         "The operands lie in different orders, so one of them is walked across its rows.",
     ),
 }
+_RULES: dict[PenaltyCause, HintRule] = {}
 
 
 def _rule(name: str, cause: PenaltyCause, sample: Example) -> HintRule:
@@ -90,20 +93,27 @@ def _rule(name: str, cause: PenaltyCause, sample: Example) -> HintRule:
         f"{_CAUSES[cause][1]} Store the array, and those that it meets, with the axes in another"
         " order, or keep a contiguous copy of the part that is used."
     )
-    return HintRule(name=name, cause=cause, explanation=explanation, example=sample, finder=_find)
+    rule = HintRule(name=name, cause=cause, explanation=explanation, example=sample, finder=_find)
+    return _RULES.setdefault(cause, rule)
 
 
 def _find(rule: Rule, costs: Costs) -> Iterator[Saving]:
+    yield from (saving for saving in _reorderings(costs) if saving.rule is rule)
     holds, why = _CAUSES[rule.cause]
-    seen: set[frozenset[tuple[Buffer, Array]]] = set()
-    nodes = [node for node in costs.ops if node.has(holds) and _first_cause(node) is rule.cause]
-    for node in nodes[:_MOST_SEEDS]:
-        for plan in _plans(costs, node, holds):
-            if (key := frozenset(plan.items())) not in seen:
-                seen.add(key)
-                yield from _savings(rule, costs, node, plan, why)
-    for node in nodes:
-        yield from packing(rule, costs, node, why)
+    for node in costs.ops:
+        if node.has(holds) and _first_cause(node) is rule.cause:
+            yield from packing(rule, costs, node, why)
+
+
+@functools.lru_cache(maxsize=1)
+def _reorderings(costs: Costs) -> list[Saving]:
+    """Return the savings of all the plans, whichever cause led to each."""
+    plans: dict[frozenset[tuple[Buffer, Array]], tuple[Node, Plan]] = {}
+    seeds = ((node, cause) for node in costs.ops if (cause := _first_cause(node)))
+    for node, cause in itertools.islice(seeds, _MOST_SEEDS):
+        for plan in _plans(costs, node, _CAUSES[cause][0]):
+            plans.setdefault(frozenset(plan.items()), (node, plan))
+    return [saving for seed, plan in plans.values() for saving in _savings(costs, seed, plan)]
 
 
 def _first_cause(node: Node) -> PenaltyCause | None:
@@ -137,10 +147,18 @@ def _orders(array: Array) -> Iterable[tuple[int, ...]]:
     return dict.fromkeys(orders)
 
 
-def _savings(rule: Rule, costs: Costs, seed: Node, plan: Plan, why: str) -> Iterator[Saving]:
+def _savings(costs: Costs, seed: Node, plan: Plan) -> Iterator[Saving]:
     changed = relayout.changed_operands(plan)
     if not changed:
         return
+    changes = list(relayout.changes(changed, _LEAST_SHARE * seed.steady_ns))
+    # The finding stands at the op that has the most to gain, and is named after that op's cause.
+    gains = {c.nodes[0]: c.guess * sum(node.steady_ns for node in c.nodes) for c in changes}
+    slow = [seed, *(node for node, gain in gains.items() if gain > 0 and _first_cause(node))]
+    seed = max(slow, key=lambda node: max(gains.get(node, 0), node.steady_ns / 2))
+    cause = _first_cause(seed)
+    assert cause
+    rule, (_, why) = _RULES[cause], _CAUSES[cause]
     roots = {buffer: form for buffer, form in plan.items() if not _follows(buffer)} or plan
     makers = [maker for buffer in roots for maker in buffer.makers]
     is_usual = all(axis_order(form) == tuple(sorted(axis_order(form))) for form in roots.values())
@@ -152,7 +170,7 @@ def _savings(rule: Rule, costs: Costs, seed: Node, plan: Plan, why: str) -> Iter
         rule,
         seed,
         f"{why} {_instructions(costs, seed, roots)}",
-        *relayout.changes(changed, _LEAST_SHARE * seed.steady_ns),
+        *changes,
         cost_ns=relayout.conversion_ns(m for m in computed if not relayout.keeps_order(m)),
         origins=tuple(makers[:1]),
         root=frozenset(plan),
