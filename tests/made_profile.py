@@ -21,14 +21,19 @@ class Builder:
 
     def op(self, name, frames, count=1, total_ns=1000, inside=(), warming=(), **fields):
         """Add a row, and return its index."""
-        stack = NOWHERE
-        for frame in frames:
-            stack = _index(self.stacks, StackNode(stack, _index(self.frames, frame)))
+        stack = self.stack(frames)
         call = Call(Op(name, Family.UFUNC, inputs=1), (VECTOR,), ("x1",), result=VECTOR)
         scope = _index(self.scopes, Scope(tuple(inside), tuple(warming)))
         timing = Timing(count, count, total_ns, total_ns // count, total_ns // count)
         self.rows.append(Row(_index(self.calls, call), stack, scope, timing, **fields))
         return len(self.rows) - 1
+
+    def stack(self, frames):
+        """Add a stack, and return its index."""
+        stack = NOWHERE
+        for frame in frames:
+            stack = _index(self.stacks, StackNode(stack, _index(self.frames, frame)))
+        return stack
 
     def data(self, **fields):
         tables = {name: tuple(table) for name, table in vars(self).items()}

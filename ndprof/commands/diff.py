@@ -32,9 +32,14 @@ def run(args: argparse.Namespace) -> int:
     options.check_outputs(args, [args.before, args.after])
     changes = diff(side(args.before), side(args.after))
     if args.html is not None:
+        from pathlib import Path
+
         from ndprof.reports.html import diff_page
 
-        options.write_page(args.html, diff_page(changes))
+        names = Path(args.before).name, Path(args.after).name
+        if names[0] == names[1]:
+            names = args.before, args.after
+        options.write_page(args.html, diff_page(changes, names))
     if options.wants_text(args):
         with files.text_output(args.output) as stream:
             if args.json:

@@ -38,6 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("where the results go")
     group.add_argument("--apply", action="store_true", help="write the patch to the files")
     group.add_argument("--json", action="store_true", help="write JSON for scripts, not the diff")
+    group.add_argument("--html", metavar="OUT", help="also write a page for a pull request")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -50,10 +51,18 @@ def run(args: argparse.Namespace) -> int:
     words = take_program(args)
     if is_missing(words):
         raise NdprofError(f"there is no file {words[0]}")
+    if args.html == files.STANDARD_OUTPUT:
+        raise UsageError("--html needs a file, since the diff goes to standard output")
+    if args.html is not None:
+        files.check_output(args.html, words[:1])
     result = _fix(words, _options(args))
     print("\n" + fix_account(result), end="", file=sys.stderr, flush=True)
     output = json.dumps(msgspec.to_builtins(result), indent=2) + "\n" if args.json else result.diff
     files.write_output(files.STANDARD_OUTPUT, output.encode(errors="surrogateescape"))
+    if args.html is not None:
+        from ndprof.reports.html import fix_page
+
+        options.write_page(args.html, fix_page(result))
     return 0
 
 

@@ -164,7 +164,7 @@ class ReportRequest:
         """Return the HTML report on the whole recording `analysis`, narrowed as was asked."""
         from ndprof.reports.html import report_page
 
-        return report_page(self.narrow(analysis))
+        return report_page(self.narrow(analysis), self._causes)
 
     def write(self, analysis: Analysis, file: TextIO) -> None:
         """Write the report on the whole recording `analysis`, narrowed as was asked."""

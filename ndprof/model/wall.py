@@ -73,12 +73,17 @@ class WallClock:
 
     def of_rows(self, rows: Iterable[int]) -> float:
         """Return the wall time of the ops among these rows, but for those of libraries' imports."""
-        all_rows = self._data.rows
-        return sum(
-            self.of_row(index, row.timing.total_ns)
-            for index in rows
-            if not ((row := all_rows[index]).internal or self.is_library_import(row.stack))
-        )
+        return sum(map(self.row_times.__getitem__, rows))
+
+    @cached_property
+    def row_times(self) -> list[float]:
+        """What each row adds to `of_rows`."""
+        return [
+            0
+            if row.internal or self.is_library_import(row.stack)
+            else self.of_row(index, row.timing.total_ns)
+            for index, row in enumerate(self._data.rows)
+        ]
 
     def is_library_import(self, stack: int) -> bool:
         """Whether a stack is in the import of a library, whose time is no part of the run."""

@@ -37,12 +37,19 @@ def fix_account(result: FixResult) -> str:
 
 
 def headline(result: FixResult) -> str:
+    return f"{program_name(result)}: {verdict(result)}"
+
+
+def program_name(result: FixResult) -> str:
     words = result.program
-    name = f"-m {words[1]}" if words[0] == "-m" else words[0]
+    return f"-m {words[1]}" if words[0] == "-m" else words[0]
+
+
+def verdict(result: FixResult) -> str:
     if not (result.before and result.after and result.agreement):
-        return f"{name}: no patch to offer"
+        return "no patch to offer"
     agreement = "and the tests pass" if result.runs_tests else _AGREEMENTS[result.agreement]
-    return f"{name}: {speed_up(result.before, result.after)}, {agreement}"
+    return f"{speed_up(result.before, result.after)}, {agreement}"
 
 
 def speed_up(before: Timing, after: Timing) -> str:
@@ -87,8 +94,8 @@ def _lines(result: FixResult) -> Iterator[str]:
         yield from _change(number, change, shown)
     if rejected := worth_listing(result.rejected):
         yield ""
-        yield _tally(rejected)
-        yield from (f"{_INDENT}{_place(each.change)}: {each.reason}" for each in rejected)
+        yield tally(rejected)
+        yield from (f"{_INDENT}{change_place(each.change)}: {each.reason}" for each in rejected)
     if (allocator := result.allocator) and (timing := result.after or result.before):
         settings = " ".join(f"{name}={value}" for name, value in allocator.variables.items())
         yield ""
@@ -119,7 +126,7 @@ def _change(number: int, change: Change, shown: set[str]) -> Iterator[str]:
             yield from (_INDENT + line for line in body.split("\n") if line[:1] in ("-", "+"))
 
 
-def _tally(rejected: Sequence[Rejection]) -> str:
+def tally(rejected: Sequence[Rejection]) -> str:
     one, more = {"was": "was", "needs": "needs"}, {"was": "were", "needs": "need"}
     return " ".join(
         f"{count} {_OUTCOMES[outcome].format_map(more if count > 1 else one)}."
@@ -127,7 +134,7 @@ def _tally(rejected: Sequence[Rejection]) -> str:
     )
 
 
-def _place(change: Change) -> str:
+def change_place(change: Change) -> str:
     variant = f" ({change.variant})" if change.variant else ""
     return f"{change.path}:{change.lineno} {change.rule}{variant}"
 

@@ -83,7 +83,7 @@ class TimeAccount:
     @cached_property
     def library_calls(self) -> Sequence[LibraryCalls]:
         """The costliest first."""
-        return _by_name(self._data.library_calls)
+        return by_name(self._data.library_calls)
 
     @cached_property
     def outside(self) -> Split:
@@ -97,8 +97,28 @@ class TimeAccount:
 
     def wall_ns(self, calls: LibraryCalls) -> float:
         """Return the part of the run's wall time that the calls account for."""
-        working_ns = sum(self.clock.of_lines(form.working_ns, form.stack) for form in calls.forms)
-        return working_ns + self._waits_that_count[1] * sum(form.waiting_ns for form in calls.forms)
+        return self.split_of(calls.forms).total
+
+    def split_of(self, forms: Sequence[LibraryCall]) -> Split:
+        """Return the wall time in which these calls worked, and that in which they waited."""
+        return Split(
+            library=sum(self.clock.of_lines(form.working_ns, form.stack) for form in forms),
+            waiting=self._waits_that_count[1] * sum(form.waiting_ns for form in forms),
+        )
+
+    @cached_property
+    def by_stack(self) -> Mapping[int, Split]:
+        """The time of the lines, and that outside them, by the index of its stack."""
+        records, in_library_ns = defaultdict(list), Counter[int]()
+        for record in self._data.lines:
+            if record.stack != NOWHERE:
+                records[record.stack].append(record)
+        for call in self._data.library_calls:
+            in_library_ns[call.stack] += call.waiting_ns
+        return {NOWHERE: self.outside} | {
+            stack: self._split(found, in_library_ns[stack], self._waits_that_count[0])
+            for stack, found in records.items()
+        }
 
     def frame_of(self, stack: int) -> Frame | None:
         return None if stack == NOWHERE else self._data.frames[self._data.stacks[stack].frame]
@@ -112,7 +132,7 @@ class TimeAccount:
             split=self._split(records, in_library_ns, self._waits_that_count[0]),
             seconds=sum(record.total_ns for record in records) / 1e9,
             page_faults=sum(record.page_faults for record in records),
-            library_calls=_by_name(calls),
+            library_calls=by_name(calls),
             stacks=frozenset(record.stack for record in records),
         )
 
@@ -145,7 +165,8 @@ class TimeAccount:
         return shares
 
 
-def _by_name(calls: Iterable[LibraryCall]) -> tuple[LibraryCalls, ...]:
+def by_name(calls: Iterable[LibraryCall]) -> tuple[LibraryCalls, ...]:
+    """Return the calls of each function, the costliest first."""
     named: Mapping[str, list[LibraryCall]] = defaultdict(list)
     for call in sorted(calls, key=lambda call: -call.total_ns):
         named[call.name].append(call)

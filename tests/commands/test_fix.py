@@ -1,5 +1,6 @@
 """`ndprof fix`, as a user runs it."""
 
+import base64
 import json
 import os
 import signal
@@ -48,7 +49,7 @@ def test_apply_keeps_the_files_form_and_a_second_run_finds_nothing(box):
     old = ("# coding: latin-1\n" + KERNEL).replace("\n", "\r\n").encode("latin-1")
     kernel = box.write("kernel.py", old)
     box.write("main.py", MAIN)
-    status, out, _ = fix(box, "--apply", "--json", "main.py")
+    status, out, _ = fix(box, "--apply", "--json", "--html", "fix.html", "main.py")
     result, new = json.loads(out), kernel.read_bytes()
     assert (status, result["applied"], result["files"]) == (0, True, ["kernel.py"])
     assert [(each["rule"], each["safety"]) for each in result["changes"]] == [
@@ -56,6 +57,8 @@ def test_apply_keeps_the_files_form_and_a_second_run_finds_nothing(box):
     ]
     assert new.startswith(old[: old.index(b"trace")] + b"einsum(")
     assert new.endswith(b"  # the slow part\r\n")
+    diff = base64.b64encode(result["diff"].encode(errors="surrogateescape"))
+    assert diff in (box.folder / "fix.html").read_bytes()
     assert fix(box, "--apply", "main.py")[:2] == (0, "")
     assert kernel.read_bytes() == new
 

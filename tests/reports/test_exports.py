@@ -12,7 +12,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-from browser import browser, page  # noqa: F401
+from browser import browser, page, shared_tab  # noqa: F401
 from made_profile import SAMPLE, Builder
 from msgspec.structs import replace
 

@@ -94,6 +94,7 @@ def test_a_picture_shows_what_its_cause_is_about():
 def test_dots_lie_inside_the_plot_and_on_their_side_of_the_diagonal(times):
     plot = log_plot([Point(x, y, ()) for x, y in times])
     assert 1 <= len(plot.ticks) <= 6
+    assert plot.ticks[0][1].startswith("1")
     for x, y, point in plot.dots:
         assert 0 <= min(x, y) <= max(x, y) <= 100
         assert (x - y) * (point.x_ns - point.y_ns) >= 0

@@ -1,17 +1,16 @@
 """Each stack with what it spent its time on, for the formats that list whole stacks."""
 
 import functools
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import TypeVar
 
-from ndprof.model.data import ProfileData
 from ndprof.model.record import NOWHERE, tree_depths
-from ndprof.model.wall import stacks_in_imports, user_stacks
 from ndprof.reports.exports import WEIGHTS, ExportError
 from ndprof.summaries.analysis import Analysis
+from ndprof.summaries.other_work import other_work
 
 Label = TypeVar("Label")
 
@@ -45,33 +44,10 @@ def stack_costs(analysis: Analysis) -> dict[tuple[int, str], Cost]:
             cost.ns += row.timing.total_ns
             cost.ops += row.timing.count
             cost.bytes += row.allocated_bytes
-    for stack, name, cost in _costs_outside_ops(analysis.data):
-        if cost.ns > 0:
-            costs[stack, name].add(cost)
+    for stack, name, ns, calls in other_work(analysis.data):
+        if ns > 0:
+            costs[stack, name].add(Cost(ns, calls=calls))
     return costs
-
-
-def _costs_outside_ops(data: ProfileData) -> Iterator[tuple[int, str, Cost]]:
-    """Yield what the lines took beyond their ops, which have stacks of their own."""
-    yield NOWHERE, "(imports)", Cost(data.import_ns)
-    owners, importing = user_stacks(data), stacks_in_imports(data)
-    in_library = Counter[int]()
-    for line in data.lines:
-        yield line.stack, "(interpreter)", Cost(line.interpreter_ns)
-        yield line.stack, "(waiting)", Cost(line.waiting_ns)
-        in_library[line.stack] += line.library_ns
-    for row in data.rows:
-        if not (row.internal or importing[row.stack] or owners[row.stack] == row.stack):
-            in_library[owners[row.stack]] -= row.timing.total_ns
-    called = Counter[int]()
-    for call in data.library_calls:
-        called[call.stack] += call.working_ns
-    for call in data.library_calls:
-        own_ns = in_library[call.stack] * call.working_ns // max(called[call.stack], 1)
-        yield call.stack, call.name, Cost(own_ns, calls=call.calls)
-    for stack, library_ns in in_library.items():
-        if not called[stack]:
-            yield stack, "(libraries)", Cost(library_ns)
 
 
 def weighted_stacks(

@@ -1,22 +1,24 @@
-"""The source of the costliest functions, with heat on each expression."""
+"""The source of the costliest functions, with the time of each line and heat on each expression."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from markupsafe import Markup
 
 from ndprof.model.stacks import Frame
-from ndprof.reports.figures import site_calls
+from ndprof.reports.figures import share_of_run
 from ndprof.reports.html.code import Mark, highlight_lines, mark_of
+from ndprof.reports.html.links import Links, Place, anchor
 from ndprof.reports.html.rendering import tip
 from ndprof.reports.html.scales import cut_note, fraction, heat
+from ndprof.reports.html.spots import Spot, find_spots, spot_tip
+from ndprof.reports.line_words import what_a_line_does
 from ndprof.summaries.analysis import Analysis
-from ndprof.summaries.groups import Site, group_rows
-from ndprof.text.sources import Sources
-from ndprof.text.wording import byte_size, counted, duration, percent
+from ndprof.text.wording import counted, duration
 
 _MOST_EXPRESSIONS = 200
+_MOST_LINES = 100
 _CONTEXT_LINES = 2
 _MOST_OPEN = 4
 #: A function starts out open if it takes this part of the costliest one's time.
@@ -26,10 +28,13 @@ _OPEN_SHARE = 0.15
 class Line(NamedTuple):
     number: int
     code: Markup
-    #: Of the expressions that start on it.
     time: str
     bar: float
+    tip: tuple[str, ...]
     after_gap: bool
+    #: Its id, or "" where it is only context, and the numbers of the cards that name it.
+    anchor: str
+    cards: list[int]
 
 
 class Function(NamedTuple):
@@ -46,116 +51,131 @@ class AnnotatedSource(NamedTuple):
     notes: list[str]
 
 
-class _Spot(NamedTuple):
+class _Cost(NamedTuple):
+    """The wall time of a line: all of it for one of the user's, and else that of its ops."""
+
     frame: Frame
-    ops: Site
-    #: The expression calls a library, and the ops were made in there.
-    indirect: bool
+    ns: float
+    estimated: bool
+    work: str = ""
 
 
-def annotated_source(analysis: Analysis) -> AnnotatedSource:
-    sources = analysis.sources
-    spots = sorted(_spots(analysis), key=lambda spot: -spot.ops.total_ns)
-    with_text = [
-        spot for spot in spots if sources.line(spot.frame.filename, spot.frame.lineno) is not None
+def annotated_source(analysis: Analysis, links: Links) -> AnnotatedSource:
+    def has_text(frame: Frame) -> bool:
+        return analysis.sources.line(*_place(frame)) is not None
+
+    spots = find_spots(analysis)
+    with_text = [spot for spot in spots if has_text(spot.frame)]
+    lines = [line.frame for line in analysis.account.lines if has_text(line.frame)]
+    linked = set(map(_place, links.targets))
+    marked = with_text[:_MOST_EXPRESSIONS] + [
+        spot for spot in with_text[_MOST_EXPRESSIONS:] if _place(spot.frame) in linked
     ]
-    shown = _by_function(with_text[:_MOST_EXPRESSIONS])
-    notes = [cut_note(_MOST_EXPRESSIONS, len(with_text), "expressions")]
+    notes = [
+        cut_note(len(marked), len(with_text), "expressions"),
+        cut_note(_MOST_LINES, len(lines), "lines"),
+    ]
     if missing := len(spots) - len(with_text):
         notes.append(f"The profile holds no source for {counted(missing, 'expression')}.")
-
-    # The times of functions and lines cover the expressions that are not shown too.
-    whole = _by_function(spots)
-    totals = {key: _total_ns(whole[key]) for key in shown}
-    hottest_ns = max((site.total_ns for site in analysis.by_site), default=0)
-    functions = [
-        Function(
-            name=shown[key][0].frame.function,
-            path=sources.path(shown[key][0].frame),
-            time=_time(whole[key]),
-            bar=fraction(totals[key], analysis.op_ns),
-            lines=_lines(analysis, shown[key], whole[key], hottest_ns),
-            is_open=rank < _MOST_OPEN and totals[key] >= _OPEN_SHARE * max(totals.values()),
-        )
-        for rank, key in enumerate(sorted(totals, key=lambda key: -totals[key]))
-    ]
-    return AnnotatedSource(functions, notes)
+    listing = _Listing(analysis, _line_costs(analysis, spots), marked, links)
+    shown = [*(spot.frame for spot in marked), *lines[:_MOST_LINES], *links.targets]
+    return AnnotatedSource(listing.functions(shown), notes)
 
 
-def _by_function(spots: Sequence[_Spot]) -> dict[tuple[str, int, str], list[_Spot]]:
-    functions = defaultdict(list)
+def _line_costs(analysis: Analysis, spots: Iterable[Spot]) -> dict[Place, _Cost]:
+    costs: dict[Place, _Cost] = {}
     for spot in spots:
-        functions[spot.frame.filename, spot.frame.first_lineno, spot.frame.function].append(spot)
-    return functions
+        frame, ns, estimated, _ = costs.get(_place(spot.frame), _Cost(spot.frame, 0, False))
+        costs[_place(frame)] = _Cost(frame, ns + spot.wall_ns, estimated or spot.estimated)
+    return costs | {
+        _place(line.frame): _Cost(line.frame, line.split.total, True, what_a_line_does(line))
+        for line in analysis.account.lines
+        if line.split.total
+    }
 
 
-def _spots(analysis: Analysis) -> Iterator[_Spot]:
-    """Yield each expression that made ops, and each of the user's that had a library make some."""
-    data = analysis.data
-    in_libraries = []
-    for site in analysis.by_site:
-        if site.key:
-            yield _Spot(site.key, site, indirect=False)
-            if site.key.library:
-                in_libraries += site.rows
-    callers: list[Frame | None] = [None] * (len(data.stacks) + 1)  # the last is that of `NOWHERE`
-    for index, node in enumerate(data.stacks if in_libraries else ()):
-        frame = data.frames[node.frame]
-        callers[index] = callers[node.parent] if frame.library else frame
-    for group in group_rows(
-        analysis.context, in_libraries, lambda row: callers[data.rows[row].stack]
-    ):
-        if group.key:
-            yield _Spot(group.key, group, indirect=True)
+class _Listing:
+    """A line belongs to one function, though a comprehension or a lambda may share it."""
+
+    def __init__(
+        self, analysis: Analysis, costs: dict[Place, _Cost], marked: Sequence[Spot], links: Links
+    ) -> None:
+        self._analysis, self._sources, self._costs = analysis, analysis.sources, costs
+        self._costliest_ns = max((cost.ns for cost in costs.values()), default=0)
+        self._cards = {_place(frame): sorted(cards) for frame, cards in links.targets.items()}
+        self._marks: defaultdict[Place, list[Mark]] = defaultdict(list)
+        hottest_ns = max((spot.wall_ns for spot in marked if not spot.is_call), default=0)
+        for spot in marked:
+            style = "calls" if spot.is_call else f"heat{heat(spot.wall_ns, hottest_ns)}"
+            attributes = Markup('class="{}" {}').format(style, tip(spot_tip(analysis, spot)))
+            for line in self._sources.marked_lines(spot.frame):
+                self._marks[spot.frame.filename, line.lineno].append(mark_of(line, attributes))
+
+    def functions(self, shown: Iterable[Frame]) -> list[Function]:
+        """Return the functions of these frames, with times that cover their other lines too."""
+        frames, costs = defaultdict(list), defaultdict(list)
+        owners = {place: _function(cost.frame) for place, cost in self._costs.items()}
+        for frame in shown:
+            frames[owners.setdefault(_place(frame), _function(frame))].append(frame)
+        for place, cost in self._costs.items():
+            costs[owners[place]].append(cost)
+        totals = {key: sum(cost.ns for cost in costs[key]) for key in frames}
+        return [
+            Function(
+                name=key[-1],
+                path=self._sources.path(frames[key][0]),
+                time=_time(costs[key]),
+                bar=fraction(totals[key], self._analysis.run_ns),
+                lines=self._lines(frames[key]),
+                is_open=rank < _MOST_OPEN and totals[key] >= _OPEN_SHARE * max(totals.values()),
+            )
+            for rank, key in enumerate(sorted(totals, key=lambda key: -totals[key]))
+        ]
+
+    def _lines(self, frames: Sequence[Frame]) -> list[Line]:
+        """Return the lines of the frames, and bare ones around them."""
+        filename = frames[0].filename
+        starts = {frame.lineno: anchor(self._sources, frame) for frame in frames}
+        covered = {line.lineno for frame in frames for line in self._sources.marked_lines(frame)}
+        marks = {number: self._marks[filename, number] for number in covered}
+        code = highlight_lines(self._text_around(frames[0], covered), marks)
+        lines = []
+        for position, number in enumerate(code):
+            cost = self._costs.get((filename, number)) if number in covered else None
+            lines.append(
+                Line(
+                    number=number,
+                    code=code[number],
+                    time=_time([cost] if cost else []),
+                    bar=fraction(cost.ns, self._costliest_ns) if cost else 0,
+                    tip=self._tip(cost) if cost and cost.work else (),
+                    after_gap=position > 0 and number - 1 not in code,
+                    anchor=starts.get(number, ""),
+                    cards=self._cards.get((filename, number), []) if number in starts else [],
+                )
+            )
+        return lines
+
+    def _text_around(self, frame: Frame, covered: Collection[int]) -> dict[int, str]:
+        reach = range(-_CONTEXT_LINES, _CONTEXT_LINES + 1)
+        wanted = {number + step for number in covered for step in reach}
+        first = min(frame.first_lineno, *covered)
+        found = {n: self._sources.line(frame.filename, n) for n in sorted(wanted) if n >= first}
+        return {number: text for number, text in found.items() if text is not None}
+
+    def _tip(self, cost: _Cost) -> tuple[str, ...]:
+        share = share_of_run(self._analysis, cost.ns)
+        return f"This line: {_time([cost])}, {share} of the run", cost.work
 
 
-def _lines(
-    analysis: Analysis, shown: Sequence[_Spot], spots: Sequence[_Spot], hottest_ns: int
-) -> list[Line]:
-    marks: defaultdict[int, list[Mark]] = defaultdict(list)
-    starting = defaultdict(list)
-    for spot in spots:
-        starting[spot.frame.lineno].append(spot)
-    for spot in shown:
-        style = "calls" if spot.indirect else f"heat{heat(spot.ops.total_ns, hottest_ns)}"
-        attributes = Markup('class="{}" {}').format(style, tip(_tip(analysis, spot)))
-        for line in analysis.sources.marked_lines(spot.frame):
-            marks[line.lineno].append(mark_of(line, attributes))
-    code = highlight_lines(_text_around(analysis.sources, spots[0].frame, marks), marks)
-    return [
-        Line(
-            number=number,
-            code=text,
-            time=_time(starting[number]) if starting[number] else "",
-            bar=fraction(_total_ns(starting[number]), hottest_ns),
-            after_gap=position > 0 and number - 1 not in code,
-        )
-        for position, (number, text) in enumerate(code.items())
-    ]
+def _place(frame: Frame) -> Place:
+    return frame.filename, frame.lineno
 
 
-def _text_around(sources: Sources, frame: Frame, marks: dict[int, list[Mark]]) -> dict[int, str]:
-    reach = range(-_CONTEXT_LINES, _CONTEXT_LINES + 1)
-    wanted = {number + step for number in marks for step in reach}
-    first = min(frame.first_lineno, *marks)
-    found = {n: sources.line(frame.filename, n) for n in sorted(wanted) if n >= first}
-    return {number: text for number, text in found.items() if text is not None}
+def _function(frame: Frame) -> tuple[str, int, str]:
+    return frame.filename, frame.first_lineno, frame.function
 
 
-def _tip(analysis: Analysis, spot: _Spot) -> tuple[str, ...]:
-    ops = spot.ops
-    return (
-        f"{_time([spot])}, {percent(ops.total_ns, analysis.run_ns)} of the run",
-        f"{counted(ops.count, 'op')} inside this call"
-        if spot.indirect
-        else site_calls(analysis, ops),
-        f"{byte_size(ops.allocated_bytes)} allocated",
-    )
-
-
-def _total_ns(spots: Sequence[_Spot]) -> int:
-    return sum(spot.ops.total_ns for spot in spots)
-
-
-def _time(spots: Sequence[_Spot]) -> str:
-    return duration(_total_ns(spots), any(spot.ops.sampled for spot in spots))
+def _time(costs: Collection[_Cost]) -> str:
+    total_ns = sum(cost.ns for cost in costs)
+    return duration(total_ns, any(cost.estimated for cost in costs)) if costs else ""

@@ -67,6 +67,7 @@ def _in_order(flows: Sequence[Flow]) -> list[OpSite]:
 def _step(analysis: Analysis, site: OpSite, flows: Sequence[Flow], hottest_ns: int) -> Step:
     (frame, op), sources = site.key, analysis.sources
     time = duration(site.total_ns, site.sampled)
+    expression = clip(sources.expression(frame), _LONGEST_EXPRESSION)
     inputs = [
         f"{_bytes(flow)} from {_name(analysis, flow.producer)}"
         for flow in flows
@@ -74,11 +75,16 @@ def _step(analysis: Analysis, site: OpSite, flows: Sequence[Flow], hottest_ns: i
     ]
     return Step(
         op=op,
-        expression=clip(sources.expression(frame), _LONGEST_EXPRESSION),
+        expression=expression,
         location=sources.location(frame, column=False, short=True),
         time=time,
         heat=heat(site.total_ns, hottest_ns),
-        tip=(f"{op}, {counted(site.count, 'call')}, {time}", *inputs),
+        tip=(
+            f"{op}, {counted(site.count, 'call')}, {time}",
+            expression,
+            sources.location(frame),
+            *inputs,
+        ),
     )
 
 

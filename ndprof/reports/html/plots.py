@@ -31,7 +31,7 @@ def log_plot(points: Sequence[Point]) -> Plot:
     def place(ns: float) -> float:
         return round(100 * (math.log10(ns) - lowest) / (highest - lowest), 2) if ns >= 1 else 0
 
-    decades = range(max(lowest + 1, 0), highest + 1, math.ceil((highest - lowest) / _MOST_TICKS))
+    decades = range(max(lowest, 0), highest + 1, math.ceil((highest - lowest) / (_MOST_TICKS - 1)))
     return Plot(
         [(place(point.x_ns), place(point.y_ns), point) for point in points],
         [(place(10**power), re.sub(r"\.0+ ", " ", duration(10**power))) for power in decades],

@@ -3,6 +3,7 @@
 import base64
 import functools
 import hashlib
+from collections.abc import Callable
 from importlib import resources
 
 import jinja2
@@ -30,17 +31,21 @@ def tip(lines: tuple[str, ...]) -> Markup:
 @functools.cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__),
+        loader=jinja2.FunctionLoader(_template),
         autoescape=True,
         finalize=_as_text,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
-        lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    environment.filters.update(tip=tip, prose=_prose, fraction=fraction)
+    environment.filters.update(tip=tip, prose=prose, fraction=fraction)
     environment.globals.update(asset=_asset, digest=_digest)
     return environment
+
+
+def _template(name: str) -> str:
+    """Return a template without its indentation, which a large page would repeat."""
+    return "\n".join(line.lstrip() for line in str(_asset(f"templates/{name}")).splitlines())
 
 
 def _asset(name: str) -> Markup:
@@ -52,10 +57,12 @@ def _digest(script: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()}'"
 
 
-def _prose(sentence: str) -> Markup:
-    """Set what stands between backticks as code."""
+def prose(sentence: str, plain: Callable[[str], Markup] = escape) -> Markup:
+    """Set what stands between backticks as code, and the rest with `plain`."""
     parts = printable(sentence).split("`")
     if len(parts) % 2 == 0:
-        return escape(printable(sentence))
+        return plain(printable(sentence))
     code = Markup("<code>{}</code>")
-    return Markup().join(code.format(part) if n % 2 else part for n, part in enumerate(parts))
+    return Markup().join(
+        code.format(part) if n % 2 else plain(part) for n, part in enumerate(parts)
+    )

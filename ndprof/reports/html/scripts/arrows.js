@@ -1,4 +1,6 @@
 // A `data-arrows` element is one stop for Tab, and the arrow keys move among the items in it.
+/** Items whose tops differ by no more pixels than this are in one row. */
+const ROW_SLACK = 6;
 const itemsOf = (group) => [...group.querySelectorAll("[data-tip]")];
 
 function makeTabStop(group, chosen) {
@@ -14,10 +16,12 @@ function inNextRow(items, current, direction) {
     .map((item) => {
       const to = item.getBoundingClientRect();
       const aside = Math.max(to.left - from.right + 1, from.left - to.right + 1, 0);
-      return { item, ahead: Math.round(direction * (to.top - from.top)), aside };
+      return { item, ahead: direction * (to.top - from.top), aside };
     })
-    .filter(({ ahead }) => ahead > 0);
-  return candidates.sort((a, b) => a.ahead - b.ahead || a.aside - b.aside)[0]?.item;
+    .filter(({ ahead }) => ahead > ROW_SLACK);
+  const nearest = Math.min(...candidates.map(({ ahead }) => ahead));
+  const row = candidates.filter(({ ahead }) => ahead <= nearest + ROW_SLACK);
+  return row.sort((a, b) => a.aside - b.aside)[0]?.item;
 }
 
 const MOVES = {
@@ -35,7 +39,8 @@ for (const group of document.querySelectorAll("[data-arrows]")) {
 
 document.addEventListener("keydown", (event) => {
   const group = event.target.closest("[data-arrows]");
-  if (group && event.key in MOVES && !(event.altKey || event.ctrlKey || event.metaKey)) {
+  const isItem = group && event.target.matches("[data-tip]");
+  if (isItem && event.key in MOVES && !(event.altKey || event.ctrlKey || event.metaKey)) {
     event.preventDefault();
     const next = MOVES[event.key](itemsOf(group), event.target);
     if (next) {

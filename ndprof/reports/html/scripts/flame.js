@@ -1,17 +1,23 @@
 // Draws the views that flame.py describes. Stacks can be too deep to recurse over.
 const NARROWEST = 0.001;
 const NEARLY_ALL = 0.99;
+const MEASURES = ["time", "bytes", "count"];
+const BASES = ["the run", "the bytes allocated", "all ops"];
+const ADDRESS = "#flame?";
 const byId = (name) => document.getElementById(`flame-${name}`);
-const { labels, figures, views } = JSON.parse(byId("data").textContent);
+const { labels, figures, views, wholes } = JSON.parse(byId("data").textContent);
 const canvas = byId("boxes");
+const controls = byId("controls").elements;
 const percent = new Intl.NumberFormat("en", { style: "percent", maximumFractionDigits: 1 });
 
-/** The nodes of the chosen view, parents first, and the one that fills the width. */
+/** The chosen view, its nodes with parents first, and the node that fills the width. */
+let view;
 let nodes;
 let zoomed;
 
 function chooseView() {
-  const view = views[byId("view").value];
+  view = views.find(({ key }) => key === controls.view.value) ?? views[0];
+  controls.view.value = view.key;
   nodes = [];
   for (const [parentIndex, label, figure] of view.boxes) {
     const [sizes, words] = figures[figure];
@@ -25,16 +31,43 @@ function chooseView() {
   byId("note").textContent = view.note;
 }
 
-/** Marks the nodes that match, and returns their size, counting none that lies inside another. */
-function search(query, measure) {
-  let size = 0;
+/** Marks the nodes of that name or, if there are none, those with it in their name or place. */
+function markMatches(query) {
+  const named = nodes.filter(({ name }) => name.toLowerCase() === query);
+  const total = named.find(({ kind }) => kind === "op" || kind === "call");
   for (const node of nodes) {
-    const text = `${node.name} ${node.expression} ${node.location}`.toLowerCase();
-    node.matches = query !== "" && node.kind !== "root" && text.includes(query);
+    const text = `${node.name} ${node.location}`.toLowerCase();
+    const isNamed = node.name.toLowerCase() === query && (!total || node.kind === total.kind);
+    const fits = named.length > 0 ? isNamed : text.includes(query);
+    node.matches = query !== "" && node.kind !== "root" && fits;
     node.inMatch = node.matches || node.parent?.inMatch;
-    size += node.matches && !node.parent.inMatch ? node.sizes[measure] : 0;
   }
-  return size;
+  for (const node of nodes.toReversed()) {
+    node.holdsMatch = node.matches || node.children.some((child) => child.holdsMatch);
+  }
+  return total;
+}
+
+/** Says how much matches. An op or a library call has the figures of its table. */
+function search(query, measure) {
+  const total = markMatches(query);
+  const share = (size) => percent.format(Math.min(size / (wholes[measure] || 1), 1));
+  if (total) {
+    const [sizes, words] = figures[view.totals[total.name]];
+    if (total.kind === "call") {
+      return `${total.name}, with its ops: ${words[0]}`;
+    }
+    const part = `${words[measure]}, ${share(sizes[measure])} of ${BASES[measure]}`;
+    return `${total.name}: ${measure === 0 ? `${words[0]}, in ${words[2]}` : part}`;
+  }
+  const outermost = nodes.filter((node) => node.matches && !node.parent.inMatch);
+  if (outermost.length === 0) {
+    return query && (view.note ? "no match in the boxes shown" : "no match");
+  }
+  const size = outermost.reduce((sum, node) => sum + node.sizes[measure], 0);
+  const isTiny = size > 0 && size < 0.0005 * wholes[measure];
+  const amount = isTiny ? "<0.1%" : `${view.note && "at least "}${share(size)}`;
+  return `${amount} of ${BASES[measure]} matches`;
 }
 
 /** Whether the node is a library's frame that does next to nothing but pass a call on. */
@@ -43,7 +76,7 @@ function isFolded(node, measure) {
     (child) => child.kind !== "op" && child.sizes[measure] >= NEARLY_ALL * node.sizes[measure],
   );
   const wanted = node.matches || node === zoomed;
-  return byId("fold").checked && node.kind === "library" && passesOn && !wanted;
+  return controls.fold.checked && node.kind === "library" && passesOn && !wanted;
 }
 
 /** Returns where each box goes: the callers of the zoomed node at full width, then its subtree. */
@@ -66,7 +99,7 @@ function layOut(measure) {
     let { left } = place;
     for (const node of place.node.children.sort((a, b) => b.sizes[measure] - a.sizes[measure])) {
       const width = node.sizes[measure] / whole;
-      if (width >= NARROWEST) {
+      if (width >= NARROWEST || node.holdsMatch) {
         pending.push({ node, depth: place.depth + Number(shown), left, width });
       }
       left += width;
@@ -92,26 +125,55 @@ function boxFor({ node, depth, left, width, above }, measure) {
 }
 
 function draw() {
-  const measure = Number(byId("controls").querySelector("[name=measure]:checked").value);
-  const query = byId("search").value.trim().toLowerCase();
-  const share = search(query, measure) / (nodes[0].sizes[measure] || 1);
-  const found = nodes.some((node) => node.matches)
-    ? `${percent.format(share)} matches`
-    : "no match";
-  byId("matches").textContent = query && found;
+  const measure = MEASURES.indexOf(controls.measure.value);
+  byId("matches").textContent = search(controls.search.value.trim().toLowerCase(), measure);
+  byId("out").disabled = zoomed === nodes[0];
   const places = layOut(measure);
   canvas.style.setProperty("--rows", places.at(-1).depth + 1);
   canvas.replaceChildren(...places.map((place) => boxFor(place, measure)));
+}
+
+/** Puts the choices in the address, so that Back, Forward and a sent link bring them along. */
+function remember() {
+  const choices = new URLSearchParams(new FormData(byId("controls")));
+  choices.set("zoom", nodes.indexOf(zoomed));
+  if (location.href !== "about:srcdoc") {
+    history.replaceState(null, "", ADDRESS + choices);
+  }
+}
+
+function recall() {
+  if (location.hash.startsWith(ADDRESS)) {
+    const choices = new URLSearchParams(location.hash.slice(ADDRESS.length));
+    for (const name of ["measure", "view", "search"]) {
+      controls[name].value = choices.get(name) ?? "";
+    }
+    controls.fold.checked = choices.has("fold");
+    chooseView();
+    zoomed = nodes[choices.get("zoom")] ?? zoomed;
+  }
+  draw();
 }
 
 function zoomTo(node) {
   zoomed = node;
   draw();
   canvas.querySelector("[tabindex='0']").focus({ preventScroll: true });
+  remember();
 }
 
-byId("view").addEventListener("input", chooseView);
-byId("controls").addEventListener("input", draw);
+controls.view.addEventListener("input", chooseView);
+byId("controls").addEventListener("input", (event) => {
+  draw();
+  if (event.target === controls.search && nodes[0].holdsMatch && !canvas.querySelector(".match")) {
+    [zoomed] = nodes;
+    draw();
+  }
+  remember();
+});
+byId("controls").addEventListener("submit", (event) => event.preventDefault());
+byId("out").addEventListener("click", () => zoomTo(nodes[0]));
 canvas.addEventListener("keydown", (event) => event.key === "Escape" && zoomTo(nodes[0]));
+addEventListener("hashchange", recall);
 chooseView();
-draw();
+recall();

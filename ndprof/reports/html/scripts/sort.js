@@ -14,6 +14,7 @@ function sortBy(header) {
   const [body] = header.closest("table").tBodies;
   const sign = ascending ? 1 : -1;
   body.append(...[...body.rows].sort((a, b) => sign * compare(a.cells[column], b.cells[column])));
+  header.closest(".scroll").scrollTop = 0;
 }
 
 for (const header of document.querySelectorAll(".sortable thead th")) {

@@ -1,4 +1,4 @@
-// Shows the `data-tip` of whatever is pointed at or has the focus.
+// Shows the `data-tip` of whatever is pointed at, is tapped or has the focus.
 const GAP = 8;
 const tip = document.getElementById("tip");
 let subject = null;
@@ -26,11 +26,12 @@ function place(pointerX) {
   const fitsBelow = bottom + GAP + tip.offsetHeight <= clientHeight;
   const x = Math.min(pointerX ?? left, clientWidth - tip.offsetWidth - GAP);
   tip.style.left = `${Math.max(x, GAP)}px`;
-  tip.style.top = `${fitsBelow ? bottom + GAP : top - GAP - tip.offsetHeight}px`;
+  tip.style.top = `${fitsBelow ? bottom + GAP : Math.max(top - GAP - tip.offsetHeight, 0)}px`;
 }
 
 document.addEventListener("pointerover", show);
 document.addEventListener("focusin", show);
+document.addEventListener("click", (event) => event.target.isConnected && show(event));
 document.addEventListener("focusout", hide);
 document.documentElement.addEventListener("mouseleave", hide);
 document.addEventListener("scroll", () => subject && place());
