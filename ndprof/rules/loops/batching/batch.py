@@ -276,6 +276,7 @@ class Batch:
         """Note that the program will see a value's own type."""
         if value.is_mixed:
             raise UnbatchableError("a value that it keeps has another type in some passes")
+        self.confirm_guesses(value)
         if not all(map(self.ensure, self.doubts)):
             raise UnbatchableError("a total that it keeps has another type where nothing is added")
         return self.exact(value)

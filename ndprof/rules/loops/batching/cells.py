@@ -1,7 +1,7 @@
 """Variables whose values cross the edge of a branch or of a loop, and so need a fixed type."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from ndprof.rules.loops.batching.batch import Batch, RetryError
 from ndprof.rules.loops.batching.bounds import ANY, Bounds, limits
@@ -11,6 +11,7 @@ from ndprof.rules.loops.batching.stores import combination, combine, last, put, 
 from ndprof.rules.loops.batching.values import (
     ONE,
     Axis,
+    DType,
     Level,
     Value,
     aligned,
@@ -37,6 +38,7 @@ class Cell:
     levels: tuple[Level, ...]
     #: It is the user's own variable, in which anything can stand.
     is_outside: bool = False
+    _dtypes: set[DType | None] = field(default_factory=set)
 
     @staticmethod
     def opened(batch: Batch, key: Hashable, variable: str, start: Value | None) -> "Cell":
@@ -102,11 +104,14 @@ class Cell:
         if (new.dtype, new.rank, new.is_weak) != (old.dtype, old.rank, old.is_weak) or old.guesses:
             batch.needs_passes.update(extra if self.is_outside else ())
         if self.is_outside:
-            if value.is_mixed and (how in ("max", "min") or old.kind not in "fc"):
-                batch.assume(
-                    f"`{plain(old.code)}` may end as a float where it was an equal integer"
-                )
-            is_short = is_augmented or (how not in ("max", "min") and not new.shape)
+            batch.confirm_guesses(value)
+            self._dtypes.add(value.dtype)
+            is_selection = how in ("max", "min")  # it keeps the type of the value that wins
+            if (value.is_mixed and (is_selection or old.kind not in "fc")) or (
+                is_selection and len(self._dtypes) > 1
+            ):
+                batch.assume(f"`{plain(old.code)}` may end as an equal number of another type")
+            is_short = is_augmented or not (is_selection or new.shape)
             batch.emit(
                 f"{old.code} {how}= {value.code}" if is_short else f"{old.code} = {new.code}"
             )

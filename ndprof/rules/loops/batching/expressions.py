@@ -156,7 +156,8 @@ class Expressions:
         batch = self.batch
         source = self.reference(node.value)
         parts = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
-        indices = list(map(self._index, parts))
+        if not (indices := list(map(self._index, parts))):
+            raise UnbatchableError(f"it has {batch.nest.quote(node)}")
         if len(indices) == 1 and (ragged := self._ragged(node, source, indices[0])):
             return ragged
         if isinstance(source, Place):
@@ -223,7 +224,9 @@ class Expressions:
         batch, [argument] = self.batch, node.args
         source = self.reference(argument)
         if isinstance(source, Place) or source.shape:
-            return self._lengths(source, argument)[0]
+            if not (lengths := self._lengths(source, argument)):
+                raise UnbatchableError(f"the shape of {batch.nest.quote(argument)} is not known")
+            return lengths[0]
         if source.items is not None:
             return constant(len(source.items))
         if source.segments:

@@ -227,6 +227,8 @@ class Unboxer:
         types = {each.unboxed.type_name for each in parts if each.unboxed}
         if name.startswith(_TAKE_ANY_NUMBER):
             return Code(text)
+        if name == "numpy.float64" and types == {DOUBLE}:
+            return Code(self._fill("float(x)", x=parts[0].text), Unboxed(DOUBLE), text)
         if name in ("builtins.max", "builtins.min") and parts[1:]:
             return Code(text, either([each.unboxed for each in parts]))
         if name == "builtins.abs" and types == {DOUBLE}:
