@@ -27,7 +27,7 @@ class _Entry(NamedTuple):
     paragraphs: list[str]
     #: The example, and the language in which to show it.
     code: str = ""
-    language: str = "python"
+    language: str = "py"
 
 
 def listing(rules: Sequence[Rule], width: int) -> str:
