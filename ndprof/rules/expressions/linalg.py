@@ -294,7 +294,7 @@ def _may_be_symmetric(match: Match) -> bool:
     is_real = all(array.dtype[1] == "f" for array in results)
     made = [each for each in origins(match.module, match["a"]) if each.is_new]
     return (
-        is_real
+        (is_real or bool(made))  # from NumPy 2.5 on, the results are always complex
         and large("a", _LONGEST_REAL_BY_CHANCE**2)(match)
         and all(
             o.module and isinstance(o.node, ast.expr) and _looks_symmetric(o.module, o.node)
@@ -306,12 +306,12 @@ def _may_be_symmetric(match: Match) -> bool:
 def _as_symmetric(match: Match) -> Iterator[Rewrite]:
     has_vectors = match.names[0] == "linalg.eig"
     call = "np.linalg.eigh(a)" if has_vectors else "np.linalg.eigvalsh(a)"
-    signs = ", nor the signs of their vectors" if has_vectors else ""
+    signs = ", with vectors of either sign" if has_vectors else ""
     yield rewritten(
         match,
         call,
         saving=0.7,
-        assumption=f"`{{a}}` is symmetric, and the order of its eigenvalues does not matter{signs}",
+        assumption=f"`{{a}}` is symmetric, and its eigenvalues may come real and sorted{signs}",
     )
 
 
@@ -320,7 +320,7 @@ SYMMETRIC_EIGENPROBLEM = SourceRule(
     cause=PenaltyCause.SLOW_IDIOM,
     explanation="`eig` and `eigvals` take several times the work of `eigh` and `eigvalsh`, which "
     "are for symmetric matrices.",
-    example=example("return np.sort(np.linalg.eigvals(a + a.T))", a="1.0 * array(n, n)"),
+    example=example("return np.sort(np.linalg.eigvals(a + a.T).real)", a="array(n, n)"),
     pattern=code("np.linalg.eig(a)", "np.linalg.eigvals(a)").where(
         lambda match: match.is_array("a", 2) and match.dtype("a") in ("<f4", "<f8")
     ),
