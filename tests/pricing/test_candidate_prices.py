@@ -144,3 +144,36 @@ def test_a_rule_that_raises_costs_a_note_and_no_other_finding(unused, monkeypatc
     priced = price(unused, None)
     assert [finding.rule for finding in priced.findings] == ["unused-result"]
     assert "broken failed with ZeroDivisionError" in priced.notes[-1]
+
+
+GAPPED = """
+    column = np.arange(40_000.0)[::2]
+    result = []
+    for k in range(20):
+        result.append(np.hypot(column, k))
+"""
+
+
+@pytest.mark.parametrize(("gapped_ns", "count"), [(4 * MS, 1), (MS, 0)])
+def test_a_patch_that_packs_an_operand_is_timed(gapped_ns, count, tmp_path):
+    def cost(column, *_):
+        return MS if column.flags.contiguous else gapped_ns
+
+    found = findings(recorded_file(GAPPED, tmp_path, hypot=gapped_ns), cost, ["convert-once"])
+    assert [finding.measured for finding in found] == [True] * count
+
+
+@pytest.mark.parametrize(("length", "each_ns", "count"), [(3, 2000, 1), (20_000, 200_000, 0)])
+def test_a_loop_of_large_elementwise_ops_is_not_batched_on_a_guess(
+    length, each_ns, count, tmp_path
+):
+    source = f"""
+        def run(a, out):
+            for i in range(len(a)):
+                out[i] = np.sin(a[i])
+            return out
+        a = np.ones(({10**6 // max(length, 1000)}, {length}))
+        result = run(a, np.empty_like(a))
+    """
+    data = recorded_file(source, tmp_path, sin=each_ns)
+    assert len(findings(data, only=["batch-loop"])) == count
