@@ -12,9 +12,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from ndprof.model.calls import Effect
+from ndprof.rules.naming import names_for
 from ndprof.rules.patterns import MODULES, Match
 from ndprof.rules.rule import Benchmark, Rewrite
-from ndprof.rules.statements.naming import names_for
 from ndprof.source.draft import Draft, Filling, UnwritableError
 from ndprof.source.effects import is_path, is_pure
 from ndprof.source.scopes import Comprehension

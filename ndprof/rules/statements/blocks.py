@@ -7,9 +7,9 @@ from typing import NamedTuple
 from ndprof.model.findings import PenaltyCause
 from ndprof.ops.layout import moving_axes
 from ndprof.rules.conditions import where
+from ndprof.rules.naming import name_of
 from ndprof.rules.rule import Benchmark, Rewrite, Site, SourceRule, example
 from ndprof.rules.statements.formula import Formula, is_outermost, ops_in, size
-from ndprof.rules.statements.naming import name_of
 from ndprof.source.draft import Draft, Filling
 from ndprof.source.effects import is_path, is_pure
 from ndprof.source.module import Module

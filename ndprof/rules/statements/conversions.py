@@ -10,8 +10,8 @@ from ndprof.model.findings import PenaltyCause
 from ndprof.ops.forms import is_dense
 from ndprof.ops.table import OpClass, facts_of
 from ndprof.rules.conditions import where
+from ndprof.rules.naming import name_of
 from ndprof.rules.rule import Rewrite, Site, SourceRule, example
-from ndprof.rules.statements.naming import name_of
 from ndprof.rules.statements.repetition import Repetition
 from ndprof.source.draft import Draft
 from ndprof.source.effects import effects, is_path

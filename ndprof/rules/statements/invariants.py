@@ -7,8 +7,8 @@ from functools import cached_property
 
 from ndprof.model.findings import PenaltyCause
 from ndprof.rules.conditions import where
+from ndprof.rules.naming import names_for
 from ndprof.rules.rule import Condition, Rewrite, Site, SourceRule, example
-from ndprof.rules.statements.naming import names_for
 from ndprof.rules.statements.repetition import Repetition
 from ndprof.source.draft import Draft
 from ndprof.source.effects import Disjoint, Effects, effects

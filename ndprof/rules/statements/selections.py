@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from ndprof.model.findings import PenaltyCause
 from ndprof.rules.conditions import where
+from ndprof.rules.naming import name_of
 from ndprof.rules.rule import Rewrite, Site, SourceRule, example
 from ndprof.rules.statements.formula import Formula, size
-from ndprof.rules.statements.naming import name_of
 from ndprof.rules.templates import rewritten
 from ndprof.source.effects import is_pure
 from ndprof.source.module import Module

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from ndprof.model.findings import PenaltyCause
 from ndprof.rules.conditions import where
+from ndprof.rules.naming import names_for
 from ndprof.rules.rule import Rewrite, Site, SourceRule, example
-from ndprof.rules.statements.naming import names_for
 from ndprof.source.draft import Draft
 from ndprof.source.effects import Effects, effects, effects_between, is_pure, leaves_alone
 from ndprof.source.module import Module, remembered
