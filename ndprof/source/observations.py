@@ -2,7 +2,7 @@
 
 import ast
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ from ndprof.source.control_flow import ControlFlow
 from ndprof.source.file import SourceFile
 from ndprof.source.operands import Path, operands
 from ndprof.source.places import FilePlaces, Span
-from ndprof.source.scopes import Function, Scopes
+from ndprof.source.scopes import Function, Scopes, Variable
 from ndprof.source.types import Type, type_of
 
 _BRANCHES = (ast.If, ast.IfExp, ast.BoolOp, ast.Try, ast.TryStar, ast.Match, ast.comprehension)
@@ -33,6 +33,8 @@ _BUILTIN_RESULTS = {f"builtins.{name}": name for name in ("bool", "int", "float"
 }
 #: Stands for the operands of a call that was counted without them.
 _UNKNOWN = Value("unknown")
+#: Distinct forms, by the branches around the place where they were seen.
+_FormsByBranch = defaultdict[frozenset[ast.AST], dict[Argument, None]]
 
 
 class Operand(NamedTuple):
@@ -56,6 +58,7 @@ class Observations:
         self._places = places
         self.context: Context = places.context
         self._forms: dict[ast.expr, tuple[Argument, ...]] = {}
+        self._reads: dict[Variable, defaultdict[object, _FormsByBranch]] = {}
         self._numbers: dict[ast.expr, bool] = {}
         self._operands: dict[ast.AST, dict[ast.expr, list[Operand]]] = {}
 
@@ -279,20 +282,24 @@ class Observations:
         root: ast.expr = expression
         while isinstance(root, ast.Attribute):
             root = root.value
-        if not isinstance(root, ast.Name):
+        if not isinstance(root, ast.Name) or self._scopes.qualified(root):
             return []
-        definitions, text = self._flow.definitions(root), ast.dump(expression)
+        recorded = self._recorded_reads(self._scopes.variable_of(root))
+        others = recorded.get((ast.unparse(expression), self._flow.definitions(root)), {})
         around = set(self._file.ancestors(expression))
-        forms: list[Argument] = []
-        for read in self._scopes.reads(self._scopes.variable_of(root)):
-            for other in self._paths_from(read):
-                if other is expression or ast.dump(other) != text:
-                    continue
-                found = [operand.form for operand in self.operands(other)]
-                branches = (a for a in self._file.ancestors(other) if isinstance(a, _BRANCHES))
-                if found and around.issuperset(branches):
-                    forms += found if self._flow.definitions(read) == definitions else []
-        return forms
+        return [form for tests, forms in others.items() if around >= tests for form in forms]
+
+    def _recorded_reads(self, variable: Variable) -> Mapping[object, _FormsByBranch]:
+        """Return the forms of a variable and of its attributes, by their text and definitions."""
+        if variable not in self._reads:
+            found = self._reads[variable] = defaultdict(lambda: defaultdict(dict))
+            for read in self._scopes.reads(variable):
+                for path in self._paths_from(read):
+                    if forms := dict.fromkeys(operand.form for operand in self.operands(path)):
+                        tests = (a for a in self._file.ancestors(path) if isinstance(a, _BRANCHES))
+                        key = ast.unparse(path), self._flow.definitions(read)
+                        found[key][frozenset(tests)] |= forms
+        return self._reads[variable]
 
     def _paths_from(self, node: ast.expr) -> Iterator[ast.expr]:
         yield node

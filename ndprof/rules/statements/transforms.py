@@ -3,7 +3,7 @@
 import itertools
 
 from ndprof.model.findings import PenaltyCause
-from ndprof.rules.conditions import dtypes
+from ndprof.rules.conditions import dtypes, where
 from ndprof.rules.patterns import code
 from ndprof.rules.rule import SourceRule, example
 from ndprof.rules.templates import rewritten, written_as
@@ -62,7 +62,13 @@ FFT_ROUND_TRIP = SourceRule(
         *(f"np.fft.i{kind}(np.fft.{kind}(x))" for kind in _KINDS),
         *(f"np.fft.{kind}(np.fft.i{kind}(x))" for kind in _KINDS),
     ),
-    conditions=[dtypes(("f8", "c16"), "x")],
+    conditions=[
+        where(
+            "`x` is a float64 or complex128 array",
+            lambda match: {array.dtype for array in match.arrays("x")} in ({"<f8"}, {"<c16"}),
+            example("return np.fft.ifft(np.fft.fft(x))", x="array(n).tolist()"),
+        )
+    ],
     replacement=written_as(
         "x.astype(complex)", saving=0.9, assumption="`{x}` holds no NaN and no infinity"
     ),
