@@ -1,6 +1,7 @@
 """The sentences about findings that every report shares. Code in them is in `backticks`."""
 
 import re
+from collections import Counter, defaultdict
 from itertools import groupby
 
 from ndprof.model.calls import Call
@@ -93,7 +94,7 @@ def background(analysis: Analysis, finding: Finding) -> list[str]:
     if steps := [_quoted(sources, frame, op, paid) for op, frame in finding.origins]:
         del steps[_PLACES_SHOWN - 1 : -1]
         sentences.append(f"The operand comes from {', and that from '.join(steps)}.")
-    return [*sentences, *_other_places(analysis, finding)]
+    return [*sentences, *_other_places(analysis, finding), *_library_lines(analysis, finding)]
 
 
 def _other_places(analysis: Analysis, finding: Finding) -> list[str]:
@@ -120,6 +121,28 @@ def _other_places(analysis: Analysis, finding: Finding) -> list[str]:
         here = duration(max(finding.lost_seconds * 1e9 - elsewhere_ns, 0), not finding.measured)
         text += f": the figures add those in, and {here} of the loss is on this line"
     return [f"{text}."]
+
+
+def _library_lines(analysis: Analysis, finding: Finding) -> list[str]:
+    """Say how a loss at the user's call divides, where it adds up several of a library's lines."""
+    if not finding.stack or finding.stack[-1].library or finding.cause is PenaltyCause.PAGE_FAULTS:
+        return []
+    losses: defaultdict[str, float] = defaultdict(float)
+    calls = Counter[str]()
+    for row, lost in finding.row_losses:
+        if (frame := analysis.context.sites[row]) and frame.library:
+            place = analysis.sources.location(frame, column=False, short=True)
+            losses[place] += lost * 1e9
+            calls[place] += analysis.data.rows[row].count
+    if len(losses) < 2:
+        return []
+    parts = [
+        f"{duration(losses[place], not finding.measured)} in {counted(calls[place], 'call')} "
+        f"at {place}"
+        for place in sorted(losses, key=lambda place: -losses[place])[:_PLACES_SHOWN]
+    ]
+    rest = f", and less on {len(losses) - len(parts):,} more" if len(losses) > len(parts) else ""
+    return [f"The loss adds up lines of the library: {', '.join(parts)}{rest}."]
 
 
 def inner_losses(analysis: Analysis, finding: Finding) -> list[str]:

@@ -1,5 +1,6 @@
 """What changed between two profiles, as plain data for the text, JSON and HTML reports."""
 
+import math
 from collections.abc import Hashable, Iterable, Mapping
 from typing import NamedTuple
 
@@ -183,6 +184,8 @@ def _is_noise(change: FindingChange, before: Analysis, after: Analysis) -> bool:
     )
     if change.status == "remains" or change.wrong_result or not (finding and finding.stack):
         return False
+    if change.cause is PenaltyCause.PAGE_FAULTS:  # it is about the run, and not about its line
+        return math.isclose(before.page_faults, after.page_faults, rel_tol=NOISE_SHARE)
     if max(change.lost_ns) > NOISE_SHARE * other.run_ns:
         return False
     line = finding.stack[-1].function, _line_key(own, finding.stack[-1])

@@ -299,10 +299,13 @@ def test_a_large_profile_is_cut_and_says_so(show):
 
 def test_several_views_share_a_notebook_and_leave_it_alone(show, profile, tmp_path):
     host = tmp_path / "notebook.html"
-    views = profile._repr_html_() + profile.only("small").with_replay(0)._repr_html_()
+    views = with_finding(profile, patch=PATCH)._repr_html_()
+    views += profile.only("small").with_replay(0)._repr_html_()
     host.write_text(f'<meta charset="utf-8"><h1>Mine</h1>{views}', "utf-8")
     tab = show(host)
     first, second = (tab.locator("iframe").nth(n).content_frame for n in range(2))
+    first.get_by_role("button", name="Copy patch").click()
+    assert first.locator(".patch output").inner_text() == "Copied"
     first.get_by_role("link", name="Flame graph").click()
     first.get_by_label("Count").check()
     assert "sqrt" in op_widths(first)

@@ -171,6 +171,15 @@ def test_a_finding_says_when_it_adds_up_other_lines():
     assert "Also paid at a.py:2: the figures add those in, and 150 ms of the loss" in text
 
 
+def test_a_finding_at_a_call_says_which_lines_of_the_library_it_adds_up():
+    builder = Builder()
+    for lineno in (5, 9):
+        builder.op("divide", [BLUR, Frame("lib.py", lineno, "blur", library="lib")], 30, 500 * MS)
+    finding = replace(FINDING, stack=(BLUR,), lost_seconds=0.7, row_losses=((0, 0.3), (1, 0.4)))
+    text = " ".join(dashboard(builder.data(findings=(finding,)), show="findings"))
+    assert "400 ms in 30 calls at lib.py:9, 300 ms in 30 calls at lib.py:5." in text
+
+
 def test_exports_with_stacks_cover_the_whole_run():
     folded = export(Profile(made()), "folded", ExportOptions()).decode().splitlines()
     assert f"f (a.py:2);lib.blur {690 * MS}" in folded
@@ -194,3 +203,11 @@ def test_a_small_finding_in_unchanged_code_is_not_new():
     assert statuses(findings=(small,)) == []
     assert statuses(findings=(small,), sources=edited) == ["new"]
     assert statuses(findings=(FINDING,)) == ["new"]
+
+
+@pytest.mark.parametrize(("faults", "statuses"), [(100_500, []), (900_000, ["new"])])
+def test_page_faults_are_a_new_finding_only_if_their_count_changed(faults, statuses):
+    finding = replace(FINDING, cause=PenaltyCause.PAGE_FAULTS)
+    before = made(usage=Usage(page_faults=100_000))
+    after = made(usage=Usage(page_faults=faults), findings=(finding,))
+    assert [change.status for change in diff(Profile(before), Profile(after)).findings] == statuses

@@ -54,8 +54,11 @@ def _whole_run(analysis: Analysis) -> list[_Part]:
     ]
     in_named = add_splits(split for _, _, split in named)
     others = "other library calls" if named else "library calls"
+    # A sample also counts what an op's own timer leaves out, such as its wait for a device.
+    ops_ns = min(total.ops, account.clock.of_rows(analysis.context.ops))
     parts = [
-        ("your array ops", "heat5", total.ops),
+        ("your array ops", "heat5", ops_ns),
+        ("around your ops", "heat2", total.ops - ops_ns),
         *((name, style, split.total) for name, style, split in named),
         (others, "call1", total.library - in_named.library),
         ("the interpreter", "interpreter", total.interpreter),
