@@ -3,6 +3,7 @@
 import contextlib
 import textwrap
 
+import numpy as np
 import pytest
 from made_rule import made_rule
 from running import posix_only
@@ -116,6 +117,7 @@ PROGRAM = """
     def list_for_numpy(x):
         squares = [slow(each) ** 2 for each in x]
         return np.max(squares)
+    def mapped(x): x[:] = slow(x) + 19
     def in_thread(x): return slow(x) + 16
     def in_child(x): return slow(x) + 17
 
@@ -132,6 +134,7 @@ PROGRAM = """
             second_kind(fresh().astype(int) if entry == 10 else fresh())
             apart(fresh(), fresh())
             overlapping(same := fresh(), same[::-1] if entry == 10 else fresh())
+        mapped(np.asarray(np.memmap("mapped", float, "w+", shape=2)))
         total = fresh()
         total = slow(total) + 18
         thread = threading.Thread(target=in_thread, args=(fresh(),))
@@ -177,6 +180,7 @@ REWRITES = {
     """,
     "slow(x) * (2 if step % every == 0 else 1)": "x * 1",
     "[slow(each) ** 2 for each in x]": "x**2",
+    "slow(x) + 19": "x + 19",
     "slow(x) + 16": "x + 16",
     "slow(x) + 17": "x + 17",
     "slow(total) + 18": "total + 18",
@@ -267,6 +271,11 @@ def test_every_entry_is_counted_in_any_process(tried):
 def test_the_program_goes_on_as_if_nothing_had_been_tried(tried):
     first, run = tried["runs"]
     assert (run.status, run.stdout, run.stderr) == (0, first.stdout, b"")
+
+
+def test_an_array_in_a_file_is_left_alone(tried):
+    assert "in a file" in tried["mapped"][0].checks.unchecked
+    assert np.fromfile(tried["folder"] / "mapped").tolist() == [19, 19]
 
 
 def test_code_that_writes_a_file_is_not_run_twice(tried):

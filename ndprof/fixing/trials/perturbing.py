@@ -5,14 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from ndprof.fixing.trials.snapshot import owner_of
+from ndprof.fixing.trials.snapshot import is_mapped
 
 #: Each element is scaled by up to this share, and shifted by about this share of a typical one.
 _SCALED, _SHIFTED = 0.25, 0.1
 #: One element in so many takes the value of another.
 _TIE_SPACING = 8
-
-Perturbation = Callable[[Iterable[Any]], bool]
 
 
 def shake(values: Iterable[Any]) -> bool:
@@ -65,10 +63,10 @@ def _float_arrays(values: Iterable[Any]) -> Iterator[Any]:
         )
         found.update({id(each): each for each in (value, *items) if type(each) is np.ndarray})
     for array in found.values():
-        if array.dtype.kind in "fc" and array.size and array.flags.writeable and _is_private(array):
+        if (
+            array.dtype.kind in "fc"
+            and array.size
+            and array.flags.writeable
+            and not is_mapped(array)
+        ):
             yield array
-
-
-def _is_private(array: Any) -> bool:
-    """Whether its memory is this process's alone, and no file's."""
-    return bool(owner_of(array).flags.owndata)

@@ -4,6 +4,7 @@ It is put back in place, so views, strides and shared objects stay what they wer
 """
 
 import contextlib
+import ctypes
 import functools
 import mmap
 import random
@@ -100,7 +101,7 @@ class Snapshot:
     def _save_array(self, array: Any) -> Iterable[Any]:
         owner = owner_of(array)
         if id(owner) not in self._arrays:
-            if isinstance(owner.base, mmap.mmap | memoryview) and owner.flags.writeable:
+            if is_mapped(owner) and owner.flags.writeable:
                 raise NotRepeatableError("an array lies in a file or in shared memory")
             self._bytes += owner.nbytes
             if self._bytes > _MOST_BYTES:
@@ -185,6 +186,12 @@ def owner_of(array: Any) -> Any:
     while (base := getattr(base, "base", None)) is not None:
         owner = base if isinstance(base, np.ndarray) else owner
     return owner
+
+
+def is_mapped(array: Any) -> bool:
+    """Whether its memory may be a file's or another process's, which a fork does not copy."""
+    base = owner_of(array).base
+    return isinstance(base.obj if isinstance(base, memoryview) else base, mmap.mmap | ctypes.Array)
 
 
 def copy_of(array: Any) -> Any:

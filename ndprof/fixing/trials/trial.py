@@ -91,7 +91,7 @@ class _Trial:
         if (old := self._observe(_OLD, _LONGEST_OLD_SECONDS)) is None:
             raise NotRepeatableError("one call of it takes too long to repeat")
         versions = self._plan.versions
-        agreeing = {}
+        agreeing: dict[int, tuple[_Result, Difference]] = {}
         for number in range(len(versions)):
             if agreeing and self._is_late:
                 self._record(number, reason="there was no time to try it")
