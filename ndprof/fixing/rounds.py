@@ -174,9 +174,9 @@ class Round:
         if not isinstance(gain, Fault):
             self._kept += group
             # Trials time the code when it is warm, and so may promise more than runs show.
-            if not is_timed or 2 * _LEAST_VISIBLE_SHARE * self._work_seconds < gain < saving:
-                for proposal in group:
-                    proposal.seconds_saved *= gain / saving
+            shown = max(gain, _LEAST_VISIBLE_SHARE * self._work_seconds)
+            for proposal in group:
+                proposal.seconds_saved *= min(shown / saving, 1) if is_timed else gain / saving
         elif len(group) == 1:
             self._reject(group[0], gain)
         else:

@@ -11,6 +11,7 @@ from ndprof.fixing.proposals import Fault, Proposal
 from ndprof.fixing.runs import Contents, Program, Run
 from ndprof.fixing.trials.instrumenting import Station, instrumented, stations_for
 from ndprof.fixing.trials.records import COUNTS, PLANS, RECORDS, Plan, Plans, Record
+from ndprof.fixing.trials.regions import Region
 from ndprof.model.fixes import Checks, Outcome
 from ndprof.text.wording import counted, percent
 
@@ -18,6 +19,8 @@ from ndprof.text.wording import counted, percent
 _PROBE_SECONDS = 0.5
 #: A region must get faster by this share, and by that much more if there was only one turn.
 _LEAST_GAIN, _NOISE_OF_ONE_TURN = 0.03, 0.12
+#: The times of all entries add up to at most so many times what the profile has sampled.
+_PROFILE_SLACK = 1.25
 #: A trial that has begun may go on for about this long after the time for trials is over.
 _OVERRUN_SECONDS = 90
 
@@ -51,7 +54,7 @@ def run_trials(
                 faults[proposal] = Fault(
                     Outcome.DOES_NOT_PAY, "a run with other text never got there"
                 )
-            elif fault := _fault(found) or _note_times(proposal, found, counts):
+            elif fault := _fault(found) or _note_times(proposal, station.region, found, counts):
                 faults[proposal] = fault
     return run, faults
 
@@ -110,11 +113,17 @@ def _fault(records: Sequence[Record]) -> Fault | None:
     return None
 
 
-def _note_times(proposal: Proposal, records: list[Record], counts: dict[int, int]) -> Fault | None:
+def _note_times(
+    proposal: Proposal, region: Region, records: list[Record], counts: dict[int, int]
+) -> Fault | None:
     """Give a proposal the times that its trials took, and return a fault if it is no faster."""
     if not (timed := [record for record in records if record.turns]):
         return None
     old, new = _total_seconds(timed, counts)
+    if len(timed) < sum(counts.values()):  # the entries that were tried may be the long ones
+        profiled = region.module.seen.nanoseconds(*region.nodes) / 1e9
+        scale = min(_PROFILE_SLACK * profiled / old, 1) or 1
+        old, new = scale * old, scale * new
     proposal.compile_seconds = max(record.compile_ns for record in timed) / 1e9
     proposal.seconds_saved, proposal.seconds_left = old - new, new
     proposal.is_timed = True

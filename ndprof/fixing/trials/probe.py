@@ -25,6 +25,7 @@ _SPACING = 3
 _ALWAYS_TRIED = 2
 #: Entries of further kinds are not tried for that reason alone.
 _MOST_KINDS = 16
+_BITS_OF_ONE_SIZE = 4
 #: `np.shares_memory` gives up after this much work, and then the arrays count as overlapping.
 _MOST_OVERLAP_WORK = 10_000
 #: A trial that uses no processor time for so long waits for a thread that the fork has not got.
@@ -96,7 +97,7 @@ class Probe:
             values = ()
         if pairs:
             self._check_overlaps(pairs)
-        kind = (*[(v.dtype, v.ndim) if type(v).__name__ == "ndarray" else type(v) for v in values],)
+        kind = tuple(map(_kind_of, values))
         if entry >= self._next_entry:
             self._next_entry = 2 if entry == 1 else entry * _SPACING
         elif kind in self._kinds or len(self._kinds) >= _MOST_KINDS:
@@ -142,6 +143,13 @@ class Probe:
                 for number, version in enumerate(self._plan.versions):
                     if position in version.disjoint:
                         self._record(number, overlaps=True)
+
+
+def _kind_of(value: Any) -> object:
+    """An array of a very different size may take another path, and tells more of the gain."""
+    if type(value).__name__ == "ndarray":
+        return value.dtype, value.ndim, value.size.bit_length() // _BITS_OF_ONE_SIZE
+    return type(value)
 
 
 def _succeeds_in_fork(function: Callable[[], bool]) -> bool:
