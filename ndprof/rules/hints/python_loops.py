@@ -25,6 +25,8 @@ from ndprof.text.wording import counted, duration
 
 #: A recursion on shrinking arrays has thousands of rows, each with a few calls.
 _MOST_ROWS = 20_000
+#: An op that loses less than this share to its own loop goes in blocks, and does so on purpose.
+_LEAST_SHARE = 0.25
 _BATCH_OR_COMPILE = (
     "Stack the inputs along a new first axis and make each call once. If each pass needs the one"
     " before, compile the loop with Numba or Cython."
@@ -96,7 +98,8 @@ def _loops(costs: Costs) -> list[Saving]:
         elif not node.row.internal and node.row.stack != NOWHERE:
             plain.append(node)
     # With no array among its arguments, no other call could take an op's data at once.
-    savings += [_inside_op(costs, op, parts) for op, parts in inside.items() if op.call.arrays]
+    within = {op: _inside_op(costs, op, parts) for op, parts in inside.items() if op.call.arrays}
+    savings += [each for op, each in within.items() if each.lost_ns >= _LEAST_SHARE * op.steady_ns]
     savings += _LoopFinder(costs, plain).savings()
     return [each._replace(stage=Stage.BATCH, appeal=0.5, divisible=True) for each in savings]
 
