@@ -69,7 +69,7 @@ def _walk_items(loop: ast.For) -> bool:
     match loop.body:
         case [ast.Assign([ast.Name() as item], ast.Subscript(items, index)), *rest] if rest:
             is_literal = isinstance(items, ast.List | ast.Tuple)
-            length = len(items.elts) if is_literal else f"len({ast.unparse(items)})"  # type: ignore[attr-defined]
+            length = len(getattr(items, "elts", ())) if is_literal else f"len({ast.unparse(items)})"
             if (ast.unparse(loop.iter), ast.unparse(index)) == (
                 f"range({length})",
                 ast.unparse(loop.target),

@@ -425,6 +425,26 @@ for values in (x, single):
     for i in range(len(values)):
         y[i] += values[i] * 2
 
+# checks
+for i in range(len(x)):
+    assert x[i] != 0, "a zero"
+    y[i] = 1 / x[i]
+
+# raises
+for i in range(len(x)):
+    if x[i] < 0:
+        raise KeyError("negative")
+    y[i] = np.sqrt(x[i])
+
+# a tuple of indices
+for position in np.ndindex(c.shape):
+    c[position] = c[position] * position[1]
+
+# a tuple beside a row
+weights = tuple([1.0, 0.0, 2.0])
+for i, point in enumerate(points):
+    y[i] = np.dot(weights, np.maximum(point, weights) * weights)
+
 # names that live on
 for i in range(len(x)):
     twice = 2 * x[i]

@@ -22,6 +22,7 @@ from ndprof.rules.loops.nests.nest import (
 from ndprof.rules.loops.nests.polynomials import Polynomial, implies
 from ndprof.rules.loops.nests.surroundings import Surroundings
 
+FITS_IN_64_BITS = "the loop's Python integers fit in 64 bits"
 #: Code that cannot raise: names, attributes, lengths, and integer arithmetic by a literal.
 _CANNOT_FAIL = re.compile(r"(?:\.shape\[\d+\]|// [1-9]|[\w\s.,()+*-])*")
 
@@ -266,7 +267,7 @@ class Batch:
             if absolute(value.bounds).low > limits(INT).high:
                 raise UnbatchableError("its Python integers do not fit in 64 bits")
             if not value.bounds.within(limits(INT)):
-                self.assume("the loop's Python integers fit in 64 bits")
+                self.assume(FITS_IN_64_BITS)
             elif value.bounds.magnitude > 16 * LONGEST:
                 for premise in sorted(value.bounds.premises):
                     self.demand(premise)

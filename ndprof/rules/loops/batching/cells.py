@@ -3,11 +3,11 @@
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 
-from ndprof.rules.loops.batching.batch import Batch, RetryError
-from ndprof.rules.loops.batching.bounds import ANY, Bounds, limits
+from ndprof.rules.loops.batching.batch import FITS_IN_64_BITS, Batch, RetryError
+from ndprof.rules.loops.batching.bounds import Bounds, limits
 from ndprof.rules.loops.batching.elementwise import as_array, join
 from ndprof.rules.loops.batching.indexing import Located, locate
-from ndprof.rules.loops.batching.stores import combination, combine, last, put, reduced
+from ndprof.rules.loops.batching.stores import combination, combine, one_pass, put, reduced
 from ndprof.rules.loops.batching.values import (
     ONE,
     Axis,
@@ -79,13 +79,13 @@ class Cell:
         batch, extra = self.batch, self.extra_axes
         batch.needs_passes.update(extra)
         if self.is_outside:
-            value = last(batch.exposed(value), extra)
+            value = one_pass(batch.exposed(value), extra)
             if value.dtype is None and value.varies:
                 raise UnbatchableError(f"`{plain(self.value.code)}` is no number or array")
             is_list = value.is_list and value.items is None
             batch.emit(f"{self.value.code} = {f'list({value.code})' if is_list else value.code}")
             return
-        value = last(batch.exact(value), extra)
+        value = one_pass(batch.exact(value), extra)
         self._allow(value)
         if self._is_selected:
             put(batch, self._in_place(), value)
@@ -116,7 +116,12 @@ class Cell:
                 f"{old.code} {how}= {value.code}" if is_short else f"{old.code} = {new.code}"
             )
             return
-        self._allow(replace(new, bounds=old.bounds) if how in "+-" else new, is_total=True)
+        # A total that starts as `0` has its later type once anything has been added to it.
+        if old.is_weak and old.dtype != new.dtype and how in "+-*" and not batch.selections:
+            batch.lessons.totals.add(self.key)
+        if self.key in batch.lessons.totals:
+            batch.doubts += (level.spare for level in batch.levels if level not in self.levels)
+        self._allow(replace(new, bounds=old.bounds) if how in "+-" else new)
         if self._is_selected:
             repeats = any(
                 not set(axis.levels) <= set(self.levels) for axis in batch.axes if axis not in extra
@@ -149,35 +154,16 @@ class Cell:
         self.batch.confirm_guesses(self.value)
         return locate(self.batch, whole(self.value), "", writes=True)
 
-    def _allow(self, value: Value, *, is_total: bool = False) -> None:
+    def _allow(self, value: Value) -> None:
         """Try again with a wider cell if this one cannot hold a value."""
         batch, old, lessons = self.batch, self.value, self.batch.lessons
         if value.dtype is None or value.is_list:
             raise UnbatchableError(f"`{plain(old.code)}` was not seen to be a number or an array")
-        typed = (
-            join(replace(old, bounds=value.bounds if old.is_weak else ANY), value)
-            if old.dtype
-            else value
-        )
-        if old.dtype and (old.is_weak or value.is_weak) and not (old.is_mixed or value.is_mixed):
-            # A total that starts as `0` has its later type once anything has been added.
-            is_settled = (
-                is_total and not self._is_selected and not any(a.parents for a in batch.axes)
-            )
-            if is_settled and old.dtype != typed.dtype:
-                lessons.totals.add(self.key)
-            if self.key in lessons.totals:
-                typed = replace(typed, is_mixed=False)
-        if is_total and self.key in lessons.totals:
-            batch.doubts += (level.spare for level in batch.levels if level not in self.levels)
-        if (
-            old.dtype
-            and value.shape
-            and any(
-                a.size != b.size for a, b in zip(old.shape[::-1], value.shape[::-1], strict=False)
-            )
-        ):
+        if any(a.size != b.size for a, b in zip(old.shape[::-1], value.shape[::-1], strict=False)):
             raise UnbatchableError(f"the shape of `{plain(old.code)}` changes")
+        typed = value if old.dtype is None else join(replace(old, bounds=value.bounds), value)
+        if self.key in lessons.totals:
+            typed = replace(typed, is_mixed=old.is_mixed or value.is_mixed)
         described = [(str(v.dtype), v.rank, v.is_weak, v.is_mixed, v.guesses) for v in (old, typed)]
         if described[0] != described[1] or (value.axes and not old.axes):
             lessons.cells[self.key] = typed
@@ -185,7 +171,7 @@ class Cell:
             raise RetryError
         is_counter = old.is_weak and old.kind == "i" and old.axes
         if is_counter and value.bounds.magnitude > _COUNTER + _MARGIN:
-            batch.assume("the loop's Python integers fit in 64 bits")
+            batch.assume(FITS_IN_64_BITS)
 
     def _whole(self, value: Value) -> str:
         """Return code for a new array, or a number, that gives the whole cell a value."""
@@ -197,13 +183,11 @@ class Cell:
             value = cast(value, old.dtype)
             is_copied = value.is_overwritten or (is_owner and value.is_shared)
             return aligned(value, old.axes, old.rank) + (".copy()" if is_copied else "")
-        like = (
-            value
-            if value.rank == old.rank
-            else old
-            if is_owner
-            else replace(old, shape=(ONE,) * old.rank)
-        )
+        like = value
+        if (
+            value.rank < old.rank
+        ):  # a number broadcasts, unless arrays are to be stored in its place
+            like = old if is_owner else replace(old, shape=(ONE,) * old.rank)
         like = batch.keep(like) if like is value and value.shape else like
         shape, dtype = self._shape(like, is_known=like.code != old.code), spelled(old.dtype)
         if value.literal == 0 and str(value.literal)[0] != "-":

@@ -14,6 +14,7 @@ from ndprof.rules.loops.batching.statements import Statements
 from ndprof.rules.loops.batching.values import INT, Axis, Level, Value, cast, constant
 from ndprof.rules.loops.nests.nest import (
     Assign,
+    Check,
     If,
     Loop,
     Statement,
@@ -49,6 +50,8 @@ class Vectoriser(Statements):
                     self.loop(statement)
                 case If():
                     self._branch(statement)
+                case Check():
+                    self._check(statement)
                 case _ if self.end_scan(statement) or self.array_scan(statement):
                     pass
                 case Assign():
@@ -238,6 +241,17 @@ class Vectoriser(Statements):
                 raise UnbatchableError(f"it builds the list `{plain(variable)}` in several steps")
             found[variable] = Shared(way, site, cell)
         return found
+
+    def _check(self, check: Check) -> None:
+        batch = self.batch
+        test = truth(batch, self.value(check.test))
+        batch.needs_passes.update(set(batch.axes) - set(test.axes))
+        if isinstance(check.error, ast.Call):
+            arguments = ", ".join(map(ast.unparse, check.error.args))
+            batch.emit(f"raise {self.value(check.error.func).code}({arguments})")
+        else:
+            message = f", {ast.unparse(check.error)}" if check.error else ""
+            batch.emit(f"assert ({test.code}){'.all()' if test.axes else ''}{message}")
 
     def _open_cells(self, at: Statement, block: Sequence[Statement], live: set[str]) -> None:
         for variable in self.rebound_in(block):

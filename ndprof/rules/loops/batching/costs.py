@@ -26,8 +26,11 @@ from ndprof.rules.loops.nests.nest import (
 _CALL_NS, _ELEMENT_NS, _STATEMENT_NS = 700, 0.8, 60
 #: A call that is shorter than this is all overhead: a ufunc or an index, and any other function.
 _OVERHEAD_NS, _FUNCTION_OVERHEAD_NS = 800, 3000
-#: Elements take so much longer in a batch than in a pass, whose few stay in the nearest cache.
-_OUT_OF_CACHE = 1.2
+#: Elements take so much longer in a batch than in a pass, whose few stay in the nearest cache,
+#: unless they go through BLAS.
+_OUT_OF_CACHE, _IN_BLAS = 1.2, 0.2
+#: An op on no more elements than these is all overhead.
+SMALL = 100
 #: Where nothing tells how many passes a loop makes.
 _USUAL_PASSES = 30
 
@@ -78,7 +81,7 @@ def saving(batch: Batch, passes: Mapping[Loop, float], blocks: float) -> float:
     old = max(min(seen.nanoseconds(nest.site), in_ops + 4 * interpreted), interpreted)
     # What the old ops spent on their elements remains, unless BLAS takes that over.
     remaining = _time_on_elements(nest) * (
-        0.2 if any(0 < step.cost < 1 for step in steps) else _OUT_OF_CACHE
+        _IN_BLAS if any(0 < step.cost < 1 for step in steps) else _OUT_OF_CACHE
     )
     return 1 - (entries * calls * _CALL_NS + max(entries * work * _ELEMENT_NS, remaining)) / old
 
@@ -212,7 +215,7 @@ def _time_on_elements(nest: Nest) -> float:
         call, timing = context.call(row), context.data.rows[row].timing
         is_quick = call.op.family in (Family.UFUNC, Family.INDEX)
         overhead = _OVERHEAD_NS if is_quick else _FUNCTION_OVERHEAD_NS
-        if call.effect is Effect.COMPUTE and any(a.size > 100 for a in call.arrays):
+        if call.effect is Effect.COMPUTE and any(a.size > SMALL for a in call.arrays):
             total += max(
                 timing.total_ns - context.data.rows[row].waited_ns - timing.count * overhead, 0
             )

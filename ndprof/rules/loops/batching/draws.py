@@ -8,7 +8,7 @@ from ndprof.rules.loops.batching.batch import Batch
 from ndprof.rules.loops.batching.bounds import Bounds
 from ndprof.rules.loops.batching.call import Call
 from ndprof.rules.loops.batching.values import Extent, Value, aligned
-from ndprof.rules.loops.nests.nest import SequentialError, UnbatchableError
+from ndprof.rules.loops.nests.nest import SequentialError, UnbatchableError, names_in
 
 #: The distributions that fill an array as they would give single numbers, with their parameters.
 _PARAMETERS = {
@@ -40,7 +40,7 @@ def draw(batch: Batch, node: ast.Call, call: Call, typed: Value) -> Value:
     return replace(drawn, code=drawn.code + index, is_shared=bool(index) or not typed.shape)
 
 
-def _can_share(batch: Batch, draws: Sequence[ast.Call]) -> bool:
+def _can_share(batch: Batch, draws: Sequence[ast.expr]) -> bool:
     """Whether the calls are alike, and are made in the order in which they are written."""
     if not draws[1:]:
         return True
@@ -49,11 +49,13 @@ def _can_share(batch: Batch, draws: Sequence[ast.Call]) -> bool:
     places = [(each.lineno, each.col_offset) for each in originals]
     if not all(file.is_within(each, batch.nest.statement) for each in originals):
         return False
-    is_fixed = all(
-        isinstance(n, ast.Constant | ast.UnaryOp)
+    settings = (
+        node
         for each in draws
-        for n in (*each.args, *(k.value for k in each.keywords))
+        for node in ast.iter_child_nodes(each)
+        if node is not getattr(each, "func", None)
     )
+    is_fixed = not names_in(*settings)
     blocks = {id(file.block(file.statement(each))) for each in originals}
     is_alike = len({ast.unparse(each) for each in draws}) == len(blocks) == 1
     return is_fixed and is_alike and places == sorted(set(places))

@@ -104,6 +104,8 @@ def as_array(batch: Batch, value: Value) -> Value:
     if value.items:
         items = [batch.exact(batch.current(as_array(batch, item))) for item in value.items]
         return stacked(batch, items, -items[0].rank - 1)
+    if value.converted:
+        return value.converted
     if value.dtype is None:
         raise UnbatchableError(f"`{plain(value.code)}` was not seen to be a number or an array")
     return value

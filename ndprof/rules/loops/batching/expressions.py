@@ -156,7 +156,11 @@ class Expressions:
         batch = self.batch
         source = self.reference(node.value)
         parts = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
-        if not (indices := list(map(self._index, parts))):
+        indices = list(map(self._index, parts))
+        match indices:
+            case [Value(items=tuple() as items, is_list=False)]:
+                indices = [None if each.literal is None else each for each in items]
+        if not indices:
             raise UnbatchableError(f"it has {batch.nest.quote(node)}")
         if len(indices) == 1 and (ragged := self._ragged(node, source, indices[0])):
             return ragged
@@ -202,8 +206,6 @@ class Expressions:
         value = self.value(node)
         if value.guesses and value.kind == "f":
             outside.revise(self.batch, value, constant(0))
-        if value.items is not None and not value.is_list:
-            raise UnbatchableError(f"it indexes with the tuple {self.batch.nest.quote(node)}")
         return None if value.literal is None else value
 
     def _call(self, node: ast.Call) -> Value:

@@ -53,7 +53,7 @@ def _elementwise(batch: Batch, call: Call) -> Value:
     values: list[Value] = []
 
     def slot(value: Value) -> str:
-        if value.dtype is None and value.items is None and not value.varies:
+        if value.dtype is None and value.items is None and not (value.varies or value.converted):
             return value.sample()
         values.append(value)
         return f"{{{len(values) - 1}}}"

@@ -67,6 +67,11 @@ def subscripted(
     place = source if isinstance(source, Place) else source.place or whole(source)
     if any(not isinstance(each, Span) or not each.is_whole for each in _own_axes(place)):
         place = whole(source if isinstance(source, Value) else load(batch, source, text))
+    if any(
+        isinstance(each, Value) and (each.converted or each.items) and not each.is_list
+        for each in indices
+    ):
+        raise UnbatchableError(f"{text} has a tuple for an index")
     given = [
         as_array(batch, each) if isinstance(each, Value) else each
         for each in indices
@@ -153,17 +158,17 @@ class _Locator:
     def located(self) -> Located:
         batch, array = self.batch, self.place.array
         indices = [batch.current(i) if isinstance(i, Value) else i for i in self.place.indices]
-        ragged = [n for n, i in enumerate(indices) if isinstance(i, Span) and _varies(i)]
+        windows = [n for n, i in enumerate(indices) if isinstance(i, Span) and _varies(i)]
         has_arrays = any(isinstance(each, Value) and each.shape for each in indices)
-        if ragged and has_arrays:
+        if windows and has_arrays:
             raise UnbatchableError(f"{self.text} has both a window and an index array")
         own = _own_order(indices)
-        code, widths = array.code, {n: self._width(n, indices) for n in ragged}
-        if ragged and not self.writes:
-            sizes, positions = (", ".join(map(str, each)) for each in (widths.values(), ragged))
-            is_all = len(ragged) == len(indices)
+        code, widths = array.code, {n: self._width(n, indices) for n in windows}
+        if windows and not self.writes:
+            sizes, positions = (", ".join(map(str, each)) for each in (widths.values(), windows))
+            is_all = len(windows) == len(indices)
             code = f"{_WINDOWS}({code}, ({sizes}){'' if is_all else f', axis=({positions})'})"
-        slices = self._slices(indices, ragged if self.writes else ())
+        slices = self._slices(indices, windows if self.writes else ())
         arrays = {
             n: each
             for n, each in enumerate(indices)
@@ -173,7 +178,7 @@ class _Locator:
         inner: list[Hashable] = [("array", n) for n in range(len(own_shape))]
         extents: dict[Hashable, Extent] = dict(zip(inner, own_shape, strict=True))
         gathered = [*batch.ordered(a for each in arrays.values() for a in each.axes), *inner]
-        gathered += ragged if self.writes else ()
+        gathered += windows if self.writes else ()
         index, labels = [], []
         for n, each in enumerate(indices):
             labels.append([n] if isinstance(each, Span) else [slices[n][1]] if n in slices else [])
@@ -183,14 +188,14 @@ class _Locator:
                 index.append(slices[n][0])
             else:
                 index.append(self._positions(n, each, inner, gathered, widths.get(n)))
-        order = _placed(labels, gathered) + ([] if self.writes else [*ragged])
-        extents |= self.extents  # type: ignore[arg-type]
+        order = _placed(labels, gathered) + ([] if self.writes else [*windows])
+        extents.update(self.extents.items())
         own = [label for each in own for label in (inner if each is None else [each])]
         numbers = {label: n - len(own) for n, label in enumerate(own)}
         shape = tuple(extents[label] for label in own)
         order, gathered = ([numbers.get(x, x) for x in each] for each in (order, gathered))
         located = Located(code, index, order, shape, gathered)
-        if not (gathered or ragged or array.axes or array.levels):
+        if not (gathered or windows or array.axes or array.levels):
             spans_all = len(order) == len(indices)
             batch.views.append((code, batch.step(located.axes, shape), spans_all))
         return located
@@ -217,7 +222,7 @@ class _Locator:
             raise UnbatchableError(f"{self.text} may be cut short at an end of its array")
         batch.require_passes()
         indices[position] = batch.current(span.start)
-        size = width.constant or _observed_width(batch, self._extent(position))
+        size = width.constant or min(self._extent(position).size, batch.nest.slice_length)
         self.extents[position] = Extent(str(width.constant or width), size, True)
         return width
 
@@ -304,10 +309,6 @@ class _Locator:
             if not (ends and all(batch.proves(end, always=True) for end in ends)):
                 batch.needs_passes.update(set(batch.axes) - set(index.axes))
         return arranged(index.code, labels, gathered)
-
-
-def _observed_width(batch: Batch, extent: Extent) -> int:
-    return min(extent.size, batch.nest.slice_length)
 
 
 def _own_axes(place: Place) -> list[Value | Span]:

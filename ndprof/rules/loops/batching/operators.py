@@ -20,7 +20,7 @@ def binary(batch: Batch, symbol: str, left: Value, right: Value) -> Value:
     if not (left.varies or right.varies) and "?" in (left.kind, right.kind):
         code = f"({left.code}) {symbol} ({right.code})"
         return Value(code, is_volatile=left.is_volatile or right.is_volatile)
-    lists = [each for each in operands if each.is_list or each.items is not None]
+    lists = [each for each in operands if each.is_list or each.converted or each.items is not None]
     if lists and not any(each.shape for each in operands if each not in lists):
         raise UnbatchableError(f"it uses `{symbol}` on a list")
     if symbol in _COMPARISONS:

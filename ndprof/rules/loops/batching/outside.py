@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ndprof.model.calls import Argument, Array
+from ndprof.model.calls import Argument, Array, Items
 from ndprof.rules.loops.batching.batch import Batch, RetryError
 from ndprof.rules.loops.batching.bounds import LONGEST, Bounds, limits
 from ndprof.rules.loops.batching.values import INT, Extent, Place, Value, constant, whole
@@ -121,7 +121,7 @@ def _or_guess(batch: Batch, code: str, forms: Sequence[Argument]) -> Value:
         )
         value = replace(guess, code=code, guesses=frozenset({code}), bounds=Bounds())
     if value is None:
-        return Value(code)
+        return Value(code, converted=_converted(code, forms))
     if value.is_integer and value.is_weak:
         is_size = code in batch.surroundings.integers or batch.proves(Polynomial.of(code))
         premises = frozenset(() if is_size else {f"abs({code}) < 2**31"})
@@ -129,6 +129,16 @@ def _or_guess(batch: Batch, code: str, forms: Sequence[Argument]) -> Value:
         guesses = frozenset() if is_size else value.guesses
         return replace(value, bounds=Bounds(low, LONGEST, premises), guesses=guesses)
     return value
+
+
+def _converted(code: str, forms: Sequence[Argument]) -> Value | None:
+    """Return the array of a short tuple or list, all of whose items were numbers of one type."""
+    lists = [form for form in forms if isinstance(form, Items) and len(form.items) == form.length]
+    item = _of_forms("", [item for each in lists for item in each.items])
+    if not item or item.shape or len(lists) < len(forms):
+        return None
+    extent = Extent(f"len({code})", max(each.length for each in lists), True)
+    return Value(f"np.asarray({code})", item.dtype, (extent,), bounds=item.bounds)
 
 
 def _of_forms(code: str, forms: Sequence[Argument]) -> Value | None:

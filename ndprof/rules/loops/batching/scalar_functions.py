@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ndprof.rules.loops.batching import bounds
-from ndprof.rules.loops.batching.batch import Batch
+from ndprof.rules.loops.batching.batch import FITS_IN_64_BITS, Batch
 from ndprof.rules.loops.batching.bounds import ANY, Bounds, limits
 from ndprof.rules.loops.batching.elementwise import TRANSCENDENTAL, apply, bounded
 from ndprof.rules.loops.batching.errors import check_finite
@@ -46,7 +46,9 @@ _MATH = {
     **{n: _Function(n, _OVERFLOWS, _RANGE, Bounds(-709, 709)) for n in ("sinh", "cosh")},
     **{n: _Function(f"arc{n[1:]}", "abs({0}) > 1", domain=_UNIT) for n in ("asin", "acos")},
     **{n: _Function(f"arc{n[1:]}") for n in ("atan", "atan2", "asinh")},
-    **{n: _Function(n) for n in "tanh fabs hypot copysign degrees radians cbrt".split()},  # noqa: SIM905
+    **{
+        n: _Function(n) for n in ("cbrt", "copysign", "degrees", "fabs", "hypot", "radians", "tanh")
+    },
     **{n: _Function(n) for n in ("isnan", "isinf", "isfinite")},
     "sqrt": _Function("sqrt", "{0} < 0", domain=_POSITIVE),
     "log1p": _Function("log1p", "{0} <= -1", domain=_POSITIVE),
@@ -107,7 +109,7 @@ def _integer(batch: Batch, value: Value, rounding: str = "") -> Value:
     """Return `int` of a batch of numbers, after `np.floor` or the like."""
     if value.kind in "biu":
         if not value.bounds.within(limits(INT)):
-            batch.assume("the loop's Python integers fit in 64 bits")
+            batch.assume(FITS_IN_64_BITS)
         return replace(cast(value, INT), is_weak=True, guesses=frozenset())
     value = batch.keep(cast(value, FLOAT))
     code, limit = f"{rounding}({value.code})", bounds.combined("+", value.bounds, Bounds(-1, 1))

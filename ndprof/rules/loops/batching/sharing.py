@@ -11,7 +11,7 @@ from ndprof.rules.loops.batching.bounds import COUNT, Bounds
 from ndprof.rules.loops.batching.cells import Cell
 from ndprof.rules.loops.batching.elementwise import as_array, join
 from ndprof.rules.loops.batching.operators import binary, logical
-from ndprof.rules.loops.batching.stores import UFUNCS, combination
+from ndprof.rules.loops.batching.stores import UFUNCS, combination, running_type
 from ndprof.rules.loops.batching.values import (
     FLOAT,
     INT,
@@ -40,6 +40,8 @@ from ndprof.rules.loops.nests.nest import (
 )
 from ndprof.rules.loops.nests.syntax import SYMBOLS, is_same
 
+#: To make an object of an element, for a list, costs about so many additions.
+_BOXING = 40
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
 
 
@@ -128,25 +130,15 @@ def winners(batch: Batch, cell: Cell, symbol: str, candidate: Value) -> Value:
 def scanned(batch: Batch, start: Value, how: str, value: Value, axis: Axis) -> Value:
     """Return what an update leaves after each pass along an axis."""
     value = batch.spread(batch.exact(value), batch.ordered([axis, *value.axes]))
-    position = value.axes.index(axis)
-    typed = combination(batch, how, combination(batch, how, start, value), value)
-    setting = f", axis={position}" if value.axes[1:] or value.shape else ""
-    limit = bounds.combined("*", value.bounds, COUNT) if how in "+-" else Bounds()
-    if how in ("max", "min"):
-        code, dtype, limit = (
-            f"np.f{how}.accumulate({value.code}{setting})",
-            value.dtype,
-            value.bounds,
-        )
-    else:
-        dtype = value.dtype if value.is_weak and value.kind != "b" else typed.dtype
-        batch.confirm_guesses(start if value.kind != "f" else value)
-        setting += (
-            ""
-            if dtype is not None and dtype.itemsize >= 8 and dtype == value.dtype
-            else f", dtype={spelled(dtype)}"
-        )
-        code = f"np.{'cumprod' if how == '*' else 'cumsum'}({value.code}{setting})"
+    arguments = [value.code, *([f"axis={value.axes.index(axis)}"] if value.labels[1:] else [])]
+    function, dtype, limit = f"f{how}.accumulate", value.dtype, value.bounds
+    if how not in ("max", "min"):
+        function = "cumprod" if how == "*" else "cumsum"
+        limit = Bounds() if how == "*" else bounds.combined("*", value.bounds, COUNT)
+        dtype = running_type(batch, how, start, value)
+        is_natural = dtype == value.dtype and dtype in (INT, FLOAT)
+        arguments += [] if is_natural else [f"dtype={spelled(dtype)}"]
+    code = f"np.{function}({', '.join(arguments)})"
     running = value.recoded(code, dtype=dtype, bounds=limit, is_shared=False, is_overwritten=False)
     return combination(batch, how, start, batch.count(running, 3))
 
@@ -191,7 +183,7 @@ def extend(batch: Batch, target: str, axes: Sequence[Axis], value: Value) -> Non
     batch.emit(
         line := f"{target}.extend({_items(batch, axes, value, is_copied=consumer == 'array')})"
     )
-    batch.spend(line, axes, (), 40)
+    batch.spend(line, axes, (), _BOXING)
 
 
 def gathered(batch: Batch, axis: Axis, value: Value) -> Value:

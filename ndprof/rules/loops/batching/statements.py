@@ -28,7 +28,7 @@ from ndprof.rules.loops.nests.nest import (
     read_by,
     walk,
 )
-from ndprof.rules.loops.nests.syntax import is_same, name
+from ndprof.rules.loops.nests.syntax import is_same
 from ndprof.source.effects import is_path
 
 
@@ -104,7 +104,7 @@ class Statements(Expressions):
     def update(self, statement: Update) -> None:
         batch, target, how = self.batch, statement.target, statement.how
         variable = bound_by(statement) or ""
-        is_reversed = bool(statement.result) and not is_same(_first_operand(statement), target)
+        is_reversed = _is_reversed(statement)
         if how == "append":
             self._append(statement)
         elif variable in self.shared:
@@ -128,35 +128,35 @@ class Statements(Expressions):
 
     def begin_scans(self, block: Sequence[Statement], position: int) -> None:
         """Work out the variables that the passes hand on, before the statement that needs them."""
-        batch, statement = self.batch, block[position]
-        reads = {variable for each in walk([statement]) for variable in read_by(each)}
+        reads = {variable for each in walk([block[position]]) for variable in read_by(each)}
         for variable, shared in self.shared.items():
             site = shared.site
-            is_due = site is statement or (variable in reads and site in block[position:])
-            if shared.way is not Way.SCAN or not is_due or variable in self._scans:
-                continue
-            assert isinstance(site, Assign | Update)
-            axes = sharing.axes_in_order(batch, shared.cell)
-            between = block[position : block.index(site)]
-            value = (
-                None if names_in(site.value) & set(bound_in(between)) else self.value(site.value)
-            )
-            if value is None or axes[1:] or (between and (value.is_volatile or batch.nest.draws)):
-                raise SequentialError(
-                    f"each pass reads `{plain(variable)}`, which the pass before wrote"
-                )
-            start = shared.cell.value
-            if isinstance(site, Update):
-                if start.shape or (
-                    site.result
-                    and not is_same(_first_operand(site), site.target)
-                    and site.how[0] == "m"
-                ):
-                    raise SequentialError(f"each pass changes `{plain(variable)}` and reads it")
-                value = sharing.scanned(batch, start, site.how, as_array(batch, value), axes[0])
-            self._scans[variable] = after = batch.keep(self._owned(variable, value), variable)
-            if between:
-                self.variables[variable] = sharing.shifted(batch, start, after, axes[0], variable)
+            is_due = site is block[position] or (variable in reads and site in block[position:])
+            if shared.way is Way.SCAN and is_due and variable not in self._scans:
+                assert isinstance(site, Assign | Update)
+                self._begin_scan(variable, site, block[position : block.index(site)])
+
+    def _begin_scan(
+        self, variable: str, site: Assign | Update, between: Sequence[Statement]
+    ) -> None:
+        """`between` are the statements from here to the site, whose value is needed before them."""
+        batch, cell = self.batch, self.shared[variable].cell
+        refusal = SequentialError(
+            f"each pass reads `{plain(variable)}`, which the pass before wrote"
+        )
+        axis, *others = sharing.axes_in_order(batch, cell)
+        if others or names_in(site.value).intersection(bound_in(between)):
+            raise refusal
+        value = self.value(site.value)
+        if between and (value.is_volatile or batch.nest.draws):
+            raise refusal
+        if isinstance(site, Update):
+            if cell.value.shape or (site.how in ("max", "min") and _is_reversed(site)):
+                raise refusal
+            value = sharing.scanned(batch, cell.value, site.how, as_array(batch, value), axis)
+        self._scans[variable] = after = batch.keep(self._owned(variable, value), variable)
+        if between:
+            self.variables[variable] = sharing.shifted(batch, cell.value, after, axis, variable)
 
     def end_scan(self, statement: Statement) -> bool:
         """If this is the statement that a scan stands for, give its variable the new values."""
@@ -185,11 +185,8 @@ class Statements(Expressions):
                 return False
         if not (isinstance(earlier, ast.Subscript) and is_same(_root(earlier), _root(target))):
             return False
-        place, source, text = (
-            self._place(target),
-            self.reference(earlier),
-            batch.nest.quote(earlier),
-        )
+        place, source = self._place(target), self.reference(earlier)
+        text = batch.nest.quote(earlier)
         if not isinstance(source, Place) or not _is_one_pass_behind(batch, source, place):
             return False
         stores.note_write(batch, place, text)
@@ -197,19 +194,12 @@ class Statements(Expressions):
         before = load(batch, source, text)
         read = batch.accesses[-1]
         batch.needs_passes.add(axis)
-        index = ", ".join("0" if each is axis else ":" for each in before.axes).rstrip(":, ")
-        start = before.recoded(
-            f"({before.code})[{index}]", axes=tuple(a for a in before.axes if a is not axis)
-        )
-        if (
-            set(before.axes) != set(batch.axes)
-            or not before.is_overwritten
-            or stores.combination(batch, how, start, value).dtype != start.dtype
-        ):
+        start = stores.one_pass(before, [axis], "0")
+        is_typed = stores.combination(batch, how, start, value).dtype == start.dtype
+        if not (is_typed and before.is_view and set(before.axes) == set(batch.axes)):
             raise SequentialError(f"each pass reads {text}, which the pass before wrote")
-        stores.store(
-            batch, place, sharing.scanned(batch, start, how, value, axis), batch.nest.quote(target)
-        )
+        totals = sharing.scanned(batch, start, how, value, axis)
+        stores.store(batch, place, totals, batch.nest.quote(target))
         read.excused = batch.accesses[-1]
         return True
 
@@ -253,24 +243,17 @@ class Statements(Expressions):
 
     def _owned(self, variable: str, source: Value | Place, *, is_kept: bool = True) -> Value:
         """Return a value of which a copy is as good as the value itself."""
-        batch = self.batch
-        value = load(batch, source, f"`{plain(variable)}`") if isinstance(source, Place) else source
-        is_alone = (
-            isinstance(source, Place)
-            and source.array.levels
-            and sum(
-                isinstance(each, Place) and each.array is source.array
-                for each in self.variables.values()
-            )
-            == 1
-        )
-        is_cell = any(
-            value.code == cell.value.code and name not in self._mutated
-            for name, cell in self.cells.items()
-        )
-        changes = (value.is_overwritten or (value.is_volatile and value.is_shared)) and not is_cell
+        if isinstance(source, Place):
+            value = load(self.batch, source, f"`{plain(variable)}`")
+            places = (each for each in self.variables.values() if isinstance(each, Place))
+            if source.array.levels and sum(each.array is source.array for each in places) == 1:
+                return value  # the loop made it, and has no other name for it
+        else:
+            value = source
+        rebound = {cell.value.code for key, cell in self.cells.items() if key not in self._mutated}
+        may_change = value.is_overwritten or (value.is_volatile and value.is_shared)
         is_mutated = is_kept and variable in self._mutated and value.is_shared
-        if value.shape and not is_alone and (changes or is_mutated):
+        if value.shape and (is_mutated or (may_change and value.code not in rebound)):
             raise UnbatchableError(f"`{plain(variable)}` is a view of an array that changes")
         return value
 
@@ -285,12 +268,9 @@ class Statements(Expressions):
         return Value(code, value.dtype, value.shape, batch.axes, levels=tuple(batch.levels))
 
     def _place(self, target: ast.expr) -> Place:
-        found = self.reference(target) if not isinstance(target, ast.Attribute) else None
-        if isinstance(target, ast.Attribute) and is_path(target):
-            found = self.reference(target)
-            found = found if isinstance(found, Place) else None
+        found = self.reference(target)
         place = found.place if isinstance(found, Value) and found.shape else found
-        if not isinstance(place, Place):
+        if not isinstance(place, Place) or isinstance(target, ast.Attribute):
             raise UnbatchableError(f"it assigns to {self.batch.nest.quote(target)}")
         return place
 
@@ -326,9 +306,12 @@ def _root(target: ast.expr) -> ast.expr:
     return target
 
 
-def _first_operand(update: Update) -> ast.expr:
-    result = update.result
-    return result.left if isinstance(result, ast.BinOp) else getattr(result, "args", [name("")])[0]
+def _is_reversed(update: Update) -> bool:
+    """Whether the user wrote the value first, as in `x = max(value, x)`."""
+    match update.result:
+        case ast.BinOp(left=first) | ast.Call(args=[first, _]):
+            return not is_same(first, update.target)
+    return False
 
 
 def _require_order(batch: Batch, cell: Cell) -> None:

@@ -61,7 +61,7 @@ def store(batch: Batch, place: Place, value: Value, text: str) -> None:
     batch.needs_passes.update(missing)
     if value.place and value.place.array.code == place.array.code and value.is_overwritten:
         value = batch.keep(value)  # NumPy does not notice every overlap
-    put(batch, located, last(value, missing))
+    put(batch, located, one_pass(value, missing))
 
 
 def update(
@@ -128,9 +128,9 @@ def put(batch: Batch, located: Located, value: Value, operator: str = "") -> Non
     batch.views.append((located.array, batch.step(located.axes, value.shape), True))
 
 
-def last(value: Value, axes: Sequence[Axis]) -> Value:
-    """Return the value of the last pass along some axes."""
-    index = ", ".join("-1" if axis in axes else ":" for axis in value.axes).rstrip(":, ")
+def one_pass(value: Value, axes: Sequence[Axis], position: str = "-1") -> Value:
+    """Return the value of one pass along some axes, by default of the last."""
+    index = ", ".join(position if axis in axes else ":" for axis in value.axes).rstrip(":, ")
     if not index:
         return value
     kept = tuple(axis for axis in value.axes if axis not in axes)
@@ -148,7 +148,7 @@ def reduced(
         return value
     if value.kind == "c" and how in ("max", "min"):
         raise UnbatchableError("it compares complex numbers")
-    dtype = value.dtype if how in ("max", "min") else _running_type(batch, how, old, value)
+    dtype = value.dtype if how in ("max", "min") else running_type(batch, how, old, value)
     value = batch.exact(value)
     if how in ("+", "-"):
         result = _summed(batch, value, axes, dtype)
@@ -198,7 +198,7 @@ def _summed(batch: Batch, value: Value, axes: Sequence[Axis], dtype: DType | Non
     return value.recoded(code, is_shared=False, is_overwritten=False)
 
 
-def _running_type(batch: Batch, how: str, old: Value, value: Value) -> DType | None:
+def running_type(batch: Batch, how: str, old: Value, value: Value) -> DType | None:
     """Return the type in which the loop's total runs, and so wraps or rounds."""
     start = (
         "0" if old.guesses and value.dtype in (INT, np.dtype(float), np.dtype(complex)) else None

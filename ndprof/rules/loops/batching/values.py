@@ -150,6 +150,8 @@ class Value:
     terms: tuple[tuple[str, Value], ...] = ()
     items: tuple[Value, ...] | None = None
     segments: Segments | None = None
+    #: For a tuple or a list from outside, the array that NumPy makes of it.
+    converted: Value | None = None
     #: What is zero or more where it is true, and where it is false.
     if_true: tuple[Polynomial, ...] = ()
     if_false: tuple[Polynomial, ...] = ()

@@ -69,10 +69,13 @@ def loop_over(
     else:
         is_single = _callee(module, iterable) in ("builtins.range", "builtins.reversed")
         targets = [target] if is_single else getattr(target, "elts", [])
-        if len(targets) != len(ranges) or (may_stop and ranges[1:]):
+        is_whole = isinstance(target, ast.Name) and not is_single  # it takes a tuple
+        if not (is_whole or len(targets) == len(ranges)) or (may_stop and ranges[1:]):
             raise UnbatchableError(f"it goes through `{ast.unparse(iterable)}`")
-        variables = [nest.fresh(getattr(each, "id", "i")) for each in targets]
-        pairs = list(zip(targets, map(name, variables), strict=True))
+        variables = [nest.fresh(getattr(each, "id", "i")) for each in targets or ranges]
+        pairs = _paired(
+            ast.Tuple([target]) if is_single else target, ast.Tuple(list(map(name, variables)))
+        )
 
     def fill() -> None:
         for each, item in pairs:
@@ -80,8 +83,7 @@ def loop_over(
         body()
 
     block = lowering.collected(fill)
-    is_counting = all(isinstance(item, ast.Name) for _, item in pairs)
-    if not is_counting and names_in(*(item for _, item in pairs)).intersection(bound_in(block)):
+    if names_in(*(item for _, item in pairs)).intersection(bound_in(block)):
         raise UnbatchableError(f"it assigns a name that is part of `{ast.unparse(iterable)}`")
     for variable, (start, stop, step) in zip(variables[::-1], ranges[::-1], strict=True):
         block = [loop := Loop(variable, start, stop, step, block, source)]
@@ -89,8 +91,10 @@ def loop_over(
 
 
 def _callee(module: Module, node: ast.expr) -> str | None:
-    is_plain = isinstance(node, ast.Call) and not node.keywords
-    return module.scopes.qualified(node.func) if is_plain else None  # type: ignore[attr-defined]
+    match node:
+        case ast.Call(function, _, []):
+            return module.scopes.qualified(function)
+    return None
 
 
 def _bounds(arguments: Sequence[ast.expr]) -> tuple[ast.expr, ast.expr, ast.expr]:

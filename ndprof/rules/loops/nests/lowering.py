@@ -8,11 +8,13 @@ import ast
 import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from ndprof.rules.loops.nests import headers
 from ndprof.rules.loops.nests.nest import (
     UNSET,
     Assign,
+    Check,
     If,
     Loop,
     Nest,
@@ -21,6 +23,7 @@ from ndprof.rules.loops.nests.nest import (
     Update,
     names_in,
     users,
+    variables_in,
 )
 from ndprof.rules.loops.nests.syntax import SYMBOLS, as_update, filled, is_harmless, leaves, name
 from ndprof.source.behaviour import behaviour
@@ -136,9 +139,8 @@ class Lowering:
             else:
                 frame.names[variable] = self.nest.fresh(parameter.arg)
                 self.out.append(Assign(name(frame.names[variable]), value))
-        is_lambda = isinstance(function, ast.Lambda)
-        body = [ast.Return(function.body)] if is_lambda else function.body  # type: ignore[arg-type]
-        self.out += self.block(body, frame)  # type: ignore[arg-type]
+        body = function.body
+        self.out += self.block(body if isinstance(body, list) else [ast.Return(body)], frame)
         return name(frame.result)
 
     def _statements(self, statements: Sequence[ast.stmt]) -> None:
@@ -190,6 +192,11 @@ class Lowering:
                 self._call_helper(helper)
             case ast.Expr(value=value):
                 self.keep(self.expression(value), "unused")
+            case ast.Assert(test, message) if _is_plain(message):
+                self.out.append(Check(self.expression(test), message))
+            case ast.Raise(ast.Call(error, messages, []), None) if all(map(_is_plain, messages)):
+                raised = ast.Call(self.expression(error), messages, [])
+                self.out.append(Check(ast.Constant(False), raised))
             case ast.Pass() | ast.Global() | ast.Nonlocal():
                 pass
             case _:
@@ -260,14 +267,14 @@ class Lowering:
         return self._with_lowered_parts(node)
 
     def _with_lowered_parts(self, node: ast.expr) -> ast.expr:
-        def lowered(part: object) -> object:
+        def lowered(part: object) -> Any:
             if isinstance(part, ast.keyword):
                 return ast.keyword(part.arg, self.expression(part.value))
             if isinstance(part, list):
                 return list(map(lowered, part))
             return self.expression(part) if isinstance(part, ast.expr) else part
 
-        return type(node)(**{key: lowered(part) for key, part in ast.iter_fields(node)})  # type: ignore[arg-type]
+        return type(node)(**{key: lowered(part) for key, part in ast.iter_fields(node)})
 
     def _variable(self, node: ast.Name) -> str:
         frame, nest = self.frame, self.nest
@@ -313,7 +320,7 @@ class Lowering:
         if does.mutated or does.interacts or does.unknown:
             raise UnbatchableError(f"it calls `{ast.unparse(node.func)}`")
         lowered = self._with_lowered_parts(node)
-        self.nest.draws += [lowered] if does.draws else []  # type: ignore[list-item]
+        self.nest.draws += [lowered] if does.draws else []
         return lowered
 
     def _call_helper(self, helper: Helper) -> ast.expr:
@@ -323,6 +330,12 @@ class Lowering:
 
 def _ends_in_return(function: ast.AST | None) -> bool:
     return isinstance(function, ast.FunctionDef) and isinstance(function.body[-1], ast.Return)
+
+
+def _is_plain(message: ast.expr | None) -> bool:
+    """Whether a message is the same in every pass, and can be written again as it is."""
+    text = str(message.value) if isinstance(message, ast.Constant) else "\n" if message else ""
+    return text.isprintable() and not (set(text) & set("\\'\"") or variables_in(text))
 
 
 def _cleared(flags: Sequence[str]) -> list[Statement]:

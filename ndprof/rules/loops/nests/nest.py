@@ -50,6 +50,15 @@ class Update:
 
 
 @dataclass(eq=False)
+class Check:
+    """Raises unless a test holds."""
+
+    test: ast.expr
+    #: The call that makes the exception, or else the message of an `assert`.
+    error: ast.expr | None
+
+
+@dataclass(eq=False)
 class If:
     test: ast.expr
     body: list[Statement]
@@ -74,7 +83,7 @@ class Loop:
     must_run: bool = False
 
 
-Statement = Assign | Update | If | Loop
+Statement = Assign | Update | Check | If | Loop
 
 
 @dataclass(eq=False)
@@ -101,7 +110,7 @@ class Nest:
     sizes: dict[str, list[str]] = field(default_factory=dict)
     #: The variables that stand for a part of an expression, and the calls that draw at random.
     unnamed: set[str] = field(default_factory=set)
-    draws: list[ast.Call] = field(default_factory=list)
+    draws: list[ast.expr] = field(default_factory=list)
     _numbers: Iterator[int] = field(default_factory=lambda: itertools.count(1))
 
     def fresh(self, wish: str, *, unnamed: bool = False) -> str:
@@ -165,6 +174,8 @@ def walk(block: Iterable[Statement]) -> Iterator[Statement]:
 def expressions_of(statement: Statement) -> list[ast.expr]:
     """Return its own expressions, without those of its blocks."""
     match statement:
+        case Check():
+            return [statement.test, *filter(None, [statement.error])]
         case If():
             return [statement.test]
         case Loop():
@@ -184,7 +195,7 @@ def bound_by(statement: Statement) -> str | None:
     """Return the variable that it assigns or updates."""
     if isinstance(statement, Loop):
         return statement.variable
-    target = None if isinstance(statement, If) else statement.target
+    target = None if isinstance(statement, Check | If) else statement.target
     return target.id if isinstance(target, ast.Name) else None
 
 
@@ -220,7 +231,8 @@ def live_before(
             case Loop():
                 live |= live_before(statement.body, set()) - {statement.variable}
                 live |= {statement.running} - {""}
-                live_before(statement.body, live, found)
+                if found is not None:
+                    live_before(statement.body, live, found)
         live |= read_by(statement)
     return live
 

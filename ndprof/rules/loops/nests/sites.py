@@ -3,6 +3,8 @@
 import ast
 from collections.abc import Mapping, Sequence
 
+from ndprof.ops.table import FACTS, Batching
+from ndprof.rules.loops.nests.definitions import assigned_value
 from ndprof.rules.loops.nests.headers import loop_over
 from ndprof.rules.loops.nests.lowering import Lowering
 from ndprof.rules.loops.nests.nest import (
@@ -26,10 +28,9 @@ from ndprof.source.module import Helper, Module
 from ndprof.source.values import may_fail
 
 #: These make the same of an array as of the list of its rows.
-_CONVERTERS = frozenset(
-    f"numpy.{each}"
-    for each in "argmax argmin array asarray max mean median min stack std sum vstack".split()  # noqa: SIM905
-)
+_CONVERTERS = {f"numpy.{name}" for name in ("array", "asarray", "stack", "vstack")} | {
+    f"numpy.{name}" for name, facts in FACTS.items() if facts.batching is Batching.REDUCTION
+}
 _AS_OBJECTS = {"<f8": "float", "<i8": "int", "|b1": "bool"}
 
 
@@ -65,76 +66,71 @@ def of_part(
     return nest
 
 
-def consumer_of(module: Module, node: ast.expr) -> str | None:
+def consumer_of(module: Module, node: ast.expr) -> str:
     """Return the function whose first argument a node is."""
-    call = module.file.parent(node)
-    is_first = isinstance(call, ast.Call) and call.args[:1] == [node]
-    return module.scopes.qualified(call.func) if is_first else None  # type: ignore[union-attr]
+    match module.file.parent(node):
+        case ast.Call(function, [first, *_]) if first is node:
+            return module.scopes.qualified(function) or ""
+    return ""
 
 
 def of_comprehension(module: Module, node: ast.ListComp | ast.GeneratorExp, result: str) -> Nest:
     """`result` is to take the place of the comprehension, or of the `sum` around it."""
-    consumer, call = consumer_of(module, node) or "", module.file.parent(node)
-    is_alone = isinstance(call, ast.Call) and not call.args[1:] and not call.keywords
-    is_sum = consumer == "builtins.sum" and is_alone
-    nest = _for_a_result(module, call if is_sum else node, result, "0" if is_sum else "[]")  # type: ignore[arg-type]
-    if consumer in _CONVERTERS and isinstance(node, ast.ListComp):
-        nest.consumers[users(result)] = "array"
-    elif consumer in ("builtins.max", "builtins.min") and is_alone:
-        nest.consumers[users(result)] = consumer.removeprefix("builtins.")
-    elif isinstance(node, ast.GeneratorExp) and not (
-        is_sum or consumer in ("builtins.list", "numpy.fromiter")
-    ):
-        raise UnbatchableError("it is a generator")
+    consumer = consumer_of(module, node)
+    match module.file.parent(node), consumer:
+        case ast.Call(_, [_], []) as call, "builtins.sum":
+            nest = _for_a_result(module, call, result, "0")
+        case ast.Call(_, [_], []), "builtins.max" | "builtins.min":
+            nest = _for_a_result(module, node, result, "[]", consumer.removeprefix("builtins."))
+        case _ if isinstance(node, ast.ListComp):
+            nest = _for_a_result(
+                module, node, result, "[]", "array" if consumer in _CONVERTERS else ""
+            )
+        case _, "builtins.list" | "numpy.fromiter":
+            nest = _for_a_result(module, node, result, "[]")
+        case _:
+            raise UnbatchableError("it is a generator")
     lowering = Lowering(nest)
-    lowering.comprehension(node, users(result), "+" if is_sum else "append")
+    lowering.comprehension(node, users(result), "append" if nest.site is node else "+")
     return _finish(nest, lowering.out)
 
 
 def of_vectorize(module: Module, call: ast.Call, helper: Helper, result: str) -> Nest:
     """The function gets each element as a Python number, and its first result gives the dtype."""
-    seen = module.seen
-    arrays = [each for each in call.args if seen.arrays(each)]
-    made, types = seen.arrays(call), [seen.type(each) for each in arrays]
-    if (
-        not (arrays and made and all(map(is_path, arrays)))
-        or call.keywords
-        or len({each.dtype for each in made}) > 1
-    ):
+    seen, made = module.seen, module.seen.type(call)
+    arrays = {each: found for each in call.args if (found := seen.type(each)) and found.is_array}
+    is_named = all(is_path(each) or isinstance(each, ast.Constant) for each in call.args)
+    are_numbers = all(seen.is_number(each) for each in call.args if each not in arrays)
+    if not (made and arrays and is_named and are_numbers) or call.keywords:
         raise UnbatchableError("its arguments are not named arrays and numbers")
     if not all(
-        each and each.dtype in _AS_OBJECTS and each.ndim == len(made[0].shape) > 0 for each in types
+        each.dtype in _AS_OBJECTS and each.ndim == made.ndim > 0 for each in arrays.values()
     ):
         raise UnbatchableError("its arguments differ in rank, or have narrow types")
+
     nest = _for_a_result(module, call, result, "None")
-    lowering, rank = Lowering(nest), len(made[0].shape)
-    first, *others = (ast.unparse(lowering.expression(each)) for each in arrays)
-    dtype = _AS_OBJECTS.get(made[0].dtype, "complex")
-    nest.initial[users(result)] = ast.parse(f"np.empty({first}.shape, {dtype})", mode="eval").body
-    nest.preconditions += [
-        f"{first}.size",
-        *([" == ".join(f"{a}.shape" for a in (first, *others))] if others else []),
-    ]
-    nest.sizes[users(result)] = [first, *others]
-    counters = [nest.fresh(wish) for wish in "ijklmn"[:rank]]
+    lowering, target = Lowering(nest), name(users(result))
+    nest.sizes[target.id] = codes = [ast.unparse(lowering.expression(each)) for each in arrays]
+    nest.forms[target] = seen.forms(call)
+    empty = f"np.empty({codes[0]}.shape, {_AS_OBJECTS.get(made.dtype, 'complex')})"
+    nest.initial[target.id] = ast.parse(empty, mode="eval").body
+    nest.preconditions.append(f"{codes[0]}.size")
+    nest.preconditions += [" == ".join(f"{each}.shape" for each in codes)] if codes[1:] else []
+
+    counters = [nest.fresh("i") for _ in range(made.ndim)]
     index = ast.Tuple(list(map(name, counters)))
-    arguments = []
-    for each in call.args:
-        value, found = lowering.expression(each), seen.type(each)
-        if each in arrays and found:
-            value = filled(f"{_AS_OBJECTS[found.dtype]}(_0[_1])", value, index)
-        elif not ((seen.is_number(each) and is_path(each)) or isinstance(each, ast.Constant)):
-            raise UnbatchableError("its arguments are not named arrays and numbers")
-        arguments.append(value)
-    target = name(users(result))
-    nest.forms[target] = made
-    body = lowering.collected(
-        lambda: lowering.out.append(
-            Assign(filled("_0[_1]", target, index), _called(lowering, helper, arguments))
+    arguments = [
+        filled(
+            f"{_AS_OBJECTS[arrays[each].dtype]}(_0[_1])" if each in arrays else "_0",
+            lowering.expression(each),
+            index,
         )
-    )
-    for axis in reversed(range(rank)):
-        stop = filled(f"_0.shape[{axis}]", lowering.expression(arrays[0]))
+        for each in call.args
+    ]
+    value = _called(lowering, helper, arguments)
+    body: list[Statement] = [*lowering.out, Assign(filled("_0[_1]", target, index), value)]
+    for axis in reversed(range(made.ndim)):
+        stop = filled(f"_0.shape[{axis}]", lowering.expression(next(iter(arrays))))
         body = [Loop(counters[axis], filled("0"), stop, filled("1"), body, call)]
     if nest.draws:
         raise UnbatchableError("it draws once more than it has elements")
@@ -149,21 +145,16 @@ def of_apply_along_axis(module: Module, call: ast.Call, helper: Helper, result: 
         raise UnbatchableError("its array has no name, or is no matrix")
     if not all(is_path(each) or isinstance(each, ast.Constant) for each in extras):
         raise UnbatchableError("its further arguments have no names")
-    nest = _for_a_result(module, call, result, "[]")
-    nest.consumers[users(result)] = "array"
+    nest = _for_a_result(module, call, result, "[]", "array")
     lowering, counter = Lowering(nest), nest.fresh("i")
-    is_by_rows = ast.unparse(axis) in ("1", "-1")
-    stop = filled("len(_0)" if is_by_rows else "_0.shape[1]", lowering.expression(array))
-    nest.preconditions.append(ast.unparse(stop).replace("builtins.", ""))
-    line = filled(
-        "_0[_1]" if is_by_rows else "_0[:, _1]", lowering.expression(array), name(counter)
+    length, line = (
+        ("_0.shape[1]", "_0[:, _1]") if ast.unparse(axis) == "0" else ("_0.shape[0]", "_0[_1]")
     )
-    arguments = [line, *map(lowering.expression, extras)]
-    body = lowering.collected(
-        lambda: lowering.out.append(
-            Update(name(users(result)), "append", _called(lowering, helper, arguments))
-        )
-    )
+    stop = filled(length, lowering.expression(array))
+    nest.preconditions.append(ast.unparse(stop))
+    first = filled(line, lowering.expression(array), name(counter))
+    value = _called(lowering, helper, [first, *map(lowering.expression, extras)])
+    body = [*lowering.out, Update(name(users(result)), "append", value)]
     return _finish(nest, [Loop(counter, filled("0"), stop, filled("1"), body, call)])
 
 
@@ -182,8 +173,11 @@ def _for_a_loop(module: Module, loop: ast.For) -> Nest:
     return Nest(module, loop, loop)
 
 
-def _for_a_result(module: Module, site: ast.expr, result: str, initial: str) -> Nest:
+def _for_a_result(
+    module: Module, site: ast.expr, result: str, initial: str, consumer: str = ""
+) -> Nest:
     nest = Nest(module, module.file.statement(site), site)
+    nest.consumers[users(result)] = consumer
     nest.initial[users(result)] = filled(initial)
     nest.outputs.add(users(result))
     return nest
@@ -207,23 +201,17 @@ def _finish(nest: Nest, block: list[Statement]) -> Nest:
 
 def _is_only_converted(module: Module, loop: ast.For, variable: str) -> bool:
     """Whether a list is empty before the loop, and is only ever made into an array after it."""
-    file, found = module.file, module.scopes.variable(variable, loop)
-    match list(module.flow.reaching(found, loop)):
-        case [ast.Name() as binding] if file.statement(binding) in file.block(loop):
-            statement, uses = file.statement(binding), module.flow.uses(binding)
-        case _:
-            return False
-    values = getattr(statement, "value", None)
-    is_empty = all(
-        ast.unparse(each) == "[]"
-        for each in (values.elts if isinstance(values, ast.Tuple) else [values])
-        if each
-    )
-    later = [each for each in uses or () if not file.is_within(each, loop)]
-    is_alone = isinstance(statement, ast.Assign) and not statement.targets[1:]
-    return (
-        is_alone
-        and is_empty
-        and bool(later)
-        and all(consumer_of(module, each) in _CONVERTERS for each in later)
-    )
+    file = module.file
+    match list(module.flow.reaching(module.scopes.variable(variable, loop), loop)):
+        case [ast.Name() as binding] if (statement := file.statement(binding)) in file.block(loop):
+            value, is_alone = (
+                assigned_value(binding, file),
+                not getattr(statement, "targets", [])[1:],
+            )
+            later = [
+                each for each in module.flow.uses(binding) or () if not file.is_within(each, loop)
+            ]
+            consumers = {consumer_of(module, each) for each in later}
+            is_empty = value is not None and ast.unparse(value) == "[]"
+            return is_empty and is_alone and bool(consumers) and consumers <= _CONVERTERS
+    return False

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial
 
+from ndprof.model.calls import Effect
 from ndprof.model.findings import PenaltyCause
 from ndprof.rules.loops.batching import costs
 from ndprof.rules.loops.batching.attempts import Attempts, disjoint_arrays
@@ -197,10 +198,15 @@ def _rewrite(split: _Split) -> Rewrite:
 def _saving(split: _Split, attempts: Attempts, items: int) -> float:
     nest, seen = attempts.nest, split.module.seen
     passes = attempts.passes[nest.loop]
-    rows = [seen.context.data.rows[row] for row in split.rows]
-    in_ops = sum(
-        min(row.timing.total_ns + row.count * _ITEM_NS, row.count * _OP_NS) for row in rows
-    )
+    in_ops = 0
+    for number in split.rows:
+        row, call = seen.context.data.rows[number], seen.context.call(number)
+        if call.effect is not Effect.COMPUTE or all(
+            each.size <= costs.SMALL for each in call.arrays
+        ):
+            in_ops += min(row.timing.total_ns + row.count * _ITEM_NS, row.count * _OP_NS)
+        else:  # its elements are read in another order, and from further away
+            in_ops -= row.timing.total_ns // 4
     saved = in_ops * (1 - _FEW_PASSES / passes)
     saved -= passes * costs.entries_of(nest, attempts.passes) * items * _ITEM_NS
     return min(max(saved, 0) / max(unprofiled_nanoseconds(split.module, split.loop), 1), 0.9)

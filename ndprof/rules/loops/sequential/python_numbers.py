@@ -3,12 +3,12 @@
 import ast
 import contextlib
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
 
-from ndprof.model.calls import Array, Effect
+from ndprof.model.calls import Argument, Effect
 from ndprof.model.findings import PenaltyCause
 from ndprof.rules.loops.busy import is_busy, of_kind, unprofiled_nanoseconds
 from ndprof.rules.loops.nests.definitions import forms_before, is_bound_before
@@ -27,6 +27,8 @@ from ndprof.source.types import type_of
 _ELEMENT_NS, _VIEW_NS = 100, 500
 #: The share of that which a view saves: one of a vector, and one that takes several indices.
 _FLAT_SHARE, _INDEXED_SHARE = 0.6, 0.4
+#: The interpreter still has to go through the loop.
+_MOST_SAVING = 0.85
 #: Each round settles one more assignment in a chain of them.
 _MOST_ROUNDS = 12
 _NO_OVERFLOW = "no sum or product of the loop's integers overflows"
@@ -48,6 +50,17 @@ class _Rewriter:
         self._converted = self._doubles_at_the_start()
         self.unboxer = Unboxer(self.draft, self._element, self._name, may_assume=may_assume)
 
+    @property
+    def has_rows(self) -> bool:
+        return any("[" in array for array in self.views)
+
+    @property
+    def has_effect(self) -> bool:
+        """To store through a view gains nothing by itself."""
+        parent = self.module.file.parent
+        reads = any(each not in getattr(parent(each), "targets", ()) for each in self.elements)
+        return reads or bool(self.steps or self.unboxer.replaced)
+
     def text(self) -> str:
         for _ in range(_MOST_ROUNDS):
             before, self.steps = dict(self._bindings), 0
@@ -65,7 +78,7 @@ class _Rewriter:
         before_loop, after_loop = self._restoring()
         body = dedented(self.module, loop, self.draft.text_with(loop, changes))
         text = "\n".join([*lines, *before_loop, body, *after_loop])
-        if self._has_pass and any("[" in array for array in self.views):
+        if self.has_rows:
             return f"if {self._has_pass}:\n{textwrap.indent(text, '    ')}"
         return text
 
@@ -84,11 +97,8 @@ class _Rewriter:
             case _ if hasattr(node, "body") or isinstance(node, ast.Match | ast.Delete):
                 raise UnbatchableError("it has a statement that cannot be followed")
             case _:
-                for each in ast.iter_child_nodes(node):
-                    if isinstance(each, ast.expr) and not isinstance(
-                        getattr(each, "ctx", None), ast.Store
-                    ):
-                        yield each, unboxer.boxed(each)
+                parts = (each for each in ast.iter_child_nodes(node) if isinstance(each, ast.expr))
+                yield from ((each, unboxer.boxed(each)) for each in parts if not _is_target(each))
         for inner in (*getattr(node, "body", ()), *getattr(node, "orelse", ())):
             yield from self._statement(inner)
 
@@ -131,7 +141,7 @@ class _Rewriter:
             forms = self.module.seen.forms(iterable) or (
                 walked.get(iterable, ()) if is_sure else ()
             )
-            name = _scalar_type(list(forms), 1)
+            name = _scalar_type(forms, 1)
             if name and isinstance(target, ast.Name) and self._is_own(target) and is_path(iterable):
                 self._bindings[target] = Unboxed(name)
                 self.steps += sum(
@@ -148,9 +158,9 @@ class _Rewriter:
         match callee, target, iterable:
             case "builtins.enumerate", ast.Tuple([_, inner]), ast.Call(args=[items], keywords=[]):
                 yield from self._walked(inner, items)
-            case "builtins.zip", ast.Tuple(targets), ast.Call(args=parts, keywords=[]) if len(
+            case "builtins.zip", ast.Tuple(targets), ast.Call(_, parts, []) if len(parts) == len(
                 targets
-            ) == len(parts):
+            ):
                 for pair in zip(targets, parts, strict=True):
                     yield from self._walked(*pair)
             case _:
@@ -158,7 +168,7 @@ class _Rewriter:
 
     def _takes(self, target: ast.Subscript, value: Unboxed | None) -> bool:
         """Whether an element can be given a Python number, as it was given the scalar."""
-        held = _scalar_type(list(self.module.seen.forms(target.value)), len(_indices(target)))
+        held = _scalar_type(self.module.seen.forms(target.value), len(_indices(target)))
         stored = [call.arguments[2:] for call in self.module.seen.calls(target)]
         is_real = all(
             type_of(form).is_number and type_of(form).kind in "biuf"
@@ -171,7 +181,7 @@ class _Rewriter:
 
     def _element(self, node: ast.Subscript) -> Code | None:
         module, indices = self.module, _indices(node)
-        name = _scalar_type(list(module.seen.forms(node.value)), len(indices))
+        name = _scalar_type(module.seen.forms(node.value), len(indices))
         calls = module.seen.calls(node)
         is_element = calls and all(call.effect is Effect.ELEMENT for call in calls)
         if not (name and is_element and is_path(node.value) and self._is_fixed(node.value)):
@@ -179,16 +189,9 @@ class _Rewriter:
         if "int" in name and not self._may_assume and self._is_added(node):
             return None
         array = self.draft.text(node.value)
-        if (
-            indices[1:]
-            and self._has_pass
-            and self._always_runs(node)
-            and all(map(self._is_fixed, indices[:-1]))
-        ):
-            array, indices = (
-                f"{array}[{', '.join(map(self.draft.text, indices[:-1]))}]",
-                indices[-1:],
-            )
+        *outer, last = indices
+        if outer and self._has_pass and self._always_runs(node) and all(map(self._is_fixed, outer)):
+            array, indices = f"{array}[{', '.join(map(self.draft.text, outer))}]", [last]
         if array not in self.views:
             stem = ast.unparse(node.value).rpartition(".")[2]
             self.views[array] = self.draft.fresh(f"{stem}_{'row' if '[' in array else 'view'}")
@@ -270,9 +273,8 @@ class _Rewriter:
         module, loop, fill = self.module, self.loop, self.draft.fill
         before, after = [], []
         targets = [
-            n for n in ast.walk(loop) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)
+            each for each in ast.walk(loop) if isinstance(each, ast.Name) and _is_target(each)
         ]
-        any(isinstance(each, ast.For | ast.While) for each in module.file.ancestors(loop))
         for name in dict.fromkeys([*self._converted, *(each.id for each in targets)]):
             found = [self._bindings.get(each) for each in targets if each.id == name]
             found += [Unboxed(DOUBLE)] if name in self._converted else []
@@ -294,24 +296,22 @@ class _Rewriter:
         return before, after
 
 
+def _is_target(node: ast.expr) -> bool:
+    return isinstance(getattr(node, "ctx", None), ast.Store)
+
+
 def _indices(node: ast.Subscript) -> list[ast.expr]:
     return node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
 
 
-def _scalar_type(forms: list[object], rank: int) -> str | None:
+def _scalar_type(forms: Sequence[Argument], rank: int) -> str | None:
     """Return the type of an array's elements, if a memory view gives them with the same values."""
-    arrays = [each for each in forms if isinstance(each, Array) and type_of(each).is_array]
-    is_plain = all(len(each.shape) == rank and each.aligned for each in arrays)
-    dtypes = {each.dtype for each in arrays}
-    if (
-        not is_plain
-        or len(arrays) < len(forms)
-        or len(dtypes) != 1
-        or type_of(arrays[0]).kind not in "iuf"
-    ):
-        return None
-    dtype = np.dtype(dtypes.pop())
-    return dtype.name if dtype.isnative and (dtype.kind != "f" or dtype.name == DOUBLE) else None
+    match list(set(map(type_of, forms))):
+        case [found] if found.is_array and found.ndim == rank and found.kind in "iuf":
+            dtype = np.dtype(found.dtype)
+            is_plain = dtype.isnative and all(getattr(each, "aligned", False) for each in forms)
+            return dtype.name if is_plain and (found.kind != "f" or dtype.name == DOUBLE) else None
+    return None
 
 
 def _has_narrow_floats(module: Module, loop: ast.stmt) -> bool:
@@ -324,51 +324,40 @@ def _has_narrow_floats(module: Module, loop: ast.stmt) -> bool:
 def _unbox(site: Site) -> Iterator[Rewrite]:
     module, loop = site
     assert isinstance(loop, ast.For | ast.While)
-    if _has_narrow_floats(module, loop) or any(
-        isinstance(n, Function | ast.Yield) for n in ast.walk(loop)
-    ):
-        return
-    for may_assume in (False, True):
+    is_left = any(isinstance(each, Function | ast.Yield) for each in ast.walk(loop))
+    for may_assume in () if is_left or _has_narrow_floats(module, loop) else (False, True):
         with contextlib.suppress(UnbatchableError):
             rewriter = _Rewriter(module, loop, may_assume=may_assume)
             text = rewriter.text()
-            parents = [(each, module.file.parent(each)) for each in rewriter.elements]
-            reads = any(each not in getattr(parent, "targets", ()) for each, parent in parents)
-            if rewriter.unboxer.assumes == may_assume and (
-                reads or rewriter.steps or rewriter.unboxer.replaced
-            ):
+            if rewriter.unboxer.assumes == may_assume and rewriter.has_effect:
                 rewriter.draft.replace(loop, text)
                 assumption = _NO_OVERFLOW if may_assume else ""
-                yield Rewrite(
-                    rewriter.draft, loop, max(_saving(rewriter), 0), assumption=assumption
-                )
+                yield Rewrite(rewriter.draft, loop, _saving(rewriter), assumption=assumption)
 
 
 def _saving(rewriter: _Rewriter) -> float:
     """Return the share of the loop's time that it saves, by the ops that go and those that stay."""
-    module, loop = rewriter.module, rewriter.loop
-    seen, replaced = module.seen, rewriter.unboxer.replaced
+    module, loop, seen = rewriter.module, rewriter.loop, rewriter.module.seen
     counts = {each: seen.count(each) for each in rewriter.elements}
-    elements = sum(counts.values()) + rewriter.steps
     lengths = [max(form.shape) for each in counts for form in seen.arrays(each.value)]
-    entries = max(counts.values(), default=0) / max(lengths, default=1)
-    is_flat = any("[" in array for array in rewriter.views) or not any(
-        _indices(each)[1:] for each in counts
-    )
-    saved = elements * _ELEMENT_NS * (_FLAT_SHARE if is_flat else _INDEXED_SHARE)
-    saved += (
-        0.85 * sum(map(seen.own_nanoseconds, replaced)) - entries * len(rewriter.views) * _VIEW_NS
-    )
-    rows = [seen.context.data.rows[row] for row in seen.rows_in(loop)]
-    others = [row for row in rows if seen.context.data.calls[row.call].effect is not Effect.ELEMENT]
-    total = _ELEMENT_NS * sum(row.count for row in rows) + sum(
-        row.timing.total_ns for row in others
-    )
-    if effects(module, loop).unknown or any(
-        isinstance(each, ast.Call) and module.helper(each) for each in ast.walk(loop)
-    ):
+    entries = max(counts.values(), default=0) / max([1, *lengths])
+    is_indexed = not rewriter.has_rows and any(_indices(each)[1:] for each in counts)
+    share = _INDEXED_SHARE if is_indexed else _FLAT_SHARE
+    saved = (sum(counts.values()) + rewriter.steps) * _ELEMENT_NS * share
+    saved += _MOST_SAVING * sum(map(seen.own_nanoseconds, rewriter.unboxer.replaced))
+    saved -= entries * len(rewriter.views) * _VIEW_NS
+
+    total = 1
+    for number in seen.rows_in(loop):
+        row, is_element = (
+            seen.context.data.rows[number],
+            seen.context.call(number).effect is Effect.ELEMENT,
+        )
+        total += row.count * _ELEMENT_NS + (0 if is_element else row.timing.total_ns)
+    calls = (each for each in ast.walk(loop) if isinstance(each, ast.Call))
+    if effects(module, loop).unknown or any(map(module.helper, calls)):
         total = max(total, unprofiled_nanoseconds(module, loop))
-    return min(saved / max(total, 1), 0.9)
+    return min(max(saved / total, 0), _MOST_SAVING)
 
 
 PYTHON_NUMBERS = SourceRule(
