@@ -1,12 +1,16 @@
 """Which files may be patched: the project's own, and under pytest only the code under test."""
 
+import functools
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
 import ndprof
+from ndprof.fixing.proposals import Proposal
 
 _PROJECT_MARKS = (".git", "pyproject.toml", "setup.py", "setup.cfg")
 _TEST_FOLDERS = frozenset({"test", "tests"})
+_TEST_NAME = re.compile(r"test_|Test[A-Z_]")
 _TEST_FILES = ("test_*.py", "*_test.py", "conftest.py", "tests.py")
 
 
@@ -18,8 +22,14 @@ class Ownership:
         folders = [Path.cwd().resolve(), *([script.parent] if script.exists() else [])]
         self._roots = [_project_around(folder) for folder in folders]
         self._spares_tests = spares_tests
+        self._has_file = functools.cache(self._is_own)
 
-    def includes(self, filename: str) -> bool:
+    def includes(self, proposal: Proposal) -> bool:
+        around = proposal.file.ancestors(proposal.candidate.rewrite.site)
+        is_test = any(_TEST_NAME.match(getattr(each, "name", None) or "") for each in around)
+        return self._has_file(proposal.path) and not (is_test and self._spares_tests)
+
+    def _is_own(self, filename: str) -> bool:
         path = Path(filename)
         root = next((each for each in self._roots if path.is_relative_to(each)), None)
         if root is None or not path.is_file() or path.is_relative_to(Path(ndprof.__file__).parent):

@@ -18,6 +18,7 @@ from ndprof.source.file import SourceFile
 from ndprof.source.scopes import bound_name
 
 _NAME = re.compile(r"(?<![\w.])[^\W\d]\w*")
+_DEFINITION = re.compile(r"^def (\w+)", re.MULTILINE)
 #: Code that writes into an array.
 _WRITE = re.compile(r"[-+*/@&|^%]=|\] *=(?!=)|\bout *=")
 #: Code that makes an array its own.
@@ -100,9 +101,9 @@ class Proposal:
         mine, theirs = (each.candidate.rewrite.draft.edits for each in (self, other))
         if overlap(self.candidate.edits, other.candidate.edits) or set(mine) & set(theirs):
             return True
-        if self._frame is not other._frame:
-            return self._defines_globals and other._defines_globals
-        return self._disturbs(other) or other._disturbs(self)
+        if any(other._helpers.get(name, edit) != edit for name, edit in self._helpers.items()):
+            return True
+        return self._frame is other._frame and (self._disturbs(other) or other._disturbs(self))
 
     def _disturbs(self, other: "Proposal") -> bool:
         if (self._rebound | self._fresh) & (other._introduced | other._fresh):
@@ -157,11 +158,10 @@ class Proposal:
         return self.candidate.rewrite.draft.fresh_names
 
     @cached_property
-    def _defines_globals(self) -> bool:
-        edits = self.candidate.rewrite.draft.edits
-        return bool(self._fresh) and any(
-            edit.start == edit.end and edit.text.lstrip("\n")[:1].strip() for edit in edits
-        )
+    def _helpers(self) -> dict[str, Edit]:
+        """The functions that it adds to the module."""
+        imports = self.candidate.rewrite.draft.imports
+        return {name: edit for edit in imports for name in _DEFINITION.findall(edit.text)}
 
     @cached_property
     def _drops_copy(self) -> bool:

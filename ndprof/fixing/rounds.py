@@ -84,14 +84,13 @@ class Round:
         project = Project(Context(self._data), search.contents)
         rules, dependencies = source_rules(search.options.ignored), search.options.dependencies
         ownership = Ownership(search.program.words, spares_tests=search.program.is_pytest)
-        is_own = functools.cache(ownership.includes)
         found = {}
         guard = search.failures.guard
         for candidate in candidates(
             project, rules, least_ns=least_ns, dependencies=dependencies, guard=guard
         ):
             proposal, rewrite = Proposal(candidate, self._number), candidate.rewrite
-            if rewrite.draft.edits and is_own(proposal.path):
+            if rewrite.draft.edits and ownership.includes(proposal):
                 seen = candidate.module.seen
                 spent_ns = sum(map(seen.own_nanoseconds, rewrite.affected))
                 spent_ns = spent_ns or seen.nanoseconds(rewrite.site)

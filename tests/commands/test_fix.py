@@ -64,7 +64,8 @@ def test_apply_keeps_the_files_form_and_a_second_run_finds_nothing(box):
 
 
 def test_under_pytest_only_the_code_under_test_is_patched(box):
-    box.write("kernel.py", KERNEL.encode())
+    inline_test = "def test_inline(a):\n\treturn numpy.trace(a @ a)\n"
+    kernel = box.write("kernel.py", (KERNEL + inline_test).encode())
     helper = box.write("tests/helper.py", KERNEL.encode())
     box.write("lib/installed.py", KERNEL.encode())
     box.write("lib/installed-1.dist-info/RECORD", "installed.py,,\n")
@@ -76,6 +77,7 @@ def test_under_pytest_only_the_code_under_test_is_patched(box):
             a = np.ones((300, 300))
             for module in [helper, installed, kernel] * 30:
                 assert module.overlap(a, a) == 300**2
+                kernel.test_inline(a)
     """
     box.write("tests/test_kernel.py", test)
     box.env |= {"PYTHONPATH": "lib", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
@@ -83,6 +85,7 @@ def test_under_pytest_only_the_code_under_test_is_patched(box):
     assert (status, account.splitlines()[-1]) == (0, "Wrote kernel.py.")
     assert "the tests pass" in account
     assert helper.read_bytes() == KERNEL.encode()
+    assert kernel.read_bytes().endswith(inline_test.encode())
 
 
 def test_a_rule_can_be_ignored(box):

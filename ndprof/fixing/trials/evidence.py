@@ -45,7 +45,7 @@ def run_trials(
         records[record.probe, record.version].append(record)
     for number, station in enumerate(stations):
         counts = {process: each[number] for process, each in entries.items()}
-        for version, (proposal, _, _) in enumerate(station.contenders):
+        for version, (proposal, _) in enumerate(station.contenders):
             found = records[number, version]
             if run.status == 0 and any(counts.values()) and not any(r.overlaps for r in found):
                 proposal.assumption = proposal.candidate.rewrite.assumption

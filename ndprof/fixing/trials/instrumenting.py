@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from ndprof.fixing.proposals import Proposal
 from ndprof.fixing.trials.records import BREAKS, CONTINUES, GOES_ON, Plan, Version
-from ndprof.fixing.trials.regions import Region, region_of, split_edits
+from ndprof.fixing.trials.regions import Region, region_of
 from ndprof.source.module import Module
 from ndprof.source.scopes import Function, bound_name
 
@@ -19,7 +19,6 @@ Code = Sequence[ast.stmt] | Sequence[ast.expr]
 
 class Contender(NamedTuple):
     proposal: Proposal
-    preamble: str
     code: Code
 
 
@@ -59,9 +58,10 @@ class Station:
         # Other variables than the old code read stand for values that were computed before.
         reuses = self.region.has_variables(set(names) - self.region.names)
         dropped = _stored_attributes(self.region.nodes) - _stored_attributes(contender.code)
+        preamble = "\n".join(edit.text for edit in rewrite.draft.imports)
         return Version(
             # Numba cannot cache a function that has no file.
-            preamble=contender.preamble.replace("cache=True", "cache=False"),
+            preamble=preamble.replace("cache=True", "cache=False"),
             disjoint=tuple(map(self.pairs.index, rewrite.disjoint)),
             is_general=not (rewrite.assumption or reuses),
             assumes=bool(rewrite.assumption),
@@ -75,10 +75,10 @@ def stations_for(proposals: Iterable[Proposal]) -> list[Station]:
     """Group proposals by region. One that has no region is left out."""
     stations: dict[Region, Station] = {}
     for proposal in proposals:
-        preamble, edits = split_edits(proposal.candidate)
-        if edits and (region := region_of(proposal.candidate, edits)):
+        draft = proposal.candidate.rewrite.draft
+        if region := region_of(proposal.candidate):
             try:
-                contender = Contender(proposal, preamble, region.rewritten(edits))
+                contender = Contender(proposal, region.rewritten(draft.edits))
             except SyntaxError:
                 continue
             stations.setdefault(region, Station(region)).contenders.append(contender)

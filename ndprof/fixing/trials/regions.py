@@ -1,7 +1,6 @@
 """The piece of code that a trial runs in a candidate's place, and what counts after it."""
 
 import ast
-import copy
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -190,32 +189,9 @@ class Region:
         return loop if isinstance(jump, ast.Break) else loop.body[-1]
 
 
-def split_edits(candidate: Candidate) -> tuple[str, list[Edit]]:
-    """Return the code that a candidate adds to its module, and its other edits."""
-    draft = candidate.rewrite.draft
-    is_local = (
-        candidate.module.scopes.frame(candidate.rewrite.site) is not candidate.module.file.tree
-    )
-    added = [edit for edit in draft.edits if _is_definition(edit, is_local=is_local)]
-    preamble = "\n".join(edit.text for edit in (*draft.imports, *sorted(added)))
-    return preamble, [edit for edit in draft.edits if edit not in added]
-
-
-def _is_definition(edit: Edit, *, is_local: bool) -> bool:
-    try:
-        body = ast.parse(edit.text).body if edit.start == edit.end else []
-    except SyntaxError:
-        return False
-    kinds = (ast.FunctionDef, ast.Import, ast.ImportFrom, *[ast.Assign] * is_local)
-    return bool(body) and "\n" in edit.text and all(isinstance(each, kinds) for each in body)
-
-
-def region_of(candidate: Candidate, edits: list[Edit]) -> Region | None:
+def region_of(candidate: Candidate) -> Region | None:
     """Return the code to run in its place, or None if what it changes lies too far apart."""
-    module, site = candidate.module, candidate.rewrite.site
-    draft = copy.copy(candidate.rewrite.draft)
-    draft.edits = edits
-    statements = Candidate(candidate.rule, candidate.rewrite._replace(draft=draft)).region
+    module, site, statements = candidate.module, candidate.rewrite.site, candidate.region
     region = Region(module, tuple(statements))
     frame = module.scopes.frame(statements[0])
     is_apart = module.scopes.frame(module.file.statement(site)) is not frame or not all(
@@ -225,11 +201,13 @@ def region_of(candidate: Candidate, edits: list[Edit]) -> Region | None:
     )
     if is_apart or isinstance(frame, ast.ClassDef):
         return None
-    expressions = [Region(module, (each,)) for each in _expressions_around(module, site, edits)]
-    is_plain = not hasattr(statements[0], "body") and module.scopes.frame(site) is frame
-    choices = [region, *expressions] if is_plain else [*expressions, region]
     if candidate.rewrite.disjoint:  # those are known by their names at the first statement
         return region
+    around = _expressions_around(module, site, candidate.rewrite.draft.edits)
+    expressions = [Region(module, (each,)) for each in around]
+    # A whole statement shows what the value is used for, but a block would hide a small gain.
+    is_plain = not hasattr(statements[0], "body") and module.scopes.frame(site) is frame
+    choices = [region, *expressions] if is_plain else [*expressions, region]
     return min(choices, key=lambda each: (bool(each.obstacle), each.is_guarded))
 
 
