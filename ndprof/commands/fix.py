@@ -10,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from ndprof.commands import files, options
+from ndprof.commands import UsageError, files, options
 from ndprof.commands.program import add_program_arguments, is_missing, take_program
 from ndprof.errors import NdprofError
 

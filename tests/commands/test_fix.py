@@ -125,3 +125,10 @@ def test_a_signal_ends_the_program_too(box, name):
         assert alive.read() == ""
     assert process.wait(100) == 130
     assert "No source is changed" in process.communicate()[1]
+
+
+def test_the_page_may_not_replace_the_diff_or_the_program(box):
+    program = box.write("main.py", b"print('ran')\n")
+    assert fix(box, "--html", "-", "main.py")[:2] == (2, "")
+    assert fix(box, "--html", "main.py", "main.py")[:2] == (1, "")
+    assert program.read_bytes() == b"print('ran')\n"
