@@ -59,8 +59,7 @@ def test_the_tutorial_can_be_followed(tmp_path):
     assert set(ran) == {"ndprof", "pytest"}
 
 
-def test_the_readmes_command(tmp_path):
-    command = [sys.executable, "-m", "ndprof", "run", str(ROOT / "examples" / "solver.py")]
-    done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, check=True)
-    assert "solver.py" in done.stderr
-    assert "Fix:" in done.stderr
+def test_the_readmes_command():
+    command = [sys.executable, "-m", "ndprof", "fix", "examples/clusters.py"]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=ROOT, check=True)
+    assert "-    for i in range(len(points)):" in done.stdout
