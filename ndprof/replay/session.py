@@ -64,6 +64,7 @@ class Session:
     def _attempt(
         self, trial: Trial, share: float, measure: Callable[[Runner], Result]
     ) -> Result | None:
+        self._clock.count_processor_time()  # a device, which is waited for, is timed before this
         self._import(scipy_packages(" ".join([trial.code, *(v.code for v in trial.variants)])))
 
         def run(deadline: float, nbytes: int) -> Result:
