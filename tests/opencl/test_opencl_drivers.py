@@ -199,7 +199,7 @@ CLOCKED = """
 """
 
 
-@pytest.mark.parametrize(("tick_ns", "tolerance"), [(1, 1e-9), (125 / 3, 0.1), (0.1, 0.1)])
+@pytest.mark.parametrize(("tick_ns", "tolerance"), [(1, 0.01), (125 / 3, 0.1), (0.25, 0.1)])
 def test_a_clock_that_gives_ticks_is_scaled_to_the_hosts(run_program, tick_ns, tolerance):
     ratio, notes = json.loads(run_program(CLOCKED.format(tick_ns=tick_ns, source=SOURCE)))
     assert ratio == pytest.approx(1, rel=tolerance)

@@ -62,6 +62,10 @@ class Statement(NamedTuple):
     operands: tuple[Operand, ...]
 
     @property
+    def is_product(self) -> bool:
+        return self.op == "multiply" and all(each.kind is not Kind.SCALAR for each in self.operands)
+
+    @property
     def formula(self) -> str:
         kinds = [operand.kind for operand in self.operands]
         scalar_at = kinds.index(Kind.SCALAR) if Kind.SCALAR in kinds else -1
@@ -88,22 +92,15 @@ class FusedKernel(NamedTuple):
 
     @property
     def body(self) -> str:
-        count = len(self.statements) - 1
-        targets = [f"{C_TYPES[self.dtype]} {Kind.TEMPORARY}{number}" for number in range(count)]
+        # NVIDIA's compiler merges a plain product into a later sum, where it cannot overflow.
+        targets = [
+            f"{'volatile ' if statement.is_product else ''}{C_TYPES[self.dtype]} t{number}"
+            for number, statement in enumerate(self.statements[:-1])
+        ]
         pairs = zip([*targets, "out[i]"], self.statements, strict=True)
         return "; ".join(f"{target} = {statement.formula}" for target, statement in pairs)
 
     @property
-    def preamble(self) -> str:
-        """Some compilers merge a product into a later sum, where it cannot round or overflow."""
-        is_product = (
-            op == "multiply" and all(operand.kind is not Kind.SCALAR for operand in operands)
-            for op, operands in self.statements[:-1]
-        )
-        return "#pragma OPENCL FP_CONTRACT OFF" if any(is_product) else ""
-
-    @property
     def code(self) -> str:
         """How the user makes it."""
-        preamble = f', preamble="{self.preamble}"' if self.preamble else ""
-        return f'ElementwiseKernel(context, "{self.parameters}", "{self.body}"{preamble})'
+        return f'ElementwiseKernel(context, "{self.parameters}", "{self.body}")'

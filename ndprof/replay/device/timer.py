@@ -198,9 +198,7 @@ class DeviceTimer:
 
 @functools.lru_cache(maxsize=64)
 def _elementwise(device: Device, kernel: FusedKernel) -> Any:
-    return cl.elementwise.ElementwiseKernel(
-        _open(device)[0], kernel.parameters, kernel.body, preamble=kernel.preamble
-    )
+    return cl.elementwise.ElementwiseKernel(_open(device)[0], kernel.parameters, kernel.body)
 
 
 def _inputs(step: Step, arrays: dict[str, Any]) -> list[Any]:
