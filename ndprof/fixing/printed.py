@@ -12,14 +12,16 @@ from ndprof.model.fixes import Agreement
 _NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3}(?!\d))?", re.ASCII)
 #: Spaces are left out, since NumPy pads numbers to fit their digits. An address is one token.
 _TOKEN = re.compile(rf"0x[0-9a-f]+|{_NUMBER.pattern}|[^\W\d]+|\S")
-#: Where NumPy breaks a row of numbers also depends on their digits.
-_WRAP = re.compile(r"(?<=[\d.,j]) *\n +(?=[-.\d]|nan|inf|dtype|shape)")
+#: The innermost brackets of an array, and its dtype. Where they wrap depends on the digits.
+_WRAPPED = re.compile(r"\[[^][]*\]?|,\n +(?=dtype=|shape=)")
 #: A progress bar redraws its line, and a warning names a line of the source and quotes it.
 _NOT_RESULTS = re.compile(r"^.*\r.*\n?|^\S.*:\d+: \w*Warning: .*\n(?:  .*\n)?", re.MULTILINE)
 #: A time that is printed with few digits can be the same in every run until a patch shortens it.
 _TIME = re.compile(r"\d ?(?:[mu]?s|sec|min)\b|seconds|elapsed|took|\d:\d\d", re.IGNORECASE)
 #: Beside a number that varies, one of so few characters may have stayed the same by chance.
 _FEW_CHARACTERS = 5
+#: Where so many numbers of a line vary, it is an array of random values.
+_MANY_NUMBERS = 5
 #: A rounding error can turn a last digit, but is seldom to blame for one that is this coarse.
 _COARSEST_DIGIT = 0.01
 #: A sum that cancels leaves this many rounding errors of the largest number in the output.
@@ -38,7 +40,7 @@ class Printed:
 
     @cached_property
     def lines(self) -> list[str]:
-        return _WRAP.sub(" ", self.text).splitlines()
+        return _WRAPPED.sub(lambda row: row[0].replace("\n ", " "), self.text).splitlines()
 
     @cached_property
     def largest(self) -> float:
@@ -151,7 +153,10 @@ def _line_agreement(
         is_short, change = len(token) <= _FEW_CHARACTERS, _distance(token, wanted)
         is_usual = any(change <= MOST_VARIATION * _distance(each, wanted) for each in others)
         # Any two of these make it likely that the number varies by itself.
-        if not (is_usual or position in free) and is_short + is_time + bool(variants) < 2:
+        if (
+            not (is_usual or position in free or len(free) >= _MANY_NUMBERS)
+            and is_short + is_time + bool(variants) < 2
+        ):
             return None
         found = Agreement.VARIES
     return found

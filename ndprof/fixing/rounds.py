@@ -24,9 +24,9 @@ from ndprof.source.module import Project
 from ndprof.text.wording import duration
 
 #: A change is worth a reviewer's time if it saves this share of the program's work, and this long.
-_LEAST_SHARE, _LEAST_SECONDS = 0.015, 0.002
+_LEAST_SHARE, _LEAST_SECONDS = 0.01, 0.002
 #: It must save that share for every so many characters that it adds, but never more than this.
-_CHARACTERS, _ALWAYS_WORTH_SHARE = 35, 0.12
+_CHARACTERS, _ALWAYS_WORTH_SHARE = 30, 0.07
 #: Whole runs cannot show a saving below this share.
 _LEAST_VISIBLE_SHARE = 0.04
 #: The most candidates that a round tries, and the most of them that only whole runs can judge.
@@ -59,9 +59,10 @@ class Round:
         """`data` is the profile that `run` made of the search's present contents."""
         self._search, self._number, self._data = search, number, data
         self._kept: list[Proposal] = []
-        self._profiled_ns = max(data.wall_ns - data.import_ns, 1)
-        # The profile has wall times, which a busy machine and the profiler itself lengthen.
-        alone = [self._profiled_ns / 1e9 * run.seconds / run.wall_seconds]
+        in_lines_ns = sum(line.working_ns for line in data.lines)
+        self._profiled_ns = max(in_lines_ns or data.wall_ns - data.import_ns, 1)
+        # The profile has wall times, which a busy machine lengthens.
+        alone = [min(self._profiled_ns, data.wall_ns) / 1e9 * run.seconds / run.wall_seconds]
         alone += [each.seconds for each in search.judge.runs(search.contents)]
         #: About how long the program works, without its imports.
         self._work_seconds = min(alone)
