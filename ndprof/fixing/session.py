@@ -149,4 +149,4 @@ def _why_it_fails(run: Run) -> str:
         )
     if run.status == 0:
         return "the program left no profile; see what `ndprof run` says of it"
-    return f"the program fails by itself, with {run.failure}; nothing was changed"
+    return f"the program fails without any patch, with {run.failure}; nothing was changed"

@@ -100,8 +100,11 @@ def test_a_rule_can_be_ignored(box):
 @pytest.mark.parametrize(
     ("program", "words"),
     [
-        ("raise ValueError(6 * 7)", "the program fails by itself, with ValueError; nothing was"),
-        ("raise SystemExit(3)", "the program fails by itself, with status 3"),
+        (
+            "raise ValueError(6 * 7)",
+            "the program fails without any patch, with ValueError; nothing was",
+        ),
+        ("raise SystemExit(3)", "the program fails without any patch, with status 3"),
         ("input()", "the program waits for input"),
         (None, "there is no file main.py"),
     ],
