@@ -15,7 +15,7 @@ from ndprof.text.wording import byte_size, duration
 Variables = Mapping[str, str] | None
 
 #: Two plain runs of the same program differ by this share at least.
-_LEAST_NOISE = 0.03
+LEAST_NOISE = 0.03
 #: The most pairs of runs for one decision.
 _MOST_TURNS = 3
 #: So many runs of the original must have been seen before a difference is blamed on a patch.
@@ -121,7 +121,9 @@ class Judge:
         if pays:
             return _gain(before, after)
         with_it, without = (duration(1e9 * _best(runs)) for runs in (after, before))
-        return Fault(Outcome.DOES_NOT_PAY, f"a whole run takes {with_it}, and {without} without it")
+        doubt = ", which may be chance" if _best(after) < _best(before) else ""
+        reason = f"a whole run takes {with_it}, and {without} without it{doubt}"
+        return Fault(Outcome.DOES_NOT_PAY, reason)
 
     def _misbehaviour(
         self, run: Run, key: object, nudged: Callable[[], Run] | None
@@ -156,7 +158,7 @@ def _pays(
     gain: float, before: Sequence[Run], after: Sequence[Run], saving: float | None, *, is_last: bool
 ) -> bool | None:
     """Return None if that is still open."""
-    noise = max(_LEAST_NOISE * _best(before), _spread(before), _spread(after))
+    noise = max(LEAST_NOISE * _best(before), _spread(before), _spread(after))
     is_repeated = len(after) > 1
     if gain > _OBVIOUS * _best(before):
         return True
@@ -168,7 +170,11 @@ def _pays(
         return False
     if is_repeated and gain > 2 * noise:
         return True
-    return gain > (noise if is_repeated else 2 * noise) if is_last else None
+    if not is_last:
+        return None
+    wins = sum(new.seconds < old.seconds for old, new in zip(before, after, strict=True))
+    is_consistent = wins == _MOST_TURNS and gain > 2 * LEAST_NOISE * _best(before)
+    return is_consistent or gain > (noise if is_repeated else 2 * noise)
 
 
 def faults_differ(one: Run, other: Run) -> bool:
@@ -178,13 +184,14 @@ def faults_differ(one: Run, other: Run) -> bool:
 
 
 def _gain(before: Sequence[Run], after: Sequence[Run]) -> float:
-    """Return the seconds gained, without those of page faults if there are many fewer.
+    """Return the seconds gained, without those of page faults that fell more than the work did.
 
     Whether glibc gives freed memory back depends on where small blocks happen to lie. Any edit can
     double a program's speed that way, and the next can undo it.
     """
     old, new = (min(runs, key=lambda run: run.seconds) for runs in (before, after))
-    luck = old.system_seconds - new.system_seconds if faults_differ(old, new) else 0
+    work_left = (new.seconds - new.system_seconds) / max(old.seconds - old.system_seconds, 1e-3)
+    luck = work_left * old.system_seconds - new.system_seconds if faults_differ(old, new) else 0
     return old.seconds - new.seconds - max(luck, 0)
 
 

@@ -173,10 +173,8 @@ class Round:
         )
         if not isinstance(gain, Fault):
             self._kept += group
-            # Trials time the code when it is warm, and so may promise more than runs show.
-            shown = max(gain, _LEAST_VISIBLE_SHARE * self._work_seconds)
-            for proposal in group:
-                proposal.seconds_saved *= min(shown / saving, 1) if is_timed else gain / saving
+            if not is_timed:
+                group[0].seconds_saved = gain
         elif len(group) == 1:
             self._reject(group[0], gain)
         else:

@@ -2,20 +2,22 @@
 
 import contextlib
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from ndprof.errors import NdprofError
 from ndprof.fixing.applying import apply
 from ndprof.fixing.budget import Budget
-from ndprof.fixing.judge import Judge, faults_differ
+from ndprof.fixing.judge import LEAST_NOISE, Judge, faults_differ
 from ndprof.fixing.options import Options
 from ndprof.fixing.outputs import Outputs
 from ndprof.fixing.proposals import Fault
 from ndprof.fixing.rounds import Round, Search
 from ndprof.fixing.runs import Program, ProgramError, Run
 from ndprof.model.data import ProfileData
-from ndprof.model.fixes import Allocator, FixResult
+from ndprof.model.fixes import Allocator, Change, FixResult, Timing
 from ndprof.ops.allocator import allocator_settings
 from ndprof.replay.comparison import tolerance
 from ndprof.source.edits import relative_path, unified_diff
@@ -130,7 +132,9 @@ class Session:
             before=judge.timing({}),
             after=judge.timing(contents) if contents else None,
             agreement=judge.agreement(contents) if contents else None,
-            changes=tuple(sorted(search.changes, key=lambda each: -each.seconds_saved)),
+            changes=tuple(
+                _sharing_the_gain(search.changes, judge.timing({}), judge.timing(contents))
+            ),
             rejected=tuple(search.rejections.values()),
             diff=b"".join(diffs).decode(errors="surrogateescape"),
             files=tuple(names.values()),
@@ -139,6 +143,17 @@ class Session:
             runs=self._program.runs,
             notes=(*self._notes, *search.failures.notes, *notes),
         )
+
+
+def _sharing_the_gain(
+    changes: list[Change], before: Timing | None, after: Timing | None
+) -> Iterator[Change]:
+    """Yield the changes, the best first, with savings that add up to no more than runs show."""
+    if before and after and changes:
+        shown = max(before.seconds - after.seconds, LEAST_NOISE * before.seconds)
+        scale = min(shown / sum(each.seconds_saved for each in changes), 1)
+        for change in sorted(changes, key=lambda each: -each.seconds_saved):
+            yield replace(change, seconds_saved=scale * change.seconds_saved)
 
 
 def _why_it_fails(run: Run) -> str:

@@ -74,6 +74,10 @@ class ControlFlow:
 
     def is_live_after(self, statement: ast.stmt, name: str) -> bool:
         """Whether the value that a name has when a statement has ended may be read later."""
+        return self.reads_after(statement, name) != []
+
+    def reads_after(self, statement: ast.stmt, name: str) -> list[ast.Name] | None:
+        """Return where that value is read; None if other code may read it."""
         self.step(statement)
         variable = self._scopes.variable(name, statement)
         if self._is_own(variable, statement) and not self._is_exported(variable):
@@ -81,8 +85,8 @@ class ControlFlow:
             loops = (n for n in self._file.ancestors(statement) if isinstance(n, _LOOPS))
             top = min((loop.lineno for loop in loops), default=statement.end_lineno or 0)
             if all(read.lineno < top for read in self._scopes.reads(variable)):
-                return False
-        return self._reads_from(variable, statement, self._after[statement]) != []
+                return []
+        return self._reads_from(variable, statement, self._after[statement])
 
     def between(self, first: ast.AST, second: ast.AST) -> set[ast.AST]:
         """Return the steps that may run between the latest run of one node and a run of another."""

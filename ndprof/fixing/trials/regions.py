@@ -75,15 +75,14 @@ class Region:
         return any(map(self._bindings, names))
 
     def is_for_numpy(self, name: str) -> bool:
-        """Whether the value that it gives a name is afterwards only an argument of NumPy."""
-        module, inside = self.module, set(self._inner)
-        bindings = (b for b in self._bindings(name) if isinstance(b, ast.Name) and b in inside)
-        uses = list(map(module.flow.uses, bindings))
-        later = (
-            module.file.parent(use) for each in uses for use in each or () if use not in inside
+        """Whether a name is afterwards only an argument of NumPy's functions."""
+        module = self.module
+        reads = module.flow.reads_after(module.file.statement(self.nodes[-1]), name)
+        calls = map(module.file.parent, reads or ())
+        names = (
+            isinstance(each, ast.Call) and module.scopes.qualified(each.func) for each in calls
         )
-        names = (isinstance(c, ast.Call) and module.scopes.qualified(c.func) for c in later)
-        return bool(uses) and None not in uses and all(n and n.startswith("numpy.") for n in names)
+        return bool(reads) and all(each and each.startswith("numpy.") for each in names)
 
     def is_shared(self, name: str) -> bool:
         """Whether a variable outlasts the function that the region is in."""
