@@ -129,7 +129,9 @@ def test_bad_options_are_refused_before_the_run(box, options, status, message):
 
 def test_an_output_that_fails_late_fails_the_run_and_loses_nothing_else(box):
     (box.folder / "results").mkdir()
-    program = WORK + "os.rmdir('results'); left_open = open('log', 'w'); left_open.write('kept')"
+    program = (
+        WORK + "import shutil; shutil.rmtree('results'); (log := open('log', 'w')).write('kept')"
+    )
     status, _, err = box.run("-o", "results/out.ndprof", "-c", program)
     assert status == 120
     assert "Total ops: 6" in err
