@@ -46,6 +46,9 @@ def _simplify(tree: ast.Module, unnamed: Collection[str], totals: Collection[str
                     tests = [*_conjuncts(outer), *_conjuncts(inner)]
                     block[position] = ast.If(ast.BoolOp(ast.And(), tests), body, [])
                     return True
+                case ast.If(test, [ast.Pass()], [_, *_] as orelse), _:
+                    block[position] = ast.If(ast.UnaryOp(ast.Not(), test), orelse, [])
+                    return True
                 case ast.For(ast.Name(id=name)) as loop, _ if mentions[name] == 2 and _walk_items(
                     loop
                 ):

@@ -600,6 +600,14 @@ try:
 except ValueError:
     return i
 
+# a list at first, and an array later
+holder = types.SimpleNamespace()
+holder.data = [1.0 for _ in x]
+for _ in range(2):
+    for i in range(len(x)):
+        y[i] += holder.data[i] * 2
+    holder.data = np.array(holder.data)
+
 # swaps
 for i in range(len(x)):
     x[i], x[codes[i]] = x[codes[i]], x[i]

@@ -155,6 +155,6 @@ def _common_dtype(*values: Value) -> DType | None:
         return strong.dtype
     common = probe(" + ".join(each.sample(batched=True) for each in values))
     narrower = (each for each in values if each.kind in "iu" and each.dtype != common.dtype)
-    if common.kind in "iu" and not all(each.is_weak for each in narrower):
-        raise UnbatchableError("a variable holds integers of different widths")
+    if any(each.axes for each in values) and not all(each.is_weak for each in narrower):
+        raise UnbatchableError("a value is an integer that can wrap in some passes only")
     return common.dtype

@@ -2,7 +2,7 @@
 
 from ndprof.rules.loops.batching.batch import Batch
 from ndprof.rules.loops.batching.bounds import limits
-from ndprof.rules.loops.batching.values import FLOAT, DType, Value, cast, probe
+from ndprof.rules.loops.batching.values import FLOAT, PYTHON_TYPES, DType, Value, cast, probe
 from ndprof.rules.loops.nests.nest import UnbatchableError
 
 _DIVISIONS = ("/", "//", "%")
@@ -18,21 +18,28 @@ def check_finite(batch: Batch, value: Value) -> None:
 
 
 def check_range(batch: Batch, value: Value, dtype: DType | None) -> None:
-    """Raise where NumPy would have refused a number that is too large for an integer type."""
-    low, high, _ = limit = limits(dtype)
-    if value.bounds.within(limit) or value.kind == "b":
+    """Raise where NumPy would have refused a single number for an integer type."""
+    if dtype is None or dtype.kind not in "iu":
         return
-    outside = value.bounds.high if value.bounds.high > high else value.bounds.low
-    sample = repr(int(high) + 1 if outside > 0 else int(low) - 1)
-    sample = sample if value.is_weak else f"np.dtype('{value.dtype}').type({sample})"
-    try:
-        probe(f"np.zeros(1, '{dtype}').__setitem__(0, {sample})")
-    except UnbatchableError:
+    low, high = (int(end) for end in limits(dtype)[:2])
+    if value.kind == "f" and _is_refused("np.nan", value, dtype):
         value = batch.keep(value)
-        test = value.recoded(
-            f"({value.code} <= {int(low) - 1}) | ({value.code} >= {int(high) + 1})"
-        )
+        check_finite(batch, value)
+    outside = high + 1 if value.bounds.high > high else low - 1
+    if not value.bounds.within(limits(dtype)) and _is_refused(repr(outside), value, dtype):
+        value = batch.keep(value)
+        test = value.recoded(f"({value.code} <= {low - 1}) | ({value.code} >= {high + 1})")
         batch.check(test, f"OverflowError('integer out of bounds for {dtype}')")
+
+
+def _is_refused(number: str, like: Value, dtype: DType | None) -> bool:
+    """That depends on the two types, and on NumPy's version."""
+    conversion = PYTHON_TYPES[like.kind] if like.is_weak else f"np.dtype('{like.dtype}').type"
+    try:
+        probe(f"np.zeros(1, '{dtype}').__setitem__(0, {conversion}({number}))")
+    except UnbatchableError:
+        return True
+    return False
 
 
 def with_errors(batch: Batch, symbol: str, left: Value, right: Value) -> tuple[Value, Value]:

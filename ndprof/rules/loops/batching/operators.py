@@ -103,8 +103,8 @@ def choice(batch: Batch, test: Value, first: Value, second: Value) -> Value:
 
 def extreme(batch: Batch, which: str, first: Value, second: Value) -> Value:
     """Return the built-in `max` or `min`, which keeps its first argument beside a NaN."""
-    if first.shape or second.shape:
-        raise UnbatchableError(f"it calls `{which}` on arrays")
+    if first.shape or second.shape or "c" in (first.kind, second.kind):
+        raise UnbatchableError(f"it calls `{which}` on something other than real numbers")
     joined = join(first, second)
     limit = bounds.combined(which, first.bounds, second.bounds)
     is_number = [
@@ -131,6 +131,8 @@ def _as_one_type(joined: Value, *values: Value) -> list[Value]:
 
 
 def _compared(batch: Batch, symbol: str, left: Value, right: Value) -> Value:
+    if "c" in (left.kind, right.kind) and symbol not in ("==", "!="):
+        raise UnbatchableError("it orders complex numbers")
     result = apply(batch, f"{{0}} {symbol} {{1}}", [left, right], typed_by=COMPARED)
     if not (_is_index(left) and _is_index(right) and (left.polynomial or right.polynomial)):
         return result

@@ -11,6 +11,7 @@ from ndprof.model.calls import Argument, Array, Items
 from ndprof.rules.loops.batching.batch import Batch, RetryError
 from ndprof.rules.loops.batching.bounds import LONGEST, Bounds, limits
 from ndprof.rules.loops.batching.values import INT, Extent, Place, Value, constant, whole
+from ndprof.rules.loops.nests.definitions import may_be_list
 from ndprof.rules.loops.nests.nest import UnbatchableError, plain
 from ndprof.rules.loops.nests.polynomials import Polynomial
 from ndprof.rules.loops.nests.surroundings import dimension
@@ -37,6 +38,8 @@ def path(batch: Batch, node: ast.expr) -> Value | Place:
     """Return a name, or attributes of one."""
     code = ast.unparse(node)
     value = _or_guess(batch, code, batch.surroundings.forms(code))
+    if value.shape and node in batch.nest.origins and may_be_list(*batch.nest.origins[node]):
+        batch.demand(f"type({code}) is np.ndarray")
     if value.guesses and not batch.surroundings.ran(code):  # it may be an array after all
         if batch.surroundings.is_operand(code):
             batch.demand(f"np.isscalar({code})")

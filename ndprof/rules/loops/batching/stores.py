@@ -12,7 +12,7 @@ from ndprof.rules.loops.batching.bounds import COUNT, Bounds
 from ndprof.rules.loops.batching.contraction import summed
 from ndprof.rules.loops.batching.dependence import may_repeat
 from ndprof.rules.loops.batching.elementwise import as_array, coerced
-from ndprof.rules.loops.batching.errors import check_finite, check_range
+from ndprof.rules.loops.batching.errors import check_range
 from ndprof.rules.loops.batching.indexing import GATHER, Located, load, locate, record
 from ndprof.rules.loops.batching.operators import binary, extreme
 from ndprof.rules.loops.batching.values import (
@@ -146,8 +146,6 @@ def reduced(
         batch.assume(f"the values that the loop gives to `{how}` hold no NaN")
     if not axes:
         return value
-    if value.kind == "c" and how in ("max", "min"):
-        raise UnbatchableError("it compares complex numbers")
     dtype = value.dtype if how in ("max", "min") else running_type(batch, how, old, value)
     value = batch.exact(value)
     if how in ("+", "-"):
@@ -207,7 +205,11 @@ def running_type(batch: Batch, how: str, old: Value, value: Value) -> DType | No
         batch.confirm_guesses(old)
     sample = f"({start or old.sample()} {how} {value.sample()})"
     dtype = probe(f"{sample} {how} {value.sample()}").dtype
-    # The cast happens when the total is added to its place.
+    if value.is_weak and old.kind in "iu" and not old.is_weak and value.kind == "i":
+        if value.axes:
+            check_range(batch, value, dtype)
+        return dtype
+    # Python's numbers are added up as they are, and the total is cast when it goes to its place.
     return value.dtype if value.is_weak and value.kind != "b" else dtype
 
 
@@ -248,9 +250,7 @@ def _fitted(batch: Batch, value: Value, dtype: DType | None) -> Value:
     if value.kind == "c" and dtype.kind != "c":
         raise UnbatchableError("it stores complex numbers in a real array")
     if value.axes and not value.shape and dtype.kind in "iu" and value.dtype != dtype:
-        if value.kind == "f":
-            value = batch.keep(value)
-            check_finite(batch, value)
+        value = batch.keep(value)
         check_range(batch, value, dtype)
     return batch.exact(value)
 

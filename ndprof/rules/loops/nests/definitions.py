@@ -56,6 +56,23 @@ def inferred_forms(module: Module, node: ast.expr, depth: int = _MOST_DEPTH) -> 
     return []
 
 
+def may_be_list(module: Module, node: ast.expr | None, depth: int = _MOST_DEPTH) -> bool:
+    """Whether the source gives an expression a list somewhere. To index that leaves no rows."""
+    match node:
+        case ast.List() | ast.ListComp() | ast.BinOp(ast.List(), ast.Mult()):
+            return True
+        case ast.Call(ast.Attribute(attr="tolist") | ast.Name("list")):
+            return True
+        case ast.Name() if depth:
+            bindings = list(module.flow.definitions(node))
+        case ast.Attribute(attr=name) if depth:
+            bindings = [each for each in module.project.members(name) if module.file.parent(each)]
+        case _:
+            return False
+    values = (value for each in bindings for value in _values(module, each))
+    return any(may_be_list(module, value, depth - 1) for value in values)
+
+
 def assigned_value(target: ast.AST, file: SourceFile) -> ast.expr | None:
     """Return the expression for the value that a target takes."""
     parent = file.parent(target) or target
@@ -78,15 +95,17 @@ def assigned_value(target: ast.AST, file: SourceFile) -> ast.expr | None:
 def _of_bindings(module: Module, bindings: list[ast.AST], depth: int) -> list[Argument]:
     forms: list[Argument] = []
     for binding in bindings if depth else ():
-        is_parameter = isinstance(binding, ast.arg)
-        values = (
-            _passed(module, binding) if is_parameter else [assigned_value(binding, module.file)]
-        )
+        values = _values(module, binding)
         found = [inferred_forms(module, value, depth - 1) if value else [] for value in values]
         if not (found and all(found)):
             return []
         forms += (form for each in found for form in each)
     return forms
+
+
+def _values(module: Module, binding: ast.AST) -> list[ast.expr | None]:
+    is_parameter = isinstance(binding, ast.arg)
+    return _passed(module, binding) if is_parameter else [assigned_value(binding, module.file)]
 
 
 def _passed(module: Module, parameter: ast.AST) -> list[ast.expr | None]:

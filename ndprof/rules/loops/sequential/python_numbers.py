@@ -11,7 +11,7 @@ import numpy as np
 from ndprof.model.calls import Argument, Effect
 from ndprof.model.findings import PenaltyCause
 from ndprof.rules.loops.busy import is_busy, of_kind, unprofiled_nanoseconds
-from ndprof.rules.loops.nests.definitions import forms_before, is_bound_before
+from ndprof.rules.loops.nests.definitions import forms_before, is_bound_before, may_be_list
 from ndprof.rules.loops.nests.headers import walked_forms
 from ndprof.rules.loops.nests.nest import UnbatchableError
 from ndprof.rules.loops.patches import dedented
@@ -142,7 +142,13 @@ class _Rewriter:
                 walked.get(iterable, ()) if is_sure else ()
             )
             name = _scalar_type(forms, 1)
-            if name and isinstance(target, ast.Name) and self._is_own(target) and is_path(iterable):
+            if (
+                name
+                and isinstance(target, ast.Name)
+                and self._is_own(target)
+                and is_path(iterable)
+                and not may_be_list(self.module, iterable)
+            ):
                 self._bindings[target] = Unboxed(name)
                 self.steps += sum(
                     self.module.seen.context.data.rows[r].count
@@ -186,7 +192,8 @@ class _Rewriter:
         is_element = calls and all(call.effect is Effect.ELEMENT for call in calls)
         if not (name and is_element and is_path(node.value) and self._is_fixed(node.value)):
             return None
-        if "int" in name and not self._may_assume and self._is_added(node):
+        is_wrapping = "int" in name and not self._may_assume and self._is_added(node)
+        if is_wrapping or may_be_list(module, node.value):
             return None
         array = self.draft.text(node.value)
         *outer, last = indices

@@ -168,47 +168,38 @@ class Unboxer:
         """Return code for an operator's operands, and its result. A square has one twice."""
         first, second = self.code(left), self.code(right)
         found = [each.unboxed for each in (first, second) if each.unboxed]
-        types, is_always = {each.type_name for each in found}, any(each.is_always for each in found)
         literals = [_literal(each) for each in (left, right)]
-        is_double = DOUBLE in types or any(isinstance(each, float) for each in literals)
-        is_complex = any(isinstance(each, complex) for each in literals)
-        result = Unboxed(DOUBLE if is_double else min(types, default=""), is_always)
         if not found:
             return first.text, second.text, None
-        if not (self._meets_an_array(node) or is_complex):
-            if (is_double and isinstance(op, _ARITHMETIC)) or (
-                isinstance(op, ast.Div) and literals[1]
-            ):
-                return first.text, second.text, result._replace(type_name=DOUBLE)
-            if is_double and isinstance(op, ast.Div) and is_always:
-                return first.text, self._divisor(right, second.text), result
-            if (
-                is_double
-                and isinstance(op, ast.Pow)
-                and literals[1] == 2
-                and isinstance(left, ast.Name | ast.Subscript)
-            ):
-                return first.text, first.text, result
-            is_integer = len(types) == 1 and "int" in result.type_name
-            is_narrow = all(
-                code.unboxed or _fits_any_integer(each)
-                for code, each in ((first, left), (second, right))
+        types, is_always = {each.type_name for each in found}, any(each.is_always for each in found)
+        double = Unboxed(DOUBLE, is_always)
+        if self._meets_an_array(node) or any(isinstance(each, complex) for each in literals):
+            pass
+        elif isinstance(op, ast.Div) and literals[1]:
+            return first.text, second.text, double
+        elif DOUBLE in types or any(isinstance(each, float) for each in literals):
+            if isinstance(op, _ARITHMETIC):
+                return first.text, second.text, double
+            if isinstance(op, ast.Div) and is_always:
+                return first.text, self._divisor(right, second.text), double
+            if isinstance(op, ast.Pow) and literals[1] == 2 and _is_cheap(left):
+                return first.text, first.text, double
+        elif len(types) == 1 and "int" in (name := min(types)):
+            plain = [each for each in (left, right) if not self.code(each).unboxed]
+            if isinstance(op, _BITWISE) and all(map(_fits_any_integer, plain)):
+                return first.text, second.text, Unboxed(name, is_always)
+            are_integers = all(
+                {t.name for t in self._seen.types(each)} == {"int"} for each in plain
             )
-            if is_integer and is_narrow and isinstance(op, _BITWISE):
-                return first.text, second.text, result
-            if (
-                is_integer
-                and self._may_assume
-                and isinstance(op, _ARITHMETIC)
-                and result.type_name in ("int32", "int64")
-            ):
+            is_wide = name in ("int32", "int64")
+            if self._may_assume and isinstance(op, _ARITHMETIC) and are_integers and is_wide:
                 self.assumes = True
-                return first.text, second.text, result._replace(is_always=is_always and is_narrow)
+                return first.text, second.text, Unboxed(name, is_always)
         return self.boxed(left), self.boxed(right), None
 
     def _divisor(self, node: ast.expr, text: str) -> str:
         """A Python number raises where it is divided by zero, and a NumPy scalar does not."""
-        if isinstance(node, ast.Name | ast.Subscript | ast.Attribute):
+        if _is_cheap(node):
             return self._fill("x or np.float64(x)", x=text)
         return self._fill("(name := x) or np.float64(name)", name=self._divisor_name, x=text)
 
@@ -300,6 +291,12 @@ def either(values: list[Unboxed | None]) -> Unboxed | None:
         if found
         else None
     )
+
+
+def _is_cheap(node: ast.expr) -> bool:
+    """Whether code may be written twice."""
+    has_call = any(isinstance(each, ast.Call) for each in ast.walk(node))
+    return isinstance(node, ast.Attribute | ast.Name | ast.Subscript) and not has_call
 
 
 def _literal(node: ast.expr) -> object:
