@@ -4,7 +4,7 @@ import difflib
 import functools
 import importlib
 import pkgutil
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import ndprof.rules
@@ -20,8 +20,17 @@ class UnknownRuleError(NdprofError, ValueError):
 def all_rules() -> Mapping[str, Rule]:
     """Return the rules by name, in the order of their modules."""
     modules = pkgutil.walk_packages(ndprof.rules.__path__, "ndprof.rules.")
-    members = (vars(importlib.import_module(module.name)).values() for module in modules)
+    members = (_members(module.name) for module in modules)
     return {rule.name: rule for values in members for rule in values if isinstance(rule, Rule)}
+
+
+def _members(module: str) -> Iterable[object]:
+    try:
+        return vars(importlib.import_module(module)).values()
+    except ModuleNotFoundError as error:
+        if error.name != "numpy":  # a saved profile is reported without it, but with fewer patches
+            raise
+        return ()
 
 
 def source_rules(ignored: Collection[str] = ()) -> list[SourceRule[Any]]:

@@ -445,6 +445,12 @@ weights = tuple([1.0, 0.0, 2.0])
 for i, point in enumerate(points):
     y[i] = np.dot(weights, np.maximum(point, weights) * weights)
 
+# floats too large for 64 bits
+for i in range(len(x)):
+    whole = int(x[i] * 1e19)
+    counts[i] = whole % 7
+    y[i] = whole / 3e19 + max(0, min(whole, 5))
+
 # names that live on
 for i in range(len(x)):
     twice = 2 * x[i]

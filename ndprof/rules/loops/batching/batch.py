@@ -152,6 +152,7 @@ class Batch:
     def current(self, value: Value) -> Value:
         """Return a value for the passes that have taken the branches to here."""
         base, positions = "", list[str]()
+        as_float = value.as_float and self.current(value.as_float)
         for axis in self.selections:
             taken = [parent for parent in axis.parents if parent in value.axes]
             if not taken:
@@ -171,7 +172,7 @@ class Batch:
                 place=value.place,
                 is_overwritten=False,
             )
-        return value
+        return replace(value, as_float=as_float) if as_float else value
 
     def ordered(self, axes: Iterable[Axis]) -> tuple[Axis, ...]:
         wanted = set(axes)
@@ -266,7 +267,7 @@ class Batch:
         if value.is_weak and value.kind == "i" and value.axes:
             if absolute(value.bounds).low > limits(INT).high:
                 raise UnbatchableError("its Python integers do not fit in 64 bits")
-            if not value.bounds.within(limits(INT)):
+            if value.bounds.clips or not value.bounds.within(limits(INT)):
                 self.assume(FITS_IN_64_BITS)
             elif value.bounds.magnitude > 16 * LONGEST:
                 for premise in sorted(value.bounds.premises):

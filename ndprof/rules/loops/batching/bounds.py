@@ -9,6 +9,8 @@ import numpy as np
 
 #: No Python loop makes more passes, and so no array that one goes through is longer.
 LONGEST = 2**31 - 1
+#: A float is held to this before it becomes an integer. Beyond, it still compares rightly.
+CLIPPED = 2**62
 
 
 class Bounds(NamedTuple):
@@ -18,6 +20,8 @@ class Bounds(NamedTuple):
     high: float = math.inf
     #: Conditions on the user's integers under which they hold.
     premises: frozenset[str] = frozenset()
+    #: They hold since a float was clipped on its way to an integer, which it then equals no more.
+    clips: bool = False
 
     def within(self, other: Bounds) -> bool:
         return other.low <= self.low and self.high <= other.high
@@ -43,7 +47,9 @@ def limits(dtype: np.dtype[Any] | None) -> Bounds:
 
 def hull(*each: Bounds) -> Bounds:
     premises = frozenset[str]().union(*(bounds.premises for bounds in each))
-    return Bounds(min(b.low for b in each), max(b.high for b in each), premises)
+    return Bounds(
+        min(b.low for b in each), max(b.high for b in each), premises, any(b.clips for b in each)
+    )
 
 
 def absolute(bounds: Bounds) -> Bounds:
@@ -91,4 +97,5 @@ def combined(symbol: str, a: Bounds, b: Bounds) -> Bounds:
             low, high = min(a.low, b.low), min(a.high, b.high)
     if math.isnan(min(low, 0)) or math.isnan(max(high, 0)) or max(-low, high) > 1e300:
         low, high = 0 if low >= 0 else -math.inf, 0 if high <= 0 else math.inf
-    return Bounds(low, high, a.premises | b.premises)
+    clips = (a.clips or b.clips) and max(-low, high) > CLIPPED / 2
+    return Bounds(low, high, a.premises | b.premises, clips)

@@ -8,6 +8,7 @@ from ndprof.rules.loops.batching.batch import Batch
 from ndprof.rules.loops.batching.bounds import ANY, Bounds, limits
 from ndprof.rules.loops.batching.errors import check_range
 from ndprof.rules.loops.batching.values import (
+    FLOAT,
     DType,
     Extent,
     Value,
@@ -47,6 +48,7 @@ def apply(
     result = probe((like or scalar).format(*(value.sample() for value in values)))
     is_python_integer = result.is_weak and result.kind == "i"
     if axes:
+        values = [each.as_float or each for each in values] if result.dtype == FLOAT else values
         values = values if wraps and is_python_integer else list(map(batch.exact, values))
         values = coerced(batch, like or typed_by or template, like or typed_by or scalar, values)
     codes = (aligned(value, axes, len(shape)) for value in values)

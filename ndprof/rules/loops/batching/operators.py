@@ -7,7 +7,7 @@ from ndprof.rules.loops.batching.batch import Batch
 from ndprof.rules.loops.batching.bounds import Bounds, limits
 from ndprof.rules.loops.batching.elementwise import COMPARED, TRANSCENDENTAL, apply, bounded, join
 from ndprof.rules.loops.batching.errors import with_errors
-from ndprof.rules.loops.batching.values import BOOL, Factor, Value, cast, constant
+from ndprof.rules.loops.batching.values import BOOL, INT, Factor, Value, cast, constant
 from ndprof.rules.loops.nests.nest import UnbatchableError
 from ndprof.rules.loops.nests.polynomials import Polynomial
 
@@ -28,6 +28,9 @@ def binary(batch: Batch, symbol: str, left: Value, right: Value) -> Value:
     if symbol == "@" or symbol[0].isalpha():
         raise UnbatchableError(f"it uses `{symbol}` on a value of each pass")
     left, right = with_errors(batch, symbol, batch.current(left), batch.current(right))
+    if symbol == "%" and left.as_float and right.is_weak and _is_index(right) and not right.axes:
+        remainder = cast(apply(batch, "{0} % {1}", [left.as_float, right]), INT)
+        return bounded(remainder, bounds.combined("%", left.bounds, right.bounds))
     cost = 1 if right.literal == 2 else _COSTS.get(symbol, 1)
     result = apply(batch, f"{{0}} {symbol} {{1}}", [left, right], cost=cost, wraps=symbol in "+-*")
     is_square = symbol == "*" and left.code == right.code
@@ -127,13 +130,21 @@ def extreme(batch: Batch, which: str, first: Value, second: Value) -> Value:
 
 
 def _as_one_type(joined: Value, *values: Value) -> list[Value]:
+    values = tuple(map(_unclipped, values))
     return [each if each.is_weak and not each.axes else cast(each, joined.dtype) for each in values]
+
+
+def _unclipped(value: Value) -> Value:
+    """Return an operand for a comparison or a choice, which a clipped integer gets right."""
+    return replace(value, bounds=value.bounds._replace(clips=False))
 
 
 def _compared(batch: Batch, symbol: str, left: Value, right: Value) -> Value:
     if "c" in (left.kind, right.kind) and symbol not in ("==", "!="):
         raise UnbatchableError("it orders complex numbers")
-    result = apply(batch, f"{{0}} {symbol} {{1}}", [left, right], typed_by=COMPARED)
+    result = apply(
+        batch, f"{{0}} {symbol} {{1}}", list(map(_unclipped, (left, right))), typed_by=COMPARED
+    )
     if not (_is_index(left) and _is_index(right) and (left.polynomial or right.polynomial)):
         return result
     a, b = batch.polynomial(left), batch.polynomial(right)

@@ -10,7 +10,7 @@ import numpy as np
 
 from ndprof.rules.loops.batching import bounds
 from ndprof.rules.loops.batching.batch import FITS_IN_64_BITS, Batch
-from ndprof.rules.loops.batching.bounds import ANY, Bounds, limits
+from ndprof.rules.loops.batching.bounds import ANY, CLIPPED, Bounds, limits
 from ndprof.rules.loops.batching.elementwise import TRANSCENDENTAL, apply, bounded
 from ndprof.rules.loops.batching.errors import check_finite
 from ndprof.rules.loops.batching.operators import binary, extreme, truth
@@ -19,8 +19,6 @@ from ndprof.rules.loops.nests.nest import UnbatchableError
 
 _DOMAIN = "ValueError('math domain error')"
 _RANGE = "OverflowError('math range error')"
-#: A float is held to this before it becomes an integer. Beyond, it still compares rightly.
-_SATURATION = "2**62"
 _POSITIVE = Bounds(0, math.inf)
 _UNIT = Bounds(-1, 1)
 _FINITE = Bounds(-1e308, 1e308)
@@ -105,26 +103,39 @@ def scalar_call(batch: Batch, name: str, arguments: Sequence[Value]) -> Value:
     raise UnbatchableError(f"it calls `{name}`")
 
 
-def _integer(batch: Batch, value: Value, rounding: str = "") -> Value:
+def _integer(batch: Batch, value: Value, rounding: str) -> Value:
     """Return `int` of a batch of numbers, after `np.floor` or the like."""
     if value.kind in "biu":
         if not value.bounds.within(limits(INT)):
             batch.assume(FITS_IN_64_BITS)
         return replace(cast(value, INT), is_weak=True, guesses=frozenset())
     value = batch.keep(cast(value, FLOAT))
-    code, limit = f"{rounding}({value.code})", bounds.combined("+", value.bounds, Bounds(-1, 1))
     check_finite(batch, value)
-    if not limit.within(limits(INT)):
-        code, limit = f"np.clip({code}, -{_SATURATION}, {_SATURATION})", Bounds(-(2**62), 2**62)
+    rounded = value.recoded(
+        f"{rounding or 'np.trunc'}({value.code})", is_weak=True, guesses=frozenset()
+    )
+    code, limit = f"{rounding}({value.code})", bounds.combined("+", value.bounds, Bounds(-1, 1))
+    if not limit.within(Bounds(-CLIPPED, CLIPPED)):
+        code, limit = f"np.clip({code}, -2**62, 2**62)", Bounds(-CLIPPED, CLIPPED, clips=True)
     limit = limit._replace(low=0) if value.bounds.low >= 0 else limit
-    result = Value(f"{code}.astype(np.int64)", INT, axes=value.axes, is_weak=True, bounds=limit)
+    code += ".astype(np.int64)"
+    result = Value(
+        code,
+        INT,
+        axes=value.axes,
+        is_weak=True,
+        bounds=limit,
+        as_float=replace(rounded, bounds=limit._replace(clips=False)),
+    )
     return batch.count(result, 4)
 
 
 def _float(batch: Batch, value: Value) -> Value:
     if value.kind == "c":
         raise UnbatchableError("it takes a complex number for a real one")
-    if value.axes:
+    if value.as_float:
+        result = value.as_float
+    elif value.axes:
         result = cast(batch.exact(value), FLOAT) if not value.guesses else _as_float(value)
     else:
         result = (

@@ -249,9 +249,11 @@ def _fitted(batch: Batch, value: Value, dtype: DType | None) -> Value:
     assert dtype is not None
     if value.kind == "c" and dtype.kind != "c":
         raise UnbatchableError("it stores complex numbers in a real array")
+    value = value.as_float if value.as_float and dtype.kind in "fc" else value
     if value.axes and not value.shape and dtype.kind in "iu" and value.dtype != dtype:
         value = batch.keep(value)
         check_range(batch, value, dtype)
+        return value if value.bounds.clips and dtype.itemsize < 8 else batch.exact(value)
     return batch.exact(value)
 
 

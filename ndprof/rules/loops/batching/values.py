@@ -150,6 +150,8 @@ class Value:
     terms: tuple[tuple[str, Value], ...] = ()
     items: tuple[Value, ...] | None = None
     segments: Segments | None = None
+    #: For an integer that was made from a float, the same as a float, however large it is.
+    as_float: Value | None = None
     #: For a tuple or a list from outside, the array that NumPy makes of it.
     converted: Value | None = None
     #: What is zero or more where it is true, and where it is false.
@@ -180,7 +182,9 @@ class Value:
     def recoded(self, code: str, **changes: Any) -> Value:
         """Return a value of this type, without what described the old code's structure."""
         cleared = replace(self, ramp=None, place=None, polynomial=None, factors=(), terms=())
-        return replace(cleared, code=code, is_view=False, literal=NotImplemented, **changes)
+        return replace(
+            cleared, code=code, is_view=False, as_float=None, literal=NotImplemented, **changes
+        )
 
     def sample(self, *, batched: bool = False) -> str:
         """Return code for a value of the type that one pass has, or that the batch has."""

@@ -183,7 +183,8 @@ class _Rewriter:
         )
         if held == DOUBLE:
             return is_real and bool(stored or value)
-        return value is not None and held in (value.type_name, "int64") and "int" in value.type_name
+        is_integer = value is not None and value.is_always and "int" in value.type_name
+        return is_integer and held in (value and value.type_name, "int64")
 
     def _element(self, node: ast.Subscript) -> Code | None:
         module, indices = self.module, _indices(node)

@@ -184,17 +184,17 @@ class Unboxer:
                 return first.text, self._divisor(right, second.text), double
             if isinstance(op, ast.Pow) and literals[1] == 2 and _is_cheap(left):
                 return first.text, first.text, double
-        elif len(types) == 1 and "int" in (name := min(types)):
+        elif "int" in (name := min(types)) and set(found) == {Unboxed(name)}:
             plain = [each for each in (left, right) if not self.code(each).unboxed]
             if isinstance(op, _BITWISE) and all(map(_fits_any_integer, plain)):
-                return first.text, second.text, Unboxed(name, is_always)
+                return first.text, second.text, Unboxed(name)
             are_integers = all(
                 {t.name for t in self._seen.types(each)} == {"int"} for each in plain
             )
             is_wide = name in ("int32", "int64")
             if self._may_assume and isinstance(op, _ARITHMETIC) and are_integers and is_wide:
                 self.assumes = True
-                return first.text, second.text, Unboxed(name, is_always)
+                return first.text, second.text, Unboxed(name)
         return self.boxed(left), self.boxed(right), None
 
     def _divisor(self, node: ast.expr, text: str) -> str:
