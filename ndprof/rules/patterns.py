@@ -20,6 +20,7 @@ from ndprof.source.module import Module, remembered
 from ndprof.source.operands import OPERATORS
 from ndprof.source.temporaries import sole_assignment
 from ndprof.source.types import Type, type_of
+from ndprof.source.unrecorded import ran_unrecorded
 
 #: What patterns call each module.
 MODULES = {**TEMPLATE_MODULES, "copy": "copy"}
@@ -268,7 +269,8 @@ def ran_plainly(module: Module, node: ast.AST) -> bool:
         return all(type_of(array).is_array for array in given)
     arrays = [array for call in calls for array in arrays_in([*call.arguments, call.result])]
     is_plain = all(type_of(array).is_array for array in arrays)
-    return is_plain and not library_calls and bool(calls) and all(c.arguments for c in calls)
+    is_recorded = bool(calls) and all(c.arguments for c in calls) and not library_calls
+    return is_plain and is_recorded and not ran_unrecorded(module, node)
 
 
 class _Matcher:

@@ -12,9 +12,10 @@ from ndprof.rules.candidate import Candidate
 from ndprof.rules.ignoring import is_ignored_by_comment
 from ndprof.rules.patterns import Pattern, outermost
 from ndprof.rules.registry import source_rules
-from ndprof.rules.rule import Rule, Site, SourceRule
+from ndprof.rules.rule import Rewrite, Rule, Site, SourceRule
 from ndprof.source.draft import UnwritableError
 from ndprof.source.module import Module, Project
+from ndprof.source.rounding import raises_on_warnings
 
 #: No pattern looks through a longer chain of named temporaries.
 _MOST_TEMPORARIES = 4
@@ -87,7 +88,16 @@ def _proposals(rule: SourceRule[Any], site: Site) -> Iterator[Candidate]:
         for found in rule.pattern(site):
             if rule.pays(found) and all(condition.holds(found) for condition in rule.conditions):
                 with contextlib.suppress(UnwritableError):
-                    yield from (Candidate(rule, rewrite) for rewrite in rule.replacement(found))
+                    for rewrite in rule.replacement(found):
+                        yield Candidate(rule, _minding_warnings(rewrite))
+
+
+def _minding_warnings(rewrite: Rewrite) -> Rewrite:
+    """New code may warn of less than the old, which matters where warnings are raised."""
+    if not (rewrite.draft.edits and raises_on_warnings(rewrite.draft.module)):
+        return rewrite
+    facts = rewrite.assumption, "no floating-point error arises here for the program to raise"
+    return rewrite._replace(assumption=", and ".join(filter(None, facts)))
 
 
 def _costly_nodes(module: Module, least_ns: float) -> Iterator[ast.AST]:

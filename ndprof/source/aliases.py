@@ -263,7 +263,7 @@ class _Tracer:
                 self._follow([value], path)
             case _ if isinstance(node, (*_OPERATORS, *_CONTAINERS, Comprehension, ast.JoinedStr)):
                 yield Origin(module, node, path)
-                self._follow(_items_of(node), path)
+                self._follow(_items_of(module, node), path)
             case _:
                 yield ANYWHERE
 
@@ -321,7 +321,7 @@ def _is_binding(node: ast.expr) -> bool:
     return isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load)
 
 
-def _items_of(node: ast.expr) -> Sequence[ast.expr]:
+def _items_of(module: Module, node: ast.expr) -> Sequence[ast.expr]:
     match node:
         case ast.List() | ast.Tuple():
             return node.elts
@@ -329,6 +329,9 @@ def _items_of(node: ast.expr) -> Sequence[ast.expr]:
             return [node.elt]
         case ast.Dict():
             return node.values
+        case ast.BinOp(left, ast.Add() | ast.Mult(), right) if not module.seen.rows(node):
+            # Lists that are joined or repeated hold the same items.
+            return [each for each in (left, right) if not module.seen.arrays(each)]
     return ()
 
 

@@ -185,11 +185,24 @@ def _effects_at(module: Module, code: tuple[ast.AST, int]) -> Effects:
                 found.mutates.add(Access(module, target))
             case ast.Call():
                 _add_call(found, module, node, depth)
+            case ast.For(iter=ast.Name() as items) | ast.comprehension(iter=ast.Name() as items):
+                for call in _generators(module, items):
+                    _add_call(found, module, call, depth)
             case ast.Await() | ast.Yield() | ast.YieldFrom() | ast.With() | ast.AsyncWith():
                 found.unknown |= not _is_errstate(module, node)
             case ast.Import() | ast.ImportFrom() | ast.ClassDef():
                 found.interacts = True
     return found
+
+
+def _generators(module: Module, name: ast.Name) -> Iterator[ast.Call]:
+    """Yield the calls that made a name's generator, whose code runs at each step of a loop."""
+    for binding in module.flow.definitions(name):
+        match module.file.parent(binding):
+            case ast.Assign(value=ast.Call() as call) if helper := module.helper(call):
+                nodes = ast.walk(helper.function)
+                if any(isinstance(node, ast.Yield | ast.YieldFrom) for node in nodes):
+                    yield call
 
 
 def _note_input(found: Effects, module: Module, node: ast.Name | ast.Attribute) -> None:

@@ -5,6 +5,7 @@ import ast
 from ndprof.model.calls import Array, Family
 from ndprof.source.effects import effects, effects_between, is_pure
 from ndprof.source.module import Module, remembered
+from ndprof.source.unrecorded import ran_unrecorded
 
 #: Each gives an array with the shape of its first operand.
 _LIKE = frozenset(
@@ -38,7 +39,8 @@ def elementwise_operands(module: Module, node: ast.AST) -> list[ast.expr]:
             return []
     types = [seen.types(each) for each in (node, *operands)]
     is_plain = all((t.is_array and t.kind in "biufc") or t.is_number for ts in types for t in ts)
-    return operands if calls and all(types) and is_plain and not seen.library_calls(node) else []
+    is_recorded = calls and all(types) and not seen.library_calls(node)
+    return operands if is_plain and is_recorded and not ran_unrecorded(module, node) else []
 
 
 def fits_into(module: Module, small: ast.expr, large: ast.expr) -> bool:

@@ -7,7 +7,7 @@ from ndprof.model.calls import Effect, Family
 from ndprof.ops.table import OpClass, Purity, facts_of
 from ndprof.source.aliases import Origin, holders, origins
 from ndprof.source.behaviour import behaviour
-from ndprof.source.effects import Effects
+from ndprof.source.effects import Effects, effects
 from ndprof.source.module import Module, remembered
 from ndprof.source.scopes import Comprehension
 
@@ -56,15 +56,20 @@ def is_new_array(module: Module, node: ast.expr) -> bool:
     return not isinstance(node, ast.Attribute)
 
 
-def can_be_shared(module: Module, node: ast.expr, change: Effects) -> bool:
-    """Whether one object can stand for each that an expression gives, while `change` runs."""
+def can_be_shared(module: Module, node: ast.expr) -> bool:
+    """Whether one object can stand for each that an expression gives."""
     if module.seen.is_number(node):
         return True
     onward = holders(module, node)
     if onward is None or any(isinstance(each, Comprehension) for each in onward[1:]):
         return False
-    made = Origin(module, node)
+    made, change = Origin(module, node), _effects_in(module, module.scopes.frame(node))
     return not any(made in access.origins for access in change.mutates)
+
+
+@remembered
+def _effects_in(module: Module, frame: ast.AST) -> Effects:
+    return effects(module, *ast.iter_child_nodes(frame))
 
 
 def is_returned(module: Module, node: ast.expr) -> bool:

@@ -1,14 +1,16 @@
 """Elementwise ops that take a general, slow routine for a simple case."""
 
+import ast
 from collections.abc import Iterator
 
 from ndprof.model.calls import Value
 from ndprof.model.findings import PenaltyCause
-from ndprof.rules.conditions import dtypes, keeps_dtype
+from ndprof.rules.conditions import dtypes, keeps_dtype, where
 from ndprof.rules.expressions.sizes import large
 from ndprof.rules.patterns import Match, code
 from ndprof.rules.rule import Rewrite, SourceRule, example
 from ndprof.rules.templates import calling, guarded, rewritten, variants, written_as
+from ndprof.source.rounding import is_cut
 
 #: The fractions of an exponent that have a cheaper function than `pow`.
 _ROOTS = {0.5: "np.sqrt(x)", 0.25: "np.sqrt(np.sqrt(x))"}
@@ -97,7 +99,14 @@ POWER_OF_CONSTANT = SourceRule(
             )
         )
     ),
-    conditions=[dtypes(("f4", "f8"), "x")],
+    conditions=[
+        dtypes(("f4", "f8"), "x"),
+        where(
+            "the powers are not cut to whole numbers or bins, where the last digit would decide",
+            lambda match: isinstance(match.node, ast.expr) and not is_cut(match.module, match.node),
+            example("return (10**x).astype(int)", x="np.arange(16.0)"),
+        ),
+    ],
     pays=large("x"),
     replacement=lambda match: variants(
         match,

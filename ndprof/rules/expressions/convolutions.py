@@ -29,33 +29,52 @@ def _is_convolution(match: Match) -> bool:
     return "convolve" in match.names[0]
 
 
+_UNLESS_SWAMPED = """\
+    # A transform rounds relative to the largest values, and leaves no whole number exact.
+    is_clear = np.abs(result).min() > 1e-10 * np.abs(a).max() * np.linalg.norm(b)
+    has_fractions = (b != np.rint(b)).any() or (a != np.rint(a)).any()
+    return result if is_clear and has_fractions else {direct}
+"""
 _BY_FFT = """
-def _convolve_by_fft(a, b):
+def _convolve_{mode}(a, b):
     length = len(a) + len(b) - 1
     step = 1 << max(length.bit_length() - 4, 0)
     padded = -(-length // step) * step  # a length with small factors only
-    return np.fft.irfft(np.fft.rfft(a, padded) * np.fft.rfft(b, padded), padded)[:length]
-"""
-_CUTS = {"full": "", "valid": "[len(b) - 1 : len(a)]", "same": "[(len(b) - 1) // 2 :][: len(a)]"}
+    result = np.fft.irfft(np.fft.rfft(a, padded) * np.fft.rfft(b, padded), padded){cut}
+""" + _UNLESS_SWAMPED.format(direct='np.convolve(a, b, "{mode}")')
+_CUTS = {
+    "full": "[:length]",
+    "valid": "[len(b) - 1 : len(a)]",
+    "same": "[(len(b) - 1) // 2 :][: len(a)]",
+}
+#: Small results beside a huge one, and whole numbers.
+_SWAMPED = (
+    "return np.log({}(np.hstack([a, a[..., :1] * 1e30]), b))",
+    "return {}(np.rint(a * 99), np.rint(b * 99)).astype(int)",
+)
 
 
 def _by_transform(match: Match) -> Iterator[Rewrite]:
-    whole = f"_convolve_by_fft(a, {'b' if _is_convolution(match) else 'b[::-1]'})"
-    template = guarded(whole + _CUTS[str(_mode(match))], "len(a) >= len(b) > 0", _FINITE)
-    yield rewritten(match, template, helper=_BY_FFT, saving=0.6)
+    mode = str(_mode(match))
+    call = f"_convolve_{mode}(a, {'b' if _is_convolution(match) else 'b[::-1]'})"
+    helper = _BY_FFT.format(mode=mode, cut=_CUTS[mode])
+    template = guarded(call, "len(a) >= len(b) > 0", _FINITE)
+    yield rewritten(match, template, helper=helper, saving=0.6)
 
 
 LONG_CONVOLUTION = SourceRule(
     name="long-convolution",
     cause=PenaltyCause.SLOW_IDIOM,
     explanation="`convolve` and `correlate` multiply every sample with every tap. With a long "
-    "kernel, a Fourier transform is cheaper. Its rounding is relative to the largest value.",
+    "kernel, a Fourier transform is cheaper. Where its rounding would show, the patch keeps to "
+    "the direct sum.",
     example=example("return np.convolve(a, b, mode='same')", a="array(n)", b="array(m)"),
     pattern=code(
         "np.convolve(a, b, mode=mode)", "np.correlate(a, b, mode=mode)", mode="None"
     ).where(lambda match: _are_doubles(match, 1) and _mode(match) in _CUTS),
     pays=lambda match: size(match, "a") >= size(match, "b") >= _LONG_KERNEL,
     replacement=_by_transform,
+    traps=[example(each.format("np.convolve"), a="array(n)", b="array(3)") for each in _SWAMPED],
     more_examples=[
         example("return np.correlate(a, b), np.correlate(a, b, 'same')", a="array(n)", b="array(m)")
     ],
@@ -108,24 +127,35 @@ CONVOLUTION_OF_LINES = SourceRule(
 )
 
 
+_IMAGE_BY_FFT = """
+def _convolve2d(a, b, mode):
+    result = scipy.signal.fftconvolve(a, b, mode)
+""" + _UNLESS_SWAMPED.format(direct="scipy.signal.convolve2d(a, b, mode)")
+
+
 def _by_fftconvolve(match: Match) -> Iterator[Rewrite]:
     kernel = "b" if _is_convolution(match) else "np.flip(b)"
-    call = f'scipy.signal.fftconvolve(a, {kernel}, "{_mode(match)}")'
+    call = f'_convolve2d(a, {kernel}, "{_mode(match)}")'
     fits = "b.size and len(a) >= len(b) and a.shape[1] >= b.shape[1]"
-    yield rewritten(match, guarded(call, fits, _FINITE), saving=0.7)
+    yield rewritten(match, guarded(call, fits, _FINITE), helper=_IMAGE_BY_FFT, saving=0.7)
 
 
 LARGE_KERNEL = SourceRule(
     name="large-kernel",
     cause=PenaltyCause.SLOW_IDIOM,
     explanation="`convolve2d` and `correlate2d` multiply every pixel with every tap. Unless the "
-    "kernel is tiny, `fftconvolve` is cheaper. Its rounding is relative to the largest value.",
+    "kernel is tiny, `fftconvolve` is cheaper. Where its rounding would show, the patch keeps to "
+    "the direct sum.",
     example=example(
         "return signal.convolve2d(a, b, 'same')", _SIGNAL, a="array(n, m)", b="array(k, 2)"
     ),
     pattern=_IN_TWO_DIMENSIONS,
     pays=lambda match: size(match, "b") >= _LARGE_KERNEL and size(match, "a") >= LARGE,
     replacement=_by_fftconvolve,
+    traps=[
+        example(each.format("signal.convolve2d"), _SIGNAL, a="array(n, m)", b="array(2, 2)")
+        for each in _SWAMPED
+    ],
     more_examples=[example("return signal.correlate2d(a, a[:2])", _SIGNAL, a="array(n, m)")],
 )
 
@@ -150,20 +180,28 @@ _PADDINGS = {"reflect": "symmetric", "mirror": "reflect", "nearest": "edge", "wr
 }
 
 
+_FILTER_BY_FFT = """
+def _filter_{mode}(a, b):
+    padded = np.pad(a, [(n // 2, n // 2) for n in b.shape], "{padding}")
+    result = scipy.signal.fftconvolve(padded, b, "valid")
+""" + _UNLESS_SWAMPED.format(direct='scipy.ndimage.convolve(a, b, mode="{mode}")')
+
+
 def _padded_by_fftconvolve(match: Match) -> Iterator[Rewrite]:
     kernel = "b" if _is_convolution(match) else "np.flip(b)"
-    padding = _PADDINGS[str(match.literal("mode"))]
-    padded = f'np.pad(a, [(n // 2, n // 2) for n in b.shape], "{padding}")'
+    mode = str(match.literal("mode"))
+    helper = _FILTER_BY_FFT.format(mode=mode, padding=_PADDINGS[mode])
     fits = "all(n % 2 and n <= room for n, room in zip(b.shape, a.shape))"
-    call = f'scipy.signal.fftconvolve({padded}, {kernel}, "valid")'
-    yield rewritten(match, guarded(call, fits, _FINITE), saving=0.6)
+    template = guarded(f"_filter_{mode}(a, {kernel})", fits, _FINITE)
+    yield rewritten(match, template, helper=helper, saving=0.6)
 
 
 LARGE_FILTER_KERNEL = SourceRule(
     name="large-filter-kernel",
     cause=PenaltyCause.SLOW_IDIOM,
     explanation="`ndimage.convolve` multiplies every element with every tap. With a large kernel, "
-    "`fftconvolve` of a padded copy is cheaper. Its rounding is relative to the largest value.",
+    "`fftconvolve` of a padded copy is cheaper. Where its rounding would show, the patch keeps to "
+    "the direct sum.",
     example=example(
         "return ndimage.convolve(a, b)",
         "from scipy import ndimage",
@@ -178,6 +216,15 @@ LARGE_FILTER_KERNEL = SourceRule(
     ),
     pays=lambda match: size(match, "b") >= 2 * _LARGE_KERNEL and size(match, "a") >= 8 * LARGE,
     replacement=_padded_by_fftconvolve,
+    traps=[
+        example(
+            each.format("convolve"),
+            "from scipy.ndimage import convolve",
+            a="array(n)",
+            b="array(3)",
+        )
+        for each in _SWAMPED
+    ],
     more_examples=[
         example(
             "return correlate(a, b, mode='mirror'), correlate(a, b, mode='constant')",
@@ -188,22 +235,31 @@ LARGE_FILTER_KERNEL = SourceRule(
     ],
 )
 
-_FILTERS = {"mean": "uniform", "max": "maximum", "min": "minimum", "median": "median"}
+_FILTERS = {"max": "maximum", "min": "minimum", "median": "median"}
+_BOX_MEAN = """
+def _box_mean(a, size, **options):
+    # `uniform_filter` keeps a running total, in which one huge value swamps all that follow it.
+    for axis, width in enumerate(np.broadcast_to(size, a.ndim)):
+        a = scipy.ndimage.correlate1d(a, np.ones(width), axis, **options) / int(width)
+    return a
+"""
 
 
 def _by_own_filter(match: Match) -> Iterator[Rewrite]:
     name = reducer_of(match, "f")
     given = [key for key in ("size", "footprint", "mode", "cval") if match.is_given(key)]
-    if name not in _FILTERS or (name == "mean" and "footprint" in given):
+    if name not in _FILTERS and (name != "mean" or "footprint" in given):
         return
     # Of an even number of values, the filter takes the upper middle one and not the mean of two.
     is_odd = isinstance(width := match.literal("size"), int) and width % 2
     if name == "median" and not is_odd:
         return
     options = "".join(f", {key}={key}" for key in given)
-    call = f"scipy.ndimage.{_FILTERS[name]}_filter(a{options})"
+    helper = _BOX_MEAN if name == "mean" else ""
+    function = "_box_mean" if helper else f"scipy.ndimage.{_FILTERS[name]}_filter"
     test = "np.isfinite(a).all()" + (" and np.isfinite(cval)" if "cval" in given else "")
-    yield rewritten(match, guarded(call, test), saving=0.95, benchmark=None)
+    template = guarded(f"{function}(a{options})", test)
+    yield rewritten(match, template, helper=helper, saving=0.95, benchmark=None)
 
 
 FILTER_WITH_CALLBACK = SourceRule(
@@ -221,6 +277,13 @@ FILTER_WITH_CALLBACK = SourceRule(
         **dict.fromkeys(("size", "footprint", "mode", "cval"), "None"),
     ).where(lambda match: match.is_array("a") and match.dtype("a") in ("<f4", "<f8")),
     replacement=_by_own_filter,
+    traps=[
+        example(
+            "return generic_filter(np.append(1e30, a), np.mean, 3)[3:]",
+            "from scipy.ndimage import generic_filter",
+            a="array(n)",
+        )
+    ],
     more_examples=[
         example(
             "return generic_filter(a, lambda v: v.mean(), 2, mode='wrap')",

@@ -62,6 +62,19 @@ TAKE_FOR_ROWS = SourceRule(
     replacement=lambda match: variants(
         match, [f"a.take(i, axis={_AXES[match.pattern]})"], saving=0.4
     ),
+    traps=[
+        example(
+            "return pick(a, i), pick([1, 2], 0)",
+            "def pick(a, i):\n    return a[i]",
+            a="array(n, 3)",
+            i="indices(m, below=n)",
+        ),
+        example(
+            "for b, j in [(a, i), ([1, 2], 0)]:\n    a += np.sign(j).sum() + np.sum(b[j])",
+            a="array(n, 3)",
+            i="indices(m, below=n)",
+        ),
+    ],
     more_examples=[
         example("return a[:, i], a[..., i]", a="array(n, m, m)", i="indices(2, k, below=m)")
     ],

@@ -33,7 +33,8 @@ _EVEN_HISTOGRAM = """
 def _even_histogram(x, edges, **options):
     # Given a number of bins, `histogram` computes each value's bin, and does not sort the values.
     is_rising = len(edges) > 1 and np.isfinite(edges).all() and np.all(edges[:-1] < edges[1:])
-    if is_rising and np.array_equal(edges, np.linspace(edges[0], edges[-1], len(edges))):
+    is_even = is_rising and np.array_equal(edges, np.linspace(edges[0], edges[-1], len(edges)))
+    if is_even and np.isfinite(options.get("weights", 0)).all():
         return np.histogram(x, len(edges) - 1, (edges[0], edges[-1]), **options)[0], edges
     return np.histogram(x, edges, **options)
 """
@@ -82,7 +83,7 @@ HISTOGRAM_WITH_EVEN_EDGES = SourceRule(
     replacement=_by_count,
     more_examples=[
         example("return np.histogram(x, np.sort(e), density=True)", x="array(n)", e="array(k)"),
-        example("return np.histogram(x, np.arange(4.0), weights=w)", x="array(n)", w="np.ones(n)"),
+        example("return np.histogram(x, np.arange(4.0), weights=w)", x="array(n)", w="array(n)"),
     ],
 )
 

@@ -78,7 +78,8 @@ MASKED_UPDATE = SourceRule(
     name="masked-update",
     cause=PenaltyCause.TEMPORARIES,
     explanation="A mask gathers each operand into a temporary, and scatters the result back. "
-    "Computing on the whole arrays and selecting once is quicker, unless the mask is sparse.",
+    "Computing on the whole arrays and selecting once is quicker, unless the mask is sparse. "
+    "Elements outside the mask must not warn, so the statement gives no floating-point warnings.",
     example=example("a[m] = x[m] + y[m]", a="array(n)", x="array(n)", y="array(n)", m="mask(n)"),
     pattern=_masked_updates,
     conditions=[
@@ -101,7 +102,12 @@ MASKED_UPDATE = SourceRule(
             "a[m] -= s * np.log(x[m])\na[~m] *= 2", a="array(n)", x="array(n)", s="2.0", m="mask(n)"
         ),
     ],
-    traps=[example("a[m] = x[~m]", a="array(2)", x="array(2)", m="np.array([True, False])")],
+    traps=[
+        example("a[m] = x[~m]", a="array(2)", x="array(2)", m="np.array([True, False])"),
+        example(
+            'with np.errstate(all="raise"):\n    a[m] = np.log(a[m])', a="array(n)", m="mask(n)"
+        ),
+    ],
 )
 
 

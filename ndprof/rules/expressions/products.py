@@ -13,6 +13,8 @@ from ndprof.rules.templates import guarded, rewritten, written_as
 
 #: Another order must save this factor of the multiplications, to outweigh BLAS's own preferences.
 _LEAST_GAIN = 1.3
+#: Two arrays of so many complex numbers fit into the memory that any patch may add.
+_SPARE_ELEMENTS = "2**23"
 
 
 def products_of(*pairs: tuple[str, str]) -> Pattern:
@@ -188,7 +190,14 @@ def _of_parts(match: Match) -> Iterator[Rewrite]:
         template = 'np.einsum("ik,ik->i", a[i], b.T[j])'
     else:
         template = f"{rows} @ b[:, j]"
-    yield rewritten(match, template, saving=0.8)
+    # Indices can repeat, and then the rows that they pick could dwarf the whole product.
+    room = "len(a) * b.shape[1]" if match.ndim("b") > 1 else "len(a)"
+    tests = [
+        f"len({name}) * len(b) <= max({room}, {_SPARE_ELEMENTS})"
+        for name in "ij"
+        if name in match.bindings and match.is_array(name) and match.dtype(name) != "|b1"
+    ]
+    yield rewritten(match, guarded(template, *tests), saving=0.8)
 
 
 PART_OF_PRODUCT = SourceRule(

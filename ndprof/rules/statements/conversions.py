@@ -15,6 +15,7 @@ from ndprof.rules.rule import Rewrite, Site, SourceRule, example
 from ndprof.rules.statements.repetition import Repetition
 from ndprof.source.draft import Draft
 from ndprof.source.effects import effects, is_path
+from ndprof.source.switches import is_switched
 from ndprof.source.values import is_new_array, runs
 
 #: One conversion costs about what this many uses gain.
@@ -55,8 +56,14 @@ def _find(site: Site) -> Iterator[Operand]:
                 alike[ast.dump(node), *way].append(node)
     for (_, conversion, word), uses in alike.items():
         found = Operand(loop, uses, conversion, word)
-        if not (loop.outer and _is_left_alone(found._replace(loop=loop.outer))):
+        wider = loop.outer and found._replace(loop=loop.outer)
+        goes_further = wider and _can_precede(wider) and _is_left_alone(wider)
+        if _can_precede(found) and not goes_further:
             yield found
+
+
+def _can_precede(found: Operand) -> bool:
+    return not all(is_switched(found.loop.module, use, found.loop.node) for use in found.uses)
 
 
 def _conversion(loop: Repetition, node: ast.expr, form: Argument) -> tuple[str, str] | None:
@@ -155,6 +162,13 @@ CONVERT_ONCE = SourceRule(
     ],
     pays=_pays,
     replacement=_convert_once,
+    traps=[
+        example(
+            "for v in vs:\n    if column is not None:\n        v += column.sum()",
+            column="array(n, 2)[:, 0] if n == 5 else None",
+            vs="array(k, m)",
+        )
+    ],
     more_examples=[
         example(
             "real = a.real\nreturn [real @ v for v in vs]",

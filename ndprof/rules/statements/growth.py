@@ -10,7 +10,7 @@ from ndprof.rules.patterns import operation
 from ndprof.rules.rule import Rewrite, Site, SourceRule, example
 from ndprof.rules.statements.repetition import Repetition
 from ndprof.source.draft import Draft, Filling
-from ndprof.source.effects import effects, is_path
+from ndprof.source.effects import Access, Effects, effects, is_path
 from ndprof.source.module import Module
 from ndprof.source.values import is_new_array, runs
 
@@ -42,7 +42,10 @@ def _find(site: Site) -> Iterator[Growth]:
     if inner is None or module.scopes.frame(inner.node) is not module.scopes.frame(node):
         return
     found = Growth(inner, node, call, array, *parts[1:])
-    while found.loop.outer and _is_only_grown(wider := found._replace(loop=found.loop.outer)):
+    while found.loop.outer:
+        wider = found._replace(loop=found.loop.outer)
+        if not (_is_only_grown(wider) and _keeps_its_start(wider)):
+            break
         found = wider
     yield found
 
@@ -69,9 +72,18 @@ def _is_only_grown(found: Growth) -> bool:
     scopes, variable = module.scopes, module.scopes.variable_of(found.array)
     mentions = [*scopes.reads(variable), *scopes.bindings(variable)]
     inside = {node for node in mentions if module.file.is_within(node, loop)}
-    is_caught = any(isinstance(outer, ast.Try) for outer in module.file.ancestors(loop))
+    is_caught = any(isinstance(outer, ast.Try) for outer in module.file.ancestors(found.statement))
     is_seen = scopes.is_read_elsewhere(variable) or scopes.is_bound_elsewhere(variable)
     return inside == {found.array, *found.statement.targets} and not (is_caught or is_seen)
+
+
+def _keeps_its_start(found: Growth) -> bool:
+    """The old code copied the first array at once, and the new holds it until the loop ends."""
+    module, loop = found.loop.module, found.loop
+    bindings = module.flow.definitions(found.array) - {*found.statement.targets}
+    values = [getattr(module.file.parent(each), "value", None) for each in bindings]
+    start = {Access(module, value or found.array) for value in values}
+    return loop.leaves_alone(Effects(inputs=start)) == frozenset()
 
 
 def _has_one_form(found: Growth) -> bool:
@@ -128,6 +140,14 @@ GROWING_ARRAY = SourceRule(
             _is_only_grown,
             example(
                 "a = np.ones(1)\nfor x in rows:\n    a = np.append(a, x * a.sum())\nreturn a",
+                **_ROWS,
+            ),
+        ),
+        where(
+            "the loop cannot write to the array that it starts from",
+            _keeps_its_start,
+            example(
+                "a = rows[:1]\nfor x in rows:\n    a = np.vstack([a, x])\n    rows += 1\nreturn a",
                 **_ROWS,
             ),
         ),

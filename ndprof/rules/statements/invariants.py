@@ -13,6 +13,7 @@ from ndprof.rules.statements.repetition import Repetition
 from ndprof.source.draft import Draft
 from ndprof.source.effects import Disjoint, Effects, effects
 from ndprof.source.scopes import Comprehension, Variable
+from ndprof.source.switches import is_switched
 from ndprof.source.temporaries import runs_first
 from ndprof.source.values import can_be_shared, computes, is_quiet, runs
 
@@ -66,7 +67,9 @@ class Invariant:
     @property
     def is_guarded(self) -> bool:
         """Whether it must not run unless the loop would have run it."""
-        return not is_quiet(self.loop.module, self.node) or any(m.is_guarded for m in self.moved)
+        module, node = self.loop.module, self.node
+        may_fail = not is_quiet(module, node) or is_switched(module, node, self.loop.node)
+        return may_fail or any(each.is_guarded for each in self.moved)
 
 
 def _reads_no_iterator(found: Invariant) -> bool:
@@ -94,7 +97,7 @@ _CONDITIONS: list[Condition[Invariant]] = [
     ),
     where(
         "its result is neither changed nor kept",
-        lambda found: can_be_shared(found.loop.module, found.node, found.loop.change),
+        lambda found: can_be_shared(found.loop.module, found.node),
         example(
             """
             total = 0.0
@@ -279,6 +282,32 @@ HOIST_INVARIANT = SourceRule(
         example("for x in rows:\n    x += a.sum(axis=0)\nreturn rows", **_ROWS),
     ],
     traps=[
+        example("for x in rows:\n    x += sum([row @ row for row in a])", **_ROWS),
+        example(
+            "for x in rows:\n    if a is not None:\n        x += (a * a).sum()",
+            a="array(n) if n == 5 else None",
+            rows="array(m, n)",
+        ),
+        example(
+            "new = a\nfor _ in range(2):\n    old = new\n    new = a * 2\nnew += 1\nreturn old",
+            **_ROWS,
+        ),
+        example(
+            """
+            weights, biases = [a * 2], [a[:1] * 2]
+            first = weights[0]
+            for x in rows:
+                x += first.sum()
+                for each in weights + biases:
+                    each -= 1
+            """,
+            **_ROWS,
+        ),
+        example(
+            "states = steps(a)\nreturn [a.sum() for _ in states]",
+            "def steps(a):\n    for _ in range(3):\n        a += 1\n        yield",
+            **_ROWS,
+        ),
         example(
             """
             scores = []

@@ -43,11 +43,10 @@ class Repetition:
 
     @cached_property
     def change(self) -> Effects:
-        """What its passes may do. The variables of a comprehension count as bound."""
-        parts = (
-            ast.iter_child_nodes(self.node) if isinstance(self.node, Comprehension) else [self.node]
-        )
-        return effects(self.module, *parts)
+        """What its passes may do. The variables of comprehensions count as bound."""
+        nodes = ast.walk(self.node)
+        targets = (each.target for each in nodes if isinstance(each, ast.comprehension))
+        return effects(self.module, self.node, *targets)
 
     @cached_property
     def parts(self) -> list[ast.AST]:

@@ -43,7 +43,9 @@ def _allocations(site: Site) -> Iterator[Allocation]:
         match statement:
             case ast.Assign(targets=[ast.Name() as name], value=value) if loop:
                 found = operation(module, value)
-                if found and found.name in _FILLS and module.seen.arrays(value):
+                arrays = module.seen.arrays(value)
+                is_numeric = arrays and all(each.dtype[1] in "biufc" for each in arrays)
+                if found and found.name in _FILLS and is_numeric:
                     yield Allocation(loop, statement, name, _FILLS[found.name])
 
 

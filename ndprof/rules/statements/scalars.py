@@ -11,6 +11,7 @@ from ndprof.rules.statements.formula import Formula, ops_in, size
 from ndprof.rules.templates import rewritten
 from ndprof.source.effects import is_pure
 from ndprof.source.module import Module
+from ndprof.source.rounding import is_cut
 from ndprof.source.shapes import elementwise_operands
 
 #: A factor is small if the product has at least this many times its elements.
@@ -123,6 +124,11 @@ FOLD_SCALARS = SourceRule(
             "no Python number that could be zero becomes the divisor of another",
             _divides_as_before,
             example("return a * dt / mass", **_SCALED),
+        ),
+        where(
+            "the product is not cut to whole numbers or bins, where the last digit would decide",
+            lambda found: not is_cut(found.module, found.node),
+            example("cells = a / 49 * 2\nreturn cells.astype(int)", a="np.full(9, 49.0)"),
         ),
         where(
             "the factors have no effects",

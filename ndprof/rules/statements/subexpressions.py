@@ -98,16 +98,10 @@ def _is_unchanged(found: Repeats) -> bool:
     return all(leaves_alone(found.module, change, value) == frozenset() for change in changes)
 
 
-@remembered
-def _all_effects(module: Module, scope: ast.AST) -> Effects:
-    return effects(module, *getattr(scope, "body", ()))
-
-
 def _is_only_read(found: Repeats) -> bool:
     module = found.module
-    change = _all_effects(module, module.scopes.scope(found.nodes[0]))
     arrays = [node for node in found.nodes if not module.seen.is_number(node)]
-    is_shareable = all(can_be_shared(module, node, change) for node in arrays)
+    is_shareable = all(can_be_shared(module, node) for node in arrays)
     return is_shareable and sum(is_returned(module, node) for node in arrays) < 2
 
 

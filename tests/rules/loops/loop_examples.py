@@ -18,6 +18,7 @@ _INPUTS = {
     "pixels": "array(n, m, dtype='u1')",
     "single": "array(n, dtype='f4')",
     "pointers": "np.sort(np.abs(indices(m + 1, below=n)))",
+    "optional": "array(n + 2) if n == 5 else None",
     "scale": "number()",
     "size": "k",
     "rng": "np.random.default_rng(1)",
@@ -25,6 +26,7 @@ _INPUTS = {
 _PREAMBLE = """
 import itertools
 import math
+import random
 import types
 
 import scipy.special
@@ -532,6 +534,55 @@ for i, value in enumerate(x):
         return i, value
 """)
 TRAPS = _examples("""
+# Python's own random numbers
+random.seed(1)
+for i in range(len(x)):
+    x[i] = random.uniform(0, 1)
+
+# an array that may be None
+for i in range(len(x)):
+    if optional is not None:
+        x[i] += optional[i : i + 2].max()
+
+# an array that may be None, in a recurrence
+for i in range(1, len(x)):
+    x[i] += 0.5 * x[i - 1]
+    if optional is not None:
+        x[i] *= optional[i]
+
+# a target that defaults to the source
+if optional is None:
+    optional = x
+for i in range(1, len(x)):
+    optional[i] = x[i - 1] + 1
+
+# a view under a second name
+backwards = x[::-1]
+source = backwards
+for i in range(len(x)):
+    x[i] = source[i] + 1
+
+# an item that an earlier pass wrote
+for i, item in enumerate(x):
+    change = np.sin(item) * np.cos(item)
+    x[(i + 1) % len(x)] += change
+
+# a check before the work
+state = 0.0
+for i in range(len(x)):
+    if x[i] <= 0:
+        raise KeyError
+    level = math.log(x[i])
+    state = np.tanh(state + level)
+return state
+
+# an index error that ends the loop
+try:
+    for i in range(len(x)):
+        x[i] += w[i]
+except IndexError:
+    pass
+
 # reads what the pass before wrote
 for i in range(1, len(x)):
     x[i] = x[i - 1] * x[i - 1]

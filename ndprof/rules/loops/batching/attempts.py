@@ -2,7 +2,8 @@
 
 import ast
 import math
-from collections.abc import Callable, Collection, Mapping
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import combinations, product
 
@@ -74,13 +75,36 @@ class Attempts:
                 continue
             if reason := conflict(batch.accesses, batch.facts):
                 raise SequentialError(reason)
+            _guard_aliases(batch)
+            _guard_switched_names(batch, block)
             return batch
         raise UnbatchableError("the types of its variables do not settle")
 
 
 def disjoint_arrays(batch: Batch) -> Disjoint:
     """Return the arrays that the dependence test has taken to be different, and may not be."""
-    pairs = set()
+    pairs = (pair for pair, verdict in _overlaps(batch) if verdict is Overlap.UNLIKELY)
+    return frozenset((plain(first), plain(second)) for first, second in pairs)
+
+
+def _guard_aliases(batch: Batch) -> None:
+    """Where the source itself can make two arrays one, the run need not have shown that."""
+    for (first, second), verdict in _overlaps(batch):
+        if verdict is Overlap.POSSIBLE:
+            batch.demand(f"not np.shares_memory({first}, {second})")
+
+
+def _guard_switched_names(batch: Batch, block: str) -> None:
+    """What is evaluated before the nest must not fail on a name that it would have left alone."""
+    early = " ".join([block, *batch.preconditions])
+    batch.preconditions[:0] = (
+        f"type({code}) is np.ndarray" if code in batch.arrays else f"{code} is not None"
+        for code in sorted(batch.surroundings.switched)
+        if re.search(rf"\b{re.escape(code)}\b", early) and (code in batch.arrays or "." not in code)
+    )
+
+
+def _overlaps(batch: Batch) -> Iterator[tuple[tuple[str, str], Overlap]]:
     sources = {code: _origins(batch, code) for code in batch.arrays}
     for first, second in combinations(sorted(batch.arrays), 2):
         if batch.lessons.written.isdisjoint((first, second)):
@@ -92,8 +116,7 @@ def disjoint_arrays(batch: Batch) -> Disjoint:
         is_view = verdict is Overlap.POSSIBLE and _is_made_from_the_other(batch, first, second)
         if is_view or not batch.is_known_at_start(first, second, may_fail=True):
             raise SequentialError(f"`{plain(first)}` and `{plain(second)}` may share memory")
-        pairs.add((plain(first), plain(second)))
-    return frozenset(pairs)
+        yield (first, second), verdict
 
 
 def _origins(batch: Batch, code: str) -> set[Origin]:

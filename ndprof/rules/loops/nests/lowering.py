@@ -317,7 +317,8 @@ class Lowering:
             case "builtins.max" | "builtins.min", [ast.GeneratorExp() as items], []:
                 return ast.Call(self.expression(node.func), [self._gathered(items, "append")], [])
         does = behaviour(module, node)
-        if does.mutated or does.interacts or does.unknown:
+        is_pythons_draw = (module.scopes.qualified(node.func) or "").startswith("random.")
+        if does.mutated or does.interacts or does.unknown or is_pythons_draw:
             raise UnbatchableError(f"it calls `{ast.unparse(node.func)}`")
         lowered = self._with_lowered_parts(node)
         self.nest.draws += [lowered] if does.draws else []

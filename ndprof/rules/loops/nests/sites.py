@@ -165,10 +165,13 @@ def _called(lowering: Lowering, helper: Helper, arguments: Sequence[ast.expr]) -
 
 
 def _for_a_loop(module: Module, loop: ast.For) -> Nest:
-    is_tried = any(
-        isinstance(each, ast.Try) and each.handlers for each in module.file.ancestors(loop)
+    handlers = [h for each in module.file.ancestors(loop) for h in getattr(each, "handlers", ())]
+    expects_bad_index = any(
+        getattr(node, "id", "") in ("IndexError", "LookupError")
+        for each in handlers
+        for node in ast.walk(each.type or ast.Pass())
     )
-    if is_tried and may_fail(module, loop):
+    if expects_bad_index or (handlers and may_fail(module, loop)):
         raise UnbatchableError("a handler may use what the passes before an error have done")
     return Nest(module, loop, loop)
 

@@ -12,10 +12,20 @@ from ndprof.rules.loops.nests.definitions import (
     forms_before,
     inferred_forms,
 )
-from ndprof.rules.loops.nests.nest import Loop, Nest, is_users, nodes_in, plain, users, walk
+from ndprof.rules.loops.nests.nest import (
+    Loop,
+    Nest,
+    is_users,
+    nodes_in,
+    plain,
+    users,
+    variables_in,
+    walk,
+)
 from ndprof.rules.loops.nests.polynomials import Polynomial
 from ndprof.source.effects import effects, effects_between, is_path
 from ndprof.source.module import Module
+from ndprof.source.switches import is_switched
 from ndprof.source.types import Type, type_of
 
 _MAKERS = frozenset(f"numpy.{name}" for name in ("empty", "full", "ones", "zeros"))
@@ -91,6 +101,18 @@ class Surroundings:
             and getattr(module.file.parent(each), "func", None) is not each
             for module, each in parents
         )
+
+    @cached_property
+    def switched(self) -> list[str]:
+        """The user's names and paths that it reads only if a setting says so."""
+        return [
+            code
+            for code in self._mentions
+            if variables_in(code)
+            and is_users(code)
+            and (originals := self._originals(code))
+            and all(is_switched(module, node, self._nest.site) for module, node in originals)
+        ]
 
     def _originals(self, code: str) -> list[tuple[Module, ast.expr]]:
         origins = self._nest.origins

@@ -24,7 +24,7 @@ from ndprof.rules.loops.patches import dedented, with_users_code
 from ndprof.rules.loops.variants import BLOCK_SIZES, block_code, guarded
 from ndprof.rules.rule import Rewrite, Site, SourceRule, example
 from ndprof.source.draft import Draft
-from ndprof.source.effects import Disjoint, effects, leaves_alone
+from ndprof.source.effects import Disjoint, Effects, effects, leaves_alone
 from ndprof.source.module import Module
 
 #: What it costs a pass to take one more item from a batch, and what it saves on an op.
@@ -45,8 +45,9 @@ class _Split:
         self.disjoint: Disjoint = frozenset()
         self.may_stop = leaves(loop, ast.Return) or leaves(loop.body, ast.Break)
         self._bound = Counter(_names([loop], ast.Store))
-        # What follows a `continue` does not run in every pass.
-        jumps = [n for n, each in enumerate(loop.body) if leaves(each, ast.Continue)]
+        # What follows one of these does not run in every pass.
+        skipping = ast.Assert, ast.Continue, ast.Raise
+        jumps = [n for n, each in enumerate(loop.body) if leaves(each, *skipping)]
         certain = loop.body[: min(jumps, default=len(loop.body))]
         self.ahead = list(filter(self._is_simple, certain))
         while dependent := [each for each in self.ahead if not self._is_independent(each)]:
@@ -106,6 +107,9 @@ class _Split:
         rest, own = effects(self.module, *self.staying), effects(self.module, node)
         if own.interacts or own.unknown or own.stores or (own.draws and self._draws > 1):
             return False
+        if set(_names([node], ast.Load)) & set(_names([self.loop.target], ast.Store)):
+            # Each item is taken from the iterable only when its pass begins.
+            own |= Effects(inputs=effects(self.module, self.loop.iter).inputs)
         pairs = leaves_alone(self.module, rest, own)
         back = leaves_alone(self.module, dataclasses.replace(own, binds=set()), rest)
         if pairs is None or back is None:

@@ -21,6 +21,7 @@ from ndprof.source.draft import Draft
 from ndprof.source.effects import effects, is_path
 from ndprof.source.module import Module
 from ndprof.source.scopes import Function
+from ndprof.source.switches import is_switched
 from ndprof.source.types import type_of
 
 #: About what an element costs, with the arithmetic on it, and what a memory view costs to make.
@@ -73,7 +74,7 @@ class _Rewriter:
             raise UnbatchableError("the types of its variables do not settle")
         fill, loop = self.draft.fill, self.loop
         changes = {node: text for node, text in changes.items() if text != self.draft.text(node)}
-        lines = [fill("x = memoryview(y)", {"x": x, "y": y}) for y, x in self.views.items()]
+        lines = [fill(self._viewing(y), {"x": x, "y": y}) for y, x in self.views.items()]
         lines += (fill("x = float(x)", {"x": name}) for name in self._converted)
         before_loop, after_loop = self._restoring()
         body = dedented(self.module, loop, self.draft.text_with(loop, changes))
@@ -81,6 +82,12 @@ class _Rewriter:
         if self.has_rows:
             return f"if {self._has_pass}:\n{textwrap.indent(text, '    ')}"
         return text
+
+    def _viewing(self, array: str) -> str:
+        """Return the template for a view. What a setting can switch off may be no array."""
+        nodes = [each for each in self.elements if self.draft.text(each.value) == array]
+        is_optional = nodes and all(is_switched(self.module, each, self.loop) for each in nodes)
+        return "x = memoryview(y)" + (" if type(y) is np.ndarray else y" if is_optional else "")
 
     def _statement(self, node: ast.stmt) -> Iterator[tuple[ast.expr, str]]:
         """Yield the new text of each expression of a statement."""

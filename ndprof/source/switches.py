@@ -1,0 +1,52 @@
+"""Code that a test may switch off, and which may then be given values that the run never saw."""
+
+import ast
+from collections.abc import Iterator
+
+from ndprof.source.effects import effects
+from ndprof.source.module import Module
+from ndprof.source.scopes import Function
+
+_JUMPS = (ast.Break, ast.Continue, ast.Raise, ast.Return)
+
+
+def is_switched(module: Module, node: ast.AST, loop: ast.AST) -> bool:
+    """Whether a test that is the same in every pass may keep a loop from a node.
+
+    Under `if weights is not None`, the rows say nothing of what `weights` is before the loop.
+    """
+    varying = effects(module, *ast.iter_child_nodes(loop)).binds
+    parts = (part for test in _tests_before(module, node, loop) for part in _parts(test))
+    return any(effects(module, part).reads.isdisjoint(varying) for part in parts)
+
+
+def _tests_before(module: Module, node: ast.AST, loop: ast.AST) -> Iterator[ast.expr]:
+    for outer in (node, *module.file.ancestors(node)):
+        yield from (test for each in getattr(outer, "generators", ()) for test in each.ifs)
+        if outer is loop or isinstance(outer, Function | ast.Lambda):
+            return
+        if isinstance(outer, ast.If | ast.IfExp | ast.While):
+            yield outer.test
+        elif isinstance(outer, ast.BoolOp):
+            yield from outer.values[:-1]
+        if isinstance(outer, ast.stmt):
+            block = module.file.block(outer)
+            for earlier in block[: block.index(outer)]:
+                if isinstance(earlier, ast.If) and _may_jump(earlier):
+                    yield earlier.test
+
+
+def _may_jump(statement: ast.stmt) -> bool:
+    return any(isinstance(each, _JUMPS) for each in ast.walk(statement))
+
+
+def _parts(test: ast.expr) -> Iterator[ast.expr]:
+    match test:
+        case ast.BoolOp(values=values):
+            yield from (part for value in values for part in _parts(value))
+        case ast.UnaryOp(ast.Not(), operand):
+            yield from _parts(operand)
+        case ast.Constant():
+            pass
+        case _:
+            yield test
