@@ -76,10 +76,15 @@ def _fix(words: list[str], chosen: "Options") -> "FixResult":
             signal.signal(number, signal.default_int_handler)
     _tell("The program will run several times, and each run does all that it does alone.")
     with tempfile.TemporaryDirectory(prefix="ndprof-", ignore_cleanup_errors=True) as scratch:
+        session = None
         try:
-            return Session(Program(words, Path(scratch), _tell), chosen, _tell).run()
+            session = Session(Program(words, Path(scratch), _tell), chosen, _tell)
+            return session.run()
         except KeyboardInterrupt:
-            _tell("Stopped. No source is changed, but the program's output may be from a trial.")
+            if session and session.has_applied:
+                _tell("Stopped, after the patch was written.")
+            else:
+                _tell("Stopped. No source is changed, but output files may be from a trial.")
             raise
 
 

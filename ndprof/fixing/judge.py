@@ -26,6 +26,7 @@ _CONFIRMED, _REFUTED = 0.5, 0.25
 _OBVIOUS = 0.3
 #: The system's time differs by less than this share of a run and this long, unless its faults do.
 _FAULTS_SHARE, _FAULTS_SECONDS = 0.1, 0.025
+#: Compiling may add this long to a run before that counts as hanging.
 _COMPILE_SECONDS = 120
 #: A patch may take twice the old peak of memory, and this much more.
 _SPARE_BYTES = 256e6
@@ -99,20 +100,19 @@ class Judge:
         runs the old text with a rounding error added.
         """
         # The machine's load drifts, so earlier runs than the last are no match for new ones.
-        before, after, is_excused = self.runs(old)[-1:], [], False
+        before, after, key = self.runs(old)[-1:], [], _key(new, variables)
         for turn in range(1, _MOST_TURNS + 1):
             if len(before) < turn:
                 before.append(self.run(old))
             if before[-1].status != 0:
                 return Fault(Outcome.FAILS, "the program does not always succeed without it either")
             after.append(self.run(new, variables))
-            if fault := self._misbehaviour(after[-1], _key(new, variables), nudged):
-                # Output that varies by itself can always do something that it has not done yet.
-                if fault.outcome is Outcome.DIFFERS and self._outputs.varies and not is_excused:
-                    is_excused = True
-                    fault = self._misbehaviour(self.run(new, variables), _key(new, variables), None)
-                if fault:
-                    return fault
+            fault = self._misbehaviour(after[-1], key, nudged)
+            if fault and fault.outcome is Outcome.DIFFERS and self._outputs.varies:
+                # Output that varies by itself can always do what it has not done before.
+                fault = self._misbehaviour(self.run(new, variables), key, None)
+            if fault:
+                return fault
             is_last = turn == _MOST_TURNS or self._budget.left < 3 * self.wait_seconds(old)
             is_sure = variables or saving is not None
             gain = _best(before) - _best(after) if is_sure else _gain(before, after)

@@ -43,6 +43,10 @@ class Outputs:
         return len(self._originals)
 
     @property
+    def is_empty(self) -> bool:
+        return not any(self._originals[0].values())
+
+    @property
     def varies(self) -> bool:
         return any(each != self._originals[0] for each in self._originals)
 

@@ -33,6 +33,7 @@ _SYSTEM_SHARE, _SYSTEM_SECONDS = 0.08, 0.03
 _PAGE_FAULTS = (
     "Page faults take a part of these times, and any edit can change their number by chance."
 )
+_NO_OUTPUT = "The program prints nothing and writes no file, so whole runs could compare little."
 
 
 class Session:
@@ -53,6 +54,7 @@ class Session:
         self._judge = Judge(program, self._budget, first, outputs)
         self._search = Search(program, options, self._budget, self._judge, outputs)
         self._notes: list[str] = []
+        self.has_applied = False
 
     def run(self) -> FixResult:
         """Return the changes that agree and pay."""
@@ -111,6 +113,7 @@ class Session:
         except NdprofError:
             self._program.run("renewing the program's output", {})
             raise
+        self.has_applied = True
         with contextlib.suppress(KeyboardInterrupt):  # the account must still be given
             if not self._is_long or self._program.last_contents != contents:
                 self._judge.run_applied(contents)
@@ -123,6 +126,8 @@ class Session:
         )
         unreadable = sorted(self._outputs.unreadable) if contents else []
         notes = [f"{name} differs, and its format does not tell how much." for name in unreadable]
+        if contents and self._outputs.is_empty:
+            notes.append(_NO_OUTPUT)
         plain = judge.runs({}), judge.runs(contents)
         if contents and (allocator or any(map(faults_differ, *plain))):
             notes.append(_PAGE_FAULTS)
@@ -138,7 +143,7 @@ class Session:
             rejected=tuple(search.rejections.values()),
             diff=b"".join(diffs).decode(errors="surrogateescape"),
             files=tuple(names.values()),
-            applied=bool(contents) and self._options.applies,
+            applied=self.has_applied,
             allocator=allocator,
             runs=self._program.runs,
             notes=(*self._notes, *search.failures.notes, *notes),

@@ -56,6 +56,12 @@ def test_a_rejected_patch_does_not_have_the_last_word_in_a_file(fix, box):
     assert (box.folder / "out.npy").read_bytes().endswith(b"\x18@")
 
 
+def test_a_program_without_output_is_called_so(fix):
+    result = fix("y = slow(x) + 1", {"slow(x) + 1": "x + 1"})
+    assert len(result.changes) == 1
+    assert any("prints nothing" in note for note in result.notes)
+
+
 def test_a_patch_that_fails_or_hangs_is_dropped_for_its_rival(fix, monkeypatch):
     monkeypatch.setattr(runs, "_HANG_SECONDS", 1)
     variants = [
