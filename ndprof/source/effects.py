@@ -175,6 +175,8 @@ def _effects_at(module: Module, code: tuple[ast.AST, int]) -> Effects:
                     found.stores.add(attribute)
                     if attribute in ("flat", "imag", "real", *METADATA):
                         found.mutates.add(Access(module, node.value))
+                    elif isinstance(node.value, ast.Attribute) and node.value.attr == "flags":
+                        found.mutates.add(Access(module, node.value.value))
                 if is_read(node, parent) and not is_called and not module.seen.arrays(node.value):
                     found.loads.add(attribute)
                     found.unknown |= module.project.is_property(attribute)

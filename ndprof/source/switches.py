@@ -23,12 +23,12 @@ def is_switched(module: Module, node: ast.AST, loop: ast.AST) -> bool:
 def _tests_before(module: Module, node: ast.AST, loop: ast.AST) -> Iterator[ast.expr]:
     for outer in (node, *module.file.ancestors(node)):
         yield from (test for each in getattr(outer, "generators", ()) for test in each.ifs)
-        if outer is loop or isinstance(outer, Function | ast.Lambda):
-            return
         if isinstance(outer, ast.If | ast.IfExp | ast.While):
             yield outer.test
         elif isinstance(outer, ast.BoolOp):
             yield from outer.values[:-1]
+        if outer is loop or isinstance(outer, Function | ast.Lambda):
+            return
         if isinstance(outer, ast.stmt):
             block = module.file.block(outer)
             for earlier in block[: block.index(outer)]:

@@ -63,13 +63,24 @@ def can_be_shared(module: Module, node: ast.expr) -> bool:
     onward = holders(module, node)
     if onward is None or any(isinstance(each, Comprehension) for each in onward[1:]):
         return False
-    made, change = Origin(module, node), _effects_in(module, module.scopes.frame(node))
+    made, change = Origin(module, node), effects_in(module, module.scopes.frame(node))
     return not any(made in access.origins for access in change.mutates)
 
 
 @remembered
-def _effects_in(module: Module, frame: ast.AST) -> Effects:
+def effects_in(module: Module, frame: ast.AST) -> Effects:
+    """Return what the body of a function or a module may do."""
     return effects(module, *ast.iter_child_nodes(frame))
+
+
+def reads_no_iterator(module: Module, node: ast.expr) -> bool:
+    """`sum(rows)` uses up `rows` if that is a generator."""
+    for call in (each for each in ast.walk(node) if isinstance(each, ast.Call)):
+        is_known = module.seen.rows(call) or module.seen.library_calls(call) or module.helper(call)
+        if not (is_known or all(map(module.seen.types, call.args))):
+            return False
+    loops = (each for each in ast.walk(node) if isinstance(each, ast.comprehension))
+    return all(module.seen.types(each.iter) or type(each.iter) is ast.Call for each in loops)
 
 
 def is_returned(module: Module, node: ast.expr) -> bool:

@@ -98,6 +98,9 @@ NEEDLESS_COPY = SourceRule(
             example("x = a.flatten()\na *= 2\nreturn x.sum()", a="array(n, m)"),
             example("x = np.array(a)\nx *= 2\nreturn x.sum()", a="array(n)"),
             example("return a.astype(float)", a="array(n)"),
+            example(
+                "x = np.array(a)\nx.flags.writeable = False\nreturn a.flags.writeable", a="array(n)"
+            ),
             example("x = a * 2\ny = x.astype(float)\ny += 1\nreturn x, y", a="array(n)"),
             example("x = a * 2\nreturn [x.copy() for _ in range(2)]", a="array(n)"),
             example(

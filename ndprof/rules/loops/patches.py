@@ -46,11 +46,14 @@ def with_users_code(draft: Draft, batch: Batch, code: str, **pieces: str) -> str
     def indented(match: re.Match[str]) -> str:
         return match[1] + match[2] + pieces[match[3]].replace("\n", f"\n{match[1]}")
 
+    # Until the nest's preconditions have been checked, an iterable may have no length.
+    start = code.index("\n") + len("\n    ") if batch.nest.preconditions else 0
+    guard, code, indent = code[:start], code[start:], "    " if start else ""
     for atom in batch.header_atoms:
         if atom.startswith("min(") and code.count(atom) > 1 and is_users(atom):
             count = batch.nest.fresh("count")
-            code = f"{count} = {atom}\n{code.replace(atom, count)}"
-    text = written(draft, batch.nest, code, batch.unnamed, batch.totals)
+            code = f"{count} = {atom}\n{indent}{code.replace(atom, count)}"
+    text = written(draft, batch.nest, guard + code, batch.unnamed, batch.totals)
     return re.sub(rf"(?m)^( *)(.*)\b({'|'.join(pieces)})$", indented, text)
 
 

@@ -10,7 +10,7 @@ from ndprof.rules.rule import Condition, Rewrite, Site, SourceRule, example
 from ndprof.source.draft import Draft
 from ndprof.source.effects import effects, effects_between, is_pure, leaves_alone
 from ndprof.source.module import Module, remembered
-from ndprof.source.values import computes, may_fail, runs
+from ndprof.source.values import computes, may_fail, reads_no_iterator, runs
 
 
 class Store(NamedTuple):
@@ -80,7 +80,10 @@ def _drop(store: Store) -> Iterator[Rewrite]:
 
 _HAS_NO_EFFECTS: Condition[Store] = where(
     "the expression has no effects, and draws no random numbers",
-    lambda store: is_pure(store.module, store.statement.value),
+    lambda store: (
+        is_pure(store.module, store.statement.value)
+        and reads_no_iterator(store.module, store.statement.value)
+    ),
     example("noise = np.random.rand(3) * 2\nreturn a.sum()", a="array(n)"),
     example(
         "noise = np.random.rand(3) * 2\nif len(a) > 4:\n    return noise\nreturn a", a="array(n)"
@@ -106,6 +109,11 @@ DEAD_STORE = SourceRule(
     replacement=_drop,
     more_examples=[example("b = a * 2\nb = a + 1\nreturn b", a="array(n)")],
     traps=[
+        example(
+            "b = np.array([x for x in it]) * 2\nreturn list(it), a.sum()",
+            a="array(n)",
+            it="iter([1.0])",
+        ),
         example("b = a * 2\nreturn locals()['b']", a="array(n)"),
         example("b = a * 2\nreturn (lambda: b)()", a="array(n)"),
         example("b = np.linalg.inv(a)\nreturn a.sum()", a="invertible(n)"),

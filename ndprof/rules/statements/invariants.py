@@ -15,7 +15,7 @@ from ndprof.source.effects import Disjoint, Effects, effects
 from ndprof.source.scopes import Comprehension, Variable
 from ndprof.source.switches import is_switched
 from ndprof.source.temporaries import runs_first
-from ndprof.source.values import can_be_shared, computes, is_quiet, runs
+from ndprof.source.values import can_be_shared, computes, is_quiet, reads_no_iterator, runs
 
 #: Beside the costliest of a loop's invariants, one that takes less than this share stays.
 _LEAST_SHARE = 0.005
@@ -72,22 +72,11 @@ class Invariant:
         return may_fail or any(each.is_guarded for each in self.moved)
 
 
-def _reads_no_iterator(found: Invariant) -> bool:
-    """`sum(rows)` uses up `rows` if that is a generator."""
-    module = found.loop.module
-    for call in (each for each in ast.walk(found.node) if isinstance(each, ast.Call)):
-        is_known = module.seen.rows(call) or module.seen.library_calls(call) or module.helper(call)
-        if not (is_known or all(map(module.seen.types, call.args))):
-            return False
-    loops = (each for each in ast.walk(found.node) if isinstance(each, ast.comprehension))
-    return all(module.seen.types(each.iter) or type(each.iter) is ast.Call for each in loops)
-
-
 _ROWS = {"a": "array(n, n)", "rows": "array(m, n)"}
 _CONDITIONS: list[Condition[Invariant]] = [
     where(
         "the expression has no effects, and draws no random numbers",
-        lambda found: found.value.is_pure and _reads_no_iterator(found),
+        lambda found: found.value.is_pure and reads_no_iterator(found.loop.module, found.node),
         example("return [x + np.random.rand(3).sum() for x in rows]", rows="array(m, n)"),
     ),
     where(

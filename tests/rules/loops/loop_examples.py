@@ -534,6 +534,34 @@ for i, value in enumerate(x):
         return i, value
 """)
 TRAPS = _examples("""
+# a generator beside an array
+total = 0.0
+items = iter(list(y))
+for first, second in zip(x, items):
+    total += first * second
+return total
+
+# a list that becomes two arrays
+rows = []
+for row in a:
+    rows.append(row * 2)
+first, second = np.asarray(rows), np.asarray(rows)
+first += 1
+return second
+
+# the best row is written to afterwards
+least, best = np.inf, np.zeros(1)
+for row in a:
+    if row.sum() < least:
+        least = row.sum()
+        best = row
+best *= 2
+
+# a short range that starts far out
+start = 3 if len(x) == 5 else 2**40
+for i in range(start, start + len(x)):
+    x[i - start] = i * i % 7
+
 # Python's own random numbers
 random.seed(1)
 for i in range(len(x)):

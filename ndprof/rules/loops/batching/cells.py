@@ -13,6 +13,7 @@ from ndprof.rules.loops.batching.values import (
     Axis,
     DType,
     Level,
+    Place,
     Value,
     aligned,
     cast,
@@ -20,6 +21,8 @@ from ndprof.rules.loops.batching.values import (
     whole,
 )
 from ndprof.rules.loops.nests.nest import UnbatchableError, plain
+from ndprof.source.aliases import Overlap, origins, overlap
+from ndprof.source.values import effects_in
 
 #: A Python integer in a cell is taken to be this large. One that grows by no more than the
 #: margin in a pass cannot leave 64 bits in any loop that ends.
@@ -79,6 +82,9 @@ class Cell:
         batch, extra = self.batch, self.extra_axes
         batch.needs_passes.update(extra)
         if self.is_outside:
+            if value.shape and value.place and batch.selections and _is_written(batch, value.place):
+                name = plain(self.value.code)
+                raise UnbatchableError(f"`{name}` is a view of an array that changes")
             value = one_pass(batch.exposed(value), extra)
             if value.dtype is None and value.varies:
                 raise UnbatchableError(f"`{plain(self.value.code)}` is no number or array")
@@ -202,3 +208,12 @@ class Cell:
             raise UnbatchableError(f"the shape of `{plain(self.value.code)}` is not known")
         own = self.batch.own_lengths(like) if is_known else [extent.code for extent in like.shape]
         return f"({', '.join([*map(self.batch.length, self.value.axes), *own])})"
+
+
+def _is_written(batch: Batch, place: Place) -> bool:
+    """Whether the function may write to an array of the user's, which a copy would not show."""
+    module, node = batch.nest.module, batch.arrays.get(place.array.code)
+    found = node and batch.nest.origins.get(node)
+    sources = origins(*found) if found else set()
+    written = effects_in(module, module.scopes.frame(batch.nest.statement)).mutates
+    return any(overlap(each.origins, sources) is Overlap.POSSIBLE for each in written)

@@ -92,6 +92,14 @@ class Vectoriser(Statements):
             if sign > 0 and ends[0].bounds.low > limit.low
             else limit
         )
+        if not batch.levels:  # a short range may yet start far out, or go there in long steps
+            far = [start, stop] if step.constant != sign else [start]
+            premises = {
+                f"abs({end}) < 2**31"
+                for end in far
+                if abs(end.constant or 0) > LONGEST or end.atoms
+            }
+            limit = limit._replace(premises=limit.premises | premises)
         counter = Value(
             loop.variable, INT, is_weak=True, bounds=limit, polynomial=Polynomial.of(loop.variable)
         )

@@ -216,5 +216,8 @@ def _is_only_converted(module: Module, loop: ast.For, variable: str) -> bool:
             ]
             consumers = {consumer_of(module, each) for each in later}
             is_empty = value is not None and ast.unparse(value) == "[]"
-            return is_empty and is_alone and bool(consumers) and consumers <= _CONVERTERS
+            # Each `asarray` of a list is a new array, and each of an array is that array.
+            is_shared = bool(later[1:]) and "numpy.asarray" in consumers
+            is_converted = bool(consumers) and consumers <= _CONVERTERS
+            return is_empty and is_alone and is_converted and not is_shared
     return False
