@@ -17,6 +17,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from resource import RUSAGE_CHILDREN, getrusage
 from typing import NamedTuple
 
 from tabulate import tabulate
@@ -188,14 +189,14 @@ def prepare(program: Program, checkout: Path, folder: Path) -> tuple[Path, dict[
 
 def python(words: list[str], stdin: str, place: tuple[Path, dict[str, str]]) -> tuple[float, str]:
     """Return a run's seconds, without those for which it waited for a core, and its output."""
-    before, started = os.times(), time.perf_counter()
+    before, started = getrusage(RUSAGE_CHILDREN), time.perf_counter()
     command, (cwd, env) = [sys.executable, *words], place
     done = subprocess.run(command, input=stdin, cwd=cwd, env=env, capture_output=True, text=True)
-    wall, after = time.perf_counter() - started, os.times()
+    wall, after = time.perf_counter() - started, getrusage(RUSAGE_CHILDREN)
     if done.returncode:
         raise ChildProcessError(done.stderr[-2000:])
-    busy = sum(after[2:4]) - sum(before[2:4])
-    return min(wall, busy or wall), done.stdout
+    busy = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+    return min(wall, busy), done.stdout
 
 
 def measure(program: Program, checkout: Path, folder: Path, options: list[str]) -> list[object]:
