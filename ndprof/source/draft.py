@@ -203,7 +203,8 @@ class Draft:
     ) -> Edit | None:
         """Return what takes the place of one node of a template."""
         if isinstance(node, ast.Constant) and isinstance(node.value, str):
-            is_docstring = isinstance(source.parent(node), ast.Expr)
+            # A template that is only a string stands for that value.
+            is_docstring = isinstance(source.parent(node), ast.Expr) and source.start(node) > 0
             quote = '"""' if is_docstring else self._file.quote
             return Edit(source.start(node), source.end(node), quote + node.value + quote)
         if not isinstance(node, ast.Name):

@@ -43,6 +43,11 @@ def test_brackets_keep_the_meaning(outer, inner):
     assert ast.dump(ast.parse(edited(module.file, draft.edits))) == expected
 
 
+def test_a_string_alone_gets_the_files_quotes():
+    module = module_of("x = 'a'\n")
+    assert Draft(module, module.file.tree).fill('"mean"') == "'mean'"
+
+
 @pytest.mark.parametrize(
     ("before", "code", "imported"),
     [
