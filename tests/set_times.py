@@ -17,4 +17,5 @@ def with_times(data, gap_ns=0, **call_ns):
         rows.append(replace(row, timing=timing, first_ns=first_ns, gap_ns=gaps, waited_ns=0))
     wall_ns = sum(row.timing.total_ns + row.gap_ns for row in rows)
     sampled = {"lines": (), "library_calls": (), "usage": Usage(), "busy_spans": ()}
+    sampled |= {"import_ns": 0, "import_spans": ()}
     return replace(data, rows=tuple(rows), wall_ns=wall_ns, process_ns=wall_ns, **sampled)
