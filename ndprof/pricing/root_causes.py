@@ -90,7 +90,7 @@ def _finding(losses: Sequence[Loss], costs: Costs, scale: float) -> Finding:
         measured=measured_ns >= _MEASURED_SHARE * lost_ns > 0,
         advice=saving.advice,
         call=saving.site.call if saving.site else None,
-        calls=sum(_calls(loss.saving) for loss in losses if _is_alike(loss.saving, saving)),
+        calls=sum(_calls(loss) for loss in losses if _is_alike(loss.saving, saving)),
         origins=tuple(
             (node.name, site) for node in saving.origins if (site := costs.context.site(node.index))
         ),
@@ -163,8 +163,16 @@ def _is_alike(saving: Saving, lead: Saving) -> bool:
     return len(names) == 1 and (saving.rule, saving.stage) == (lead.rule, lead.stage)
 
 
-def _calls(saving: Saving) -> int:
-    return saving.calls or (saving.site.count if saving.site else 0)
+def _calls(loss: Loss) -> int:
+    saving, site = loss.saving, loss.saving.site
+    if saving.calls or not site:
+        return saving.calls
+    if not saving.subjects:
+        return site.count
+    # A change to an array helps the same op wherever it meets that array.
+    gainers = {cost.number for cost, ns in loss.lost.items() if cost.is_row and ns > 0}
+    nodes = {node for change in saving.changes for node in change.nodes if node.index in gainers}
+    return sum(node.count for node in nodes | {site} if node.name == site.name)
 
 
 def _row_losses(losses: Sequence[Loss], lost_seconds: float) -> tuple[tuple[int, float], ...]:

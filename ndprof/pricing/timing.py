@@ -14,6 +14,8 @@ from ndprof.rules.saving import Change, Saving
 
 #: A smaller saving is within the noise of a short replay.
 LEAST_SAVING = 0.11
+#: Where other ops lose more than this share of what a fix gains, replay's error decides the sign.
+_MOST_GIVEN_BACK = 0.5
 #: How far times are trusted to carry over from synthetic operands to the program's.
 _TRANSFER = 2.5
 #: A saving is measured if this share of what it changes, either way, was.
@@ -64,7 +66,7 @@ def price_changes(
 
 def priced(saving: Saving, prices: Sequence[Price | None]) -> Saving | None:
     """Return a saving with the rows of its changes, or None if it gains too little."""
-    rows, cost_ns = dict(saving.rows), saving.cost_ns
+    rows, slowed_ns = dict(saving.rows), 0.0
     if not saving.changes:
         return saving
     weights: list[float] = []
@@ -81,12 +83,14 @@ def priced(saving: Saving, prices: Sequence[Price | None]) -> Saving | None:
             share = (price.share + release) / (1 + release)
             rows |= {n.index: (n.steady_ns * (1 + release), share) for n in change.nodes}
         elif price.share <= -LEAST_SAVING / 2:
-            cost_ns -= price.share * spent_ns
+            slowed_ns -= price.share * spent_ns
         weights.append(abs(price.share) * spent_ns)
     lines = {stack: (spent, kept[0].share) for stack, (spent, _) in saving.lines.items()}
-    saving = saving._replace(rows=rows, lines=lines, cost_ns=cost_ns)
+    saving = saving._replace(rows=rows, lines=lines, cost_ns=saving.cost_ns + slowed_ns)
     affected_ns = sum(spent for spent, _ in (*rows.values(), *lines.values()))
     if affected_ns <= 0 or saving.lost_ns < LEAST_SAVING * affected_ns:
+        return None
+    if slowed_ns > _MOST_GIVEN_BACK * (saving.lost_ns + saving.cost_ns):
         return None
     measured = math.fsum(w for w, each in zip(weights, kept, strict=True) if each.timings)
     lead = kept[weights.index(max(weights))]

@@ -51,6 +51,16 @@ def test_a_finding_has_a_price_a_fix_and_an_origin():
     assert [(op, frame.lineno - first) for op, frame in finding.origins] == [("ones", 1)]
 
 
+def test_a_layouts_finding_counts_the_calls_on_every_line():
+    def program():
+        b = np.ones((100, 100)).T
+        first = [A + b for _ in range(2)]
+        return first, [b + A for _ in range(3)]
+
+    found = findings(recorded(program, add=4 * MS), by_order)
+    assert [each.calls for each in found if each.rule == "mixed-order"] == [5]
+
+
 def test_an_order_that_gains_nothing_has_no_finding():
     assert findings(recorded(mixed, add=4 * MS), lambda *_: 4 * MS) == []
 
@@ -92,8 +102,12 @@ def test_arrays_that_meet_get_one_order_and_one_patch(tmp_path):
     np.testing.assert_array_equal(before, after)
 
 
-@pytest.mark.parametrize(("writes", "expected"), [(1, 1), (50, 0)])
-def test_columns_are_not_made_contiguous_at_the_cost_of_the_rows(writes, expected):
+@pytest.mark.parametrize(
+    ("writes", "write_ms", "expected"), [(1, 1, 1), (50, 1, 0), (1, 4, 1), (1, 7, 0)]
+)
+def test_columns_are_not_made_contiguous_at_the_cost_of_the_rows(writes, write_ms, expected):
+    """The columns gain 30 ms, and the rows lose three times what they take. A near tie is noise."""
+
     def cost(array, *_):
         is_slow = array.strides != (8,) if array.ndim == 1 else array.flags.f_contiguous
         return 4 * MS if is_slow else MS
@@ -104,7 +118,8 @@ def test_columns_are_not_made_contiguous_at_the_cost_of_the_rows(writes, expecte
             table[[row, row + 1], 1:] = row
         return [np.exp(table[:, column]) for column in range(10)]
 
-    assert len(findings(recorded(program, exp=4 * MS, setitem=MS), cost)) == expected
+    data = recorded(program, exp=4 * MS, setitem=write_ms * MS)
+    assert len(findings(data, cost)) == expected
 
 
 @pytest.mark.parametrize(
