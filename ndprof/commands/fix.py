@@ -74,7 +74,7 @@ def _fix(words: list[str], chosen: "Options") -> "FixResult":
     for number in STOP_SIGNALS:  # so that the program is ended with us
         if signal.getsignal(number) is signal.SIG_DFL:
             signal.signal(number, signal.default_int_handler)
-    _tell("The program will run several times, and each run does all that it does alone.")
+    _tell("The program will run several times, each time with all its side effects.")
     with tempfile.TemporaryDirectory(prefix="ndprof-", ignore_cleanup_errors=True) as scratch:
         session = None
         try:

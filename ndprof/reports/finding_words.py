@@ -21,6 +21,9 @@ _PLACES_SHOWN = 3
 _QUOTED_COLUMNS = 48
 #: The names of the files, and the remark about a last line with no newline.
 _PATCH_HEADERS = re.compile(r"^--- .*\n\+\+\+ .*\n(?=@@)|^\\.*\n", re.MULTILINE)
+#: A body that is new up to the blank line after it, which that of a changed function is not.
+_ADDED_FUNCTION = re.compile(r"^(\+def .*:)\n(?:\+[ \t].*\n)+(?=[+ ]\n)", re.MULTILINE)
+_CAUSES_OUTSIDE_OPS = (PenaltyCause.PAGE_FAULTS, PenaltyCause.SCALAR_ACCESS, PenaltyCause.TINY_OPS)
 
 
 def no_findings(analysis: Analysis) -> str:
@@ -124,25 +127,28 @@ def _other_places(analysis: Analysis, finding: Finding) -> list[str]:
 
 
 def _library_lines(analysis: Analysis, finding: Finding) -> list[str]:
-    """Say how a loss at the user's call divides, where it adds up several of a library's lines."""
-    if not finding.stack or finding.stack[-1].library or finding.cause is PenaltyCause.PAGE_FAULTS:
+    """Say how a loss at the user's call divides, where it is that of ops on a library's lines."""
+    # Other losses include time outside ops, which their rows only stand in for.
+    is_of_ops = finding.call and finding.cause not in _CAUSES_OUTSIDE_OPS
+    if not is_of_ops or not finding.stack or finding.stack[-1].library:
         return []
     losses: defaultdict[str, float] = defaultdict(float)
     calls = Counter[str]()
     for row, lost in finding.row_losses:
-        if (frame := analysis.context.sites[row]) and frame.library:
+        if lost > 0 and (frame := analysis.context.sites[row]) and frame.library:
             place = analysis.sources.location(frame, column=False, short=True)
             losses[place] += lost * 1e9
             calls[place] += analysis.data.rows[row].count
     if len(losses) < 2:
         return []
     parts = [
-        f"{duration(losses[place], not finding.measured)} in {counted(calls[place], 'call')} "
+        f"{duration(losses[place], not finding.measured)} in {counted(calls[place], 'op')} "
         f"at {place}"
         for place in sorted(losses, key=lambda place: -losses[place])[:_PLACES_SHOWN]
     ]
-    rest = f", and less on {len(losses) - len(parts):,} more" if len(losses) > len(parts) else ""
-    return [f"The loss adds up lines of the library: {', '.join(parts)}{rest}."]
+    rest = len(losses) - len(parts)
+    more = f", and less on {counted(rest, 'other line')}" if rest else ""
+    return [f"Lost inside the library: {', '.join(parts)}{more}."]
 
 
 def inner_losses(analysis: Analysis, finding: Finding) -> list[str]:
@@ -161,18 +167,21 @@ def rule_and_safety(finding: Finding) -> str:
     return f"{finding.rule}, {finding.safety}" if finding.rule else ""
 
 
-def changed_lines(patch: str) -> list[str]:
-    """Return a patch's removed and added lines, dedented, with `...` where others lie between."""
-    body = _PATCH_HEADERS.sub("", patch.replace("\r\n", "\n")).split("\n")
-    runs = groupby(body, lambda line: line.startswith(("+", "-")))
-    blocks = [_dedented(list(block)) for is_change, block in runs if is_change]
-    return [line for block in blocks for line in ("...", *block)][1:]
+def changed_lines(patch: str, *, helpers: bool = True) -> list[str]:
+    """Return a patch's removed and added lines, with `...` where others lie between.
 
-
-def _dedented(block: list[str]) -> list[str]:
-    block = [line[0] + line[1:].expandtabs(4) for line in block]
-    indent = min((len(it) - len(it[1:].lstrip()) for it in block if it[1:].strip()), default=1)
-    return [f"{line[0]} {line[indent:]}".rstrip() for line in block]
+    Without `helpers`, each function that it adds to a module is cut to its first line.
+    """
+    body = _PATCH_HEADERS.sub("", patch.replace("\r\n", "\n"))
+    if not helpers:
+        body = _ADDED_FUNCTION.sub(r"\1 ...\n", body)
+    lines = [line[:1] + line[1:].expandtabs(4) for line in body.split("\n")]
+    runs = groupby(lines, lambda line: line.startswith(("+", "-")))
+    blocks = [[it for it in block if it[1:].strip()] for is_change, block in runs if is_change]
+    # One margin for all, so that a line which leaves its loop is seen to.
+    margin = min((len(it) - len(it[1:].lstrip()) for block in blocks for it in block), default=1)
+    shown = [[f"{line[0]} {line[margin:]}".rstrip() for line in block] for block in blocks if block]
+    return [line for block in shown for line in ("...", *block)][1:]
 
 
 def reservations(finding: Finding) -> list[str]:

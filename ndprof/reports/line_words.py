@@ -12,7 +12,7 @@ LINE_HEADERS = ("time", "share", "ops", "library", "Python", "waiting", "faults"
 LIBRARY_HEADERS = ("calls", "time", "share", "each")
 SAMPLING_NOTE = "Lines and library calls are timed by sample, and 12+ calls are 12 or more."
 
-_SPLIT_TITLES = ("array ops", "library calls", "the interpreter", "waiting")
+_SPLIT_TITLES = ("in your array ops", "in library calls", "in Python", "waiting")
 #: A part below this share of its whole is not worth a phrase.
 _LEAST_MENTIONED = 0.005
 
@@ -28,7 +28,7 @@ def failure(data: ProfileData) -> str:
 
 
 def whole_run(analysis: Analysis) -> str:
-    """Return `1.20 s without imports (~310 ms): 60% array ops, 40% library calls`."""
+    """Return `1.20 s without imports (~310 ms): 60% in your array ops, 40% waiting`."""
     account, run_ns = analysis.account, analysis.run_ns
     # The parts are sampled, and the run is timed.
     parts = _shares(account.total, max(account.total.total, run_ns))

@@ -12,6 +12,8 @@ from ndprof.text.sources import user_frame
 #: A cost is large from this share of the run, and from the time that a few samples stand for.
 LEAST_SHARE = 0.05
 LEAST_NS = 5_000_000
+#: Less than half of a line may be the error of a price, unless it is this share of the run.
+_SURE_SHARE = 0.2
 
 
 class Remainder(NamedTuple):
@@ -23,8 +25,9 @@ class Remainder(NamedTuple):
 def what_remains(
     data: ProfileData, account: TimeAccount, findings: Iterable[Finding]
 ) -> list[Remainder]:
-    """Return the large lines that would keep most of their time after every fix, largest first."""
+    """Return the large lines that would keep much of their time after every fix, largest first."""
     least_ns = max(LEAST_SHARE * account.clock.run_ns, LEAST_NS)
+    sure_ns = _SURE_SHARE * account.clock.run_ns
     stacks = {line.frame: [data.stack(stack) for stack in line.stacks] for line in account.lines}
     left = {line.frame: line.split.total for line in account.lines}
     for finding in findings:
@@ -36,7 +39,7 @@ def what_remains(
     large = [
         Remainder(line, left[line.frame])
         for line in account.lines
-        if left[line.frame] >= max(least_ns, line.split.total / 2)
+        if left[line.frame] >= max(least_ns, min(line.split.total / 2, sure_ns))
     ]
     return sorted(large, key=lambda remainder: -remainder.ns)
 

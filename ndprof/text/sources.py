@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 from functools import cached_property
 from typing import NamedTuple
 
@@ -33,18 +34,10 @@ class Sources:
 
     @cached_property
     def _short_names(self) -> dict[str, str]:
-        """The shortest tail of each path that no other file of the profile ends with."""
-        libraries = {frame.filename: frame.library for frame in self._data.frames}
-        parts = {name: tuple(re.split(r"[/\\]", name)) for name in libraries}
-        tails: dict[tuple[str, ...], int] = {}
-        for path in parts.values():
-            for start in range(len(path)):
-                tails[path[start:]] = tails.get(path[start:], 0) + 1
-        names = {}
-        for name, path in parts.items():
-            start = next((i for i in reversed(range(len(path))) if tails[path[i:]] == 1), 0)
-            names[name] = "/".join(path[start:])
-        return names
+        """The shortest tail of each path that tells it apart. A library's file gives way."""
+        own = {frame.filename for frame in self._data.frames if not frame.library}
+        every = {frame.filename for frame in self._data.frames}
+        return _unique_tails(every) | _unique_tails(own)
 
     def line(self, filename: str, lineno: int) -> str | None:
         text = self._lines.get(filename, {}).get(lineno)
@@ -123,6 +116,16 @@ class Sources:
 def user_frame(stack: tuple[Frame, ...]) -> Frame | None:
     """Return the innermost frame that is the user's own code."""
     return next((frame for frame in reversed(stack) if not frame.library), None)
+
+
+def _unique_tails(filenames: set[str]) -> dict[str, str]:
+    parts = {name: tuple(re.split(r"[/\\]", name)) for name in filenames}
+    tails = Counter(path[start:] for path in parts.values() for start in range(len(path)))
+    names = {}
+    for name, path in parts.items():
+        start = next((i for i in reversed(range(len(path))) if tails[path[i:]] == 1), 0)
+        names[name] = "/".join(path[start:])
+    return names
 
 
 def _characters(text: str, byte_offset: int) -> int:

@@ -21,7 +21,7 @@ from ndprof.profile import Profile
 from ndprof.reports.diff_json import diff_json
 from ndprof.reports.diff_text import write_diff
 from ndprof.reports.exports import ExportOptions, export
-from ndprof.reports.finding_words import changed_lines
+from ndprof.reports.finding_words import background, changed_lines
 from ndprof.reports.json_report import json_report
 from ndprof.summaries.diff import diff
 
@@ -86,6 +86,13 @@ def test_the_first_screen_has_the_lines_and_what_remains():
 def test_a_line_that_a_finding_explains_does_not_remain():
     assert [it.line.frame.lineno for it in Profile(made()).remains] == [2, 1, 3]
     assert [it.line.frame.lineno for it in Profile(made(findings=(FINDING,))).remains] == [2, 3]
+
+
+@pytest.mark.parametrize(("lost", "left_ms"), [(0.4, [300]), (0.6, [])])
+def test_a_large_part_of_the_run_remains_although_most_of_its_line_is_saved(lost, left_ms):
+    finding = replace(FINDING, stack=(BLUR,), lost_seconds=lost, row_losses=((1, lost),))
+    remains = Profile(made(findings=(finding,))).remains
+    assert [it.ns / MS for it in remains if it.line.frame.lineno == 2] == pytest.approx(left_ms)
 
 
 @pytest.mark.parametrize(("start_ms", "share"), [(0, 0.5), (5000, 1)])
@@ -162,7 +169,25 @@ def test_a_finding_shows_its_rule_and_patch_unless_sources_are_left_out():
 def test_a_short_diff_keeps_lines_that_look_like_headers():
     header = "--- a/a\r\n+++ b/a\r\n@@ -1 +1 @@\r\n"
     patch = header + "--- x\r\n+++ x\r\n y\r\n-\tz\r\n\\ No newline\n+\t\tz\n"
-    assert changed_lines(patch) == ["- -- x", "+ ++ x", "...", "- z", "+     z"]
+    assert changed_lines(patch) == ["- -- x", "+ ++ x", "...", "-     z", "+         z"]
+
+
+def test_the_first_screen_shows_the_whole_new_line_and_only_names_its_helper():
+    helper = "+\n+\n+def fast(a):\n" + "+    a += 1\n" * 20 + "+\n+\n def f():\n"
+    call = f"b = fast({', '.join(['a'] * 60)})"
+    patch = PATCH.replace("@@\n", f"@@\n{helper}").replace("b = fast(a)", call)
+    lines = dashboard(made(findings=(replace(FINDING, patch=patch),)))
+    at = lines.index("+ def fast(a): ...")
+    assert lines[at + 1 : at + 3] == ["...", "- b = exp(a)"]
+    assert " ".join(lines[at + 3 : at + 5]) == f"+ {call}"
+    assert lines[at + 5] == "... 20 more lines with --show findings"
+
+
+def test_a_file_of_the_users_keeps_its_name_beside_a_librarys():
+    own, installed = Frame("/me/frame.py", 1, "f"), Frame("/lib/frame.py", 1, "g", library="lib")
+    (builder := Builder()).op("exp", [own, installed])
+    sources = Profile(builder.data()).sources
+    assert [sources.path(it, short=True) for it in (own, installed)] == ["frame.py", "lib/frame.py"]
 
 
 def test_a_finding_says_when_it_adds_up_other_lines():
@@ -175,9 +200,13 @@ def test_a_finding_at_a_call_says_which_lines_of_the_library_it_adds_up():
     builder = Builder()
     for lineno in (5, 9):
         builder.op("divide", [BLUR, Frame("lib.py", lineno, "blur", library="lib")], 30, 500 * MS)
-    finding = replace(FINDING, stack=(BLUR,), lost_seconds=0.7, row_losses=((0, 0.3), (1, 0.4)))
-    text = " ".join(dashboard(builder.data(findings=(finding,)), show="findings"))
-    assert "400 ms in 30 calls at lib.py:9, 300 ms in 30 calls at lib.py:5." in text
+    of_call = replace(FINDING, stack=(BLUR,), lost_seconds=0.7, row_losses=((0, 0.3), (1, 0.4)))
+    of_ops = replace(of_call, call=builder.calls[0])
+    analysis = Profile(builder.data())
+    (sentence,) = background(analysis, of_ops)
+    assert sentence.endswith("400 ms in 30 ops at lib.py:9, 300 ms in 30 ops at lib.py:5.")
+    # The time of a whole call is not that of the few ops which it happens to make.
+    assert background(analysis, of_call) == []
 
 
 def test_exports_with_stacks_cover_the_whole_run():

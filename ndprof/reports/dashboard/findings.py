@@ -4,13 +4,14 @@ from ndprof.model.findings import Finding
 from ndprof.reports import finding_words as words
 from ndprof.reports.dashboard.excerpt import write_excerpt
 from ndprof.reports.dashboard.page import INDENT, Page, Style
-from ndprof.text.terminal import clip, printable, wrap
-from ndprof.text.wording import cause_title
+from ndprof.text.terminal import clip, columns, printable, wrap
+from ndprof.text.wording import cause_title, counted
 
 #: In the overview, later findings take one line each, to keep the answer on one screen.
 _IN_FULL = 3
 _OVERVIEW_FINDINGS = 8
 _OVERVIEW_PATCH_LINES = 12
+_CONTINUED = " " * 8
 _PATCH_STYLES = {"-": Style.REMOVED, "+": Style.FIX}
 
 
@@ -30,7 +31,7 @@ def write_findings(page: Page) -> None:
 
 
 def _write_briefly(page: Page, finding: Finding, label: str) -> None:
-    place = page.sources.location(finding.stack[-1] if finding.stack else None, short=True)
+    place = page.site(finding.stack[-1] if finding.stack else None)
     lost = words.lost_time(finding)
     text = f"{label}{lost} lost  {cause_title(finding.cause)}  {words.gain(finding)}  {place}"
     page.add(clip(text, page.width))
@@ -76,11 +77,22 @@ def _write_inside(page: Page, losses: list[str], margin: str) -> None:
 
 def _write_patch(page: Page, patch: str, margin: str) -> None:
     lines = words.changed_lines(patch)
-    shown = lines[:_OVERVIEW_PATCH_LINES] if page.is_overview else lines
+    # Where the findings were asked for, code is left whole, so that it can be copied.
+    shown, room = lines, page.width - len(margin)
+    if page.is_overview:
+        shown = words.changed_lines(patch, helpers=False)[:_OVERVIEW_PATCH_LINES]
     for line in map(printable, shown):
-        # Where the findings were asked for, code is left whole, so that it can be copied.
-        text = clip(line, page.width - len(margin)) if page.is_overview else line
-        page.add(margin + page.paint(text, _PATCH_STYLES.get(line[0], Style.DIM)))
+        for text in _fitted(line, room) if page.is_overview else [line]:
+            page.add(margin + page.paint(text, _PATCH_STYLES.get(line[0], Style.DIM)))
     if more := len(lines) - len(shown):
         flag = page.options.flag_prefix
-        page.paragraph(f"... {more:,} more with {flag}show findings", margin, Style.DIM)
+        text = f"... {counted(more, 'more line')} with {flag}show findings"
+        page.paragraph(text, margin, Style.DIM)
+
+
+def _fitted(line: str, room: int) -> list[str]:
+    """Wrap a long line of new code, which is the answer, and cut one that the user has already."""
+    if columns(line) <= room or not line.startswith("+"):
+        return [clip(line, room)]
+    first, *rest = wrap(line, room - len(_CONTINUED))
+    return [clip(text, room) for text in (first, *(_CONTINUED + each for each in rest))]

@@ -17,9 +17,10 @@ def write_summary(page: Page) -> None:
     if not analysis.total_ops:
         page.heading("ndprof", f"{wall}, no array ops recorded (total ops: 0)")
     else:
-        share = figures.share_in_ops(analysis)
-        in_ops = f"{duration(analysis.op_ns, analysis.sampled)} ({share}) in array ops"
-        page.heading("ndprof", f"{wall}, {in_ops}")
+        in_ops = f"{duration(analysis.op_ns, analysis.sampled)} in array ops"
+        if analysis.op_ns > analysis.data.wall_ns:
+            in_ops += " that ran side by side"
+        page.heading("ndprof", f"{wall}, {in_ops} ({figures.share_in_ops(analysis)} of the run)")
         expressions = counted(len(analysis.by_site), "expression")
         page.paragraph(
             f"Total ops: {analysis.total_ops:,} in {expressions}"

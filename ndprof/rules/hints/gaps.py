@@ -116,7 +116,7 @@ def transpose_in_blocks(rule: Rule, costs: Costs) -> Iterator[Saving]:
 @hint(
     "power-of-two-stride",
     PenaltyCause.MIXED_ORDER,
-    "An array is walked across rows that lie a multiple of 4,096 bytes apart, so they compete for"
+    "An op jumps between rows that lie a multiple of 4,096 bytes apart, so they compete for"
     " a few places in the cache. A little padding after each row spreads them out.",
     example("return np.ascontiguousarray(a.T)", a="array(512, 512)"),
 )

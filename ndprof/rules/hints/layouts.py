@@ -82,7 +82,7 @@ _CAUSES: dict[PenaltyCause, tuple[Callable[[Access], bool], str]] = {
     ),
     PenaltyCause.MIXED_ORDER: (
         layouts.has_mixed_order,
-        "The operands lie in different orders, so one of them is walked across its rows.",
+        "The operands differ in memory order (C and F), so NumPy jumps through one of them.",
     ),
 }
 _RULES: dict[PenaltyCause, HintRule] = {}
