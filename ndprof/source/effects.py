@@ -183,6 +183,8 @@ def _effects_at(module: Module, code: tuple[ast.AST, int]) -> Effects:
                     _note_input(found, module, node)
             case ast.Subscript(value=value) if not isinstance(node.ctx, ast.Load):
                 found.mutates.add(Access(module, value))
+            case ast.Subscript() if module.project.defines("__getitem__"):
+                found.unknown |= _runs_other_code(module, node)
             case ast.AugAssign(target=target) if not _updates_a_number(module, node):
                 found.mutates.add(Access(module, target))
             case ast.Call():
@@ -195,6 +197,12 @@ def _effects_at(module: Module, code: tuple[ast.AST, int]) -> Effects:
             case ast.Import() | ast.ImportFrom() | ast.ClassDef():
                 found.interacts = True
     return found
+
+
+def _runs_other_code(module: Module, node: ast.AST) -> bool:
+    """Whether ops ran below a node that made none itself, as in the program's own method."""
+    seen = module.seen
+    return bool(seen.rows_from(node)) and not (seen.rows(node) or seen.library_calls(node))
 
 
 def _generators(module: Module, name: ast.Name) -> Iterator[ast.Call]:

@@ -15,6 +15,16 @@ from ndprof.source.scopes import Comprehension
 _PARTIAL = frozenset(
     {"average", "bincount", "digitize", "histogram", "max", "min", "polyfit", "ptp"}
 )
+_ITERATORS = frozenset(
+    {
+        "builtins.enumerate",
+        "builtins.reversed",
+        "builtins.zip",
+        "numpy.ndenumerate",
+        "numpy.ndindex",
+    }
+)
+_CONSUMERS = (ast.Call, ast.For, ast.comprehension)
 #: These neither fail nor warn on finite values of any size.
 _QUIET = frozenset(
     """absolute add astype conjugate copy cos dot einsum equal greater greater_equal imag less
@@ -63,8 +73,24 @@ def can_be_shared(module: Module, node: ast.expr) -> bool:
     onward = holders(module, node)
     if onward is None or any(isinstance(each, Comprehension) for each in onward[1:]):
         return False
+    if _may_be_iterator(module, node):
+        return False
     made, change = Origin(module, node), effects_in(module, module.scopes.frame(node))
     return not any(made in access.origins for access in change.mutates)
+
+
+def _may_be_iterator(module: Module, node: ast.expr) -> bool:
+    """Whether its first reader may use it up."""
+    if module.seen.arrays(node) or not isinstance(node, ast.Call):
+        return False
+    helper = module.helper(node)
+    made = _with_helpers(module, node) if helper else [(module, node)]
+    return any(
+        isinstance(each, ast.GeneratorExp | ast.Call)
+        and (each is node or not isinstance(inner.file.parent(each), _CONSUMERS))
+        and (type(each) is not ast.Call or inner.scopes.qualified(each.func) in _ITERATORS)
+        for inner, each in made
+    )
 
 
 @remembered

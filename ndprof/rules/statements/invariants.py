@@ -271,6 +271,23 @@ HOIST_INVARIANT = SourceRule(
         example("for x in rows:\n    x += a.sum(axis=0)\nreturn rows", **_ROWS),
     ],
     traps=[
+        example(
+            "for x in rows:\n    for i, y in enumerate(a.sum(0)):\n        x[i] += y",
+            **_ROWS,
+        ),
+        example(
+            "stream = Stream(a)\nreturn [stream[0] for _ in rows]",
+            """
+            class Stream:
+                def __init__(self, state):
+                    self.state = state
+
+                def __getitem__(self, index):
+                    self.state += 1
+                    return self.state.sum()
+            """,
+            **_ROWS,
+        ),
         example("for x in rows:\n    x += sum([row @ row for row in a])", **_ROWS),
         example(
             "for x in rows:\n    if a is not None:\n        x += (a * a).sum()",

@@ -167,6 +167,11 @@ COMMON_SUBEXPRESSION = SourceRule(
         example("c = np.exp(a)\nif len(b) > 2:\n    return np.exp(a) * b\nreturn c.sum()", **_PAIR),
     ],
     traps=[
+        example(
+            "first = len(list(pairs(a)))\nreturn first, len([*pairs(a)])",
+            "def pairs(a):\n    return zip(a * 2, a)",
+            **_PAIR,
+        ),
         example("return a * b, a * b", **_PAIR),
         example("c = a * b\na = a + 1\nreturn c + a * b", **_PAIR),
         example("c = a + b\nfor row in a:\n    row += (a + b)[0]\nreturn c", **_PAIR),
