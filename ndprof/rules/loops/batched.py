@@ -9,7 +9,8 @@ from ndprof.rules.loops.busy import cause_of, has_tiny_ops, is_busy, of_kind
 from ndprof.rules.loops.nests import sites
 from ndprof.rules.loops.nests.nest import Nest, UnbatchableError
 from ndprof.rules.loops.patches import expression_rewrite, loop_rewrite
-from ndprof.rules.loops.variants import variants
+from ndprof.rules.loops.triangles import turned
+from ndprof.rules.loops.variants import Variant, variants
 from ndprof.rules.rule import Rewrite, Site, SourceRule, example
 from ndprof.source.draft import Draft
 from ndprof.source.module import Helper, Module
@@ -21,7 +22,7 @@ def _batch_loop(site: Site) -> Iterator[Rewrite]:
     assert isinstance(loop, ast.For)
     try:
         nest = sites.of_loop(module, loop)
-        found = variants(nest)
+        found = _either_way(nest)
     except UnbatchableError as reason:
         inner = [each for each in ast.walk(loop) if isinstance(each, ast.For) and each is not loop]
         is_innermost = 2 * module.seen.nanoseconds(*inner) <= module.seen.nanoseconds(loop)
@@ -33,7 +34,17 @@ def _batch_loop(site: Site) -> Iterator[Rewrite]:
                 Draft(module, loop), loop, 0.5, advice=advice, cause=cause_of(module, loop)
             )
         return
-    yield from (loop_rewrite(nest, variant) for variant in found)
+    yield from (loop_rewrite(variant.batch.nest, variant) for variant in found)
+
+
+def _either_way(nest: Nest) -> list[Variant]:
+    try:
+        return variants(nest)
+    except UnbatchableError:
+        if by_columns := turned(nest):
+            with contextlib.suppress(UnbatchableError):
+                return variants(by_columns, staying=(by_columns.loop,))
+        raise
 
 
 def _batch_comprehension(site: Site) -> Iterator[Rewrite]:

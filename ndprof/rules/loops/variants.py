@@ -27,13 +27,13 @@ class Variant(NamedTuple):
     disjoint: Disjoint
 
 
-def variants(nest: Nest) -> list[Variant]:
-    """Raises `UnbatchableError` if the outermost loop cannot be batched in any way."""
+def variants(nest: Nest, *, staying: tuple[Loop, ...] = ()) -> list[Variant]:
+    """Raises `UnbatchableError` if there is none. The outermost loop is batched unless it stays."""
     attempts = Attempts(nest, costs.passes_of(nest), Surroundings(nest))
     found, reasons = [], []
     for kept in islice(_loops_to_keep(nest), _MOST_TRIED):
         try:
-            found.append(list(_in_blocks(attempts, kept)))
+            found.append(list(_in_blocks(attempts, (*staying, *kept))))
         except UnbatchableError as reason:
             reasons.append(reason)
     if not found:
@@ -62,6 +62,8 @@ def _loops_to_keep(nest: Nest) -> Iterator[tuple[Loop, ...]]:
 def _in_blocks(attempts: Attempts, kept: tuple[Loop, ...]) -> Iterator[Variant]:
     nest, passes = attempts.nest, attempts.passes
     loops = [each for each in walk([nest.loop]) if isinstance(each, Loop) and each not in kept]
+    if not loops:
+        raise UnbatchableError("none of its loops can be batched")
     whole = attempts.batch(loops)
     disjoint = disjoint_arrays(whole)
     names = ", ".join(f"`{plain(each.variable)}`" for each in kept)
@@ -69,6 +71,8 @@ def _in_blocks(attempts: Attempts, kept: tuple[Loop, ...]) -> Iterator[Variant]:
     if not costs.needs_blocks(whole):
         yield Variant(whole, costs.saving(whole, passes, 1), title, disjoint)
         return
+    if nest.loop in kept:
+        raise UnbatchableError("its batches may take too much memory")
     code, size = costs.size_of_a_pass(whole)
     found = []
     for elements in BLOCK_SIZES:

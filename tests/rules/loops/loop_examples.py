@@ -453,6 +453,15 @@ for i in range(len(x)):
     counts[i] = whole % 7
     y[i] = whole / 3e19 + max(0, min(whole, 5))
 
+# a factorisation, by columns
+lower = np.eye(len(x)) * 90 + np.abs(square)
+for i in range(len(lower)):
+    for j in range(i):
+        lower[i, j] -= lower[i, :j] @ lower[j, :j]
+        lower[i, j] /= lower[j, j]
+    lower[i, i] = np.sqrt(lower[i, i] - lower[i, :i] @ lower[i, :i])
+return lower
+
 # names that live on
 for i in range(len(x)):
     twice = 2 * x[i]
@@ -692,6 +701,25 @@ for _ in range(2):
     for i in range(len(x)):
         y[i] += holder.data[i] * 2
     holder.data = np.array(holder.data)
+
+# a triangle that needs the row above, to the right
+for i in range(1, len(square)):
+    for j in range(i):
+        square[i, j] = (square[i, :j].sum() + square[i - 1, j + 1]) / 90
+    square[i, i] /= 2
+
+# a triangle whose rows end by reading the next
+for i in range(len(square) - 1):
+    for j in range(i):
+        square[i, j] -= square[i, :j].sum() / 90 + square[j, j]
+    square[i, i] = square[i + 1, 0]
+
+# a list in one call of two
+def add(items):
+    for i, item in enumerate(items):
+        y[i] += item * 2
+for given in (x, tuple(x)):
+    add(given)
 
 # swaps
 for i in range(len(x)):

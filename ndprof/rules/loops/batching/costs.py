@@ -96,7 +96,7 @@ def needs_blocks(batch: Batch) -> bool:
     held = 0
     arrays: set[str] = set()
     for step in _written_steps(batch):
-        if step.allocates and outermost in step.levels:
+        if step.allocates and (outermost in step.levels if outermost else step.levels):
             covers = [
                 (code, is_all) for code, view, is_all in batch.views if _is_within(step, view)
             ]

@@ -53,6 +53,22 @@ def may_repeat(access: Access, levels: Iterable[Level], facts: Sequence[Polynomi
     return any(_may_meet(access, access, facts, [*still, _later(level)]) for level in moving)
 
 
+def can_turn(
+    accesses: Sequence[Access], row: str, column: str, facts: Sequence[Polynomial]
+) -> bool:
+    """Whether a triangle can go by columns. The end of each row then comes before its column."""
+    for first, second in product(accesses, repeat=2):
+        is_inner = [
+            any(level.variable == column for level in each.levels) for each in (first, second)
+        ]
+        if first.array == second.array and (first.writes or second.writes) and is_inner[1]:
+            is_lower = Polynomial.of(_other(row)) - row - 1
+            is_further_left = Polynomial.of(column if is_inner[0] else row) - _other(column) - 1
+            if _may_meet(first, second, facts, [is_lower, is_further_left]):
+                return False
+    return True
+
+
 def _reversals(
     first: Access, second: Access, *, is_reversed_in_a_pass: bool
 ) -> Iterator[list[Polynomial]]:

@@ -1,5 +1,7 @@
 """Keeps the errors that single numbers raise, where arrays of them would only warn or wrap."""
 
+import sys
+
 from ndprof.rules.loops.batching.batch import Batch
 from ndprof.rules.loops.batching.bounds import limits
 from ndprof.rules.loops.batching.values import FLOAT, PYTHON_TYPES, DType, Value, cast, probe
@@ -48,6 +50,9 @@ def with_errors(batch: Batch, symbol: str, left: Value, right: Value) -> tuple[V
     if not (left.axes or right.axes):
         batch.needs_passes.update(batch.axes if may_fail else ())
     elif left.is_weak and right.is_weak:
+        # Since then, Python keeps an infinity where NumPy's complex numbers give NaN.
+        if sys.version_info >= (3, 14) and symbol in "*/" and "c" in (left.kind, right.kind):
+            batch.assume("the loop's complex numbers stay finite")
         if symbol in _DIVISIONS and not _is_nonzero(batch, right):
             return left, _checked_divisor(batch, left, right)
         if symbol == "**":

@@ -171,8 +171,12 @@ class Statements(Expressions):
     def array_scan(self, statement: Assign | Update) -> bool:
         """Batch `a[i] = a[i - 1] + x`, if the statement is that."""
         batch, target = self.batch, statement.target
-        level, axis = batch.levels[-1], batch.axes[-1]
-        if not isinstance(target, ast.Subscript) or axis.levels != (level,) or axis.parents:
+        axis = batch.axes[-1] if batch.axes else None
+        if (
+            not (isinstance(target, ast.Subscript) and axis)
+            or axis.levels != (batch.levels[-1],)
+            or axis.parents
+        ):
             return False
         match statement:
             case Update(how=how, value=earlier) if how in ("+", "*"):

@@ -194,26 +194,39 @@ def walked_forms(
 
 
 def passes_seen(module: Module, loop: ast.AST) -> int:
-    """Return how many passes a loop made in all, by an op that runs in each; 0 if it has none."""
-    statements = getattr(loop, "body", [])
-    roots = (
-        []
-        if statements or any(each.ifs for each in getattr(loop, "generators", ()))
-        else [getattr(loop, "elt", None)]
-    )
-    for each in statements:
-        roots.append(getattr(each, "test", None) or getattr(each, "iter", each))
+    """Return how many passes a loop made in all, by the ops that run in each; 0 if it has none."""
+    return next(iter(_counts_in_every_pass(module, loop).values()), 0)
+
+
+def saw_lists(module: Module, code: ast.AST) -> bool:
+    """Whether loops indexed or went through arrays in some calls only. A list leaves no rows."""
+    seen = module.seen
+    for loop in (each for each in ast.walk(code) if isinstance(each, ast.For)):
+        counts = _counts_in_every_pass(module, loop)
+        indexed = [count for node, count in counts.items() if isinstance(node, ast.Subscript)]
+        steps = sum(seen.context.data.rows[row].count for row in seen.iterations(loop))
+        if any(0 < count < max(indexed, default=0) for count in (*indexed, steps)):
+            return True
+    return False
+
+
+def _counts_in_every_pass(module: Module, loop: ast.AST) -> dict[ast.AST, int]:
+    is_filtered = any(each.ifs for each in getattr(loop, "generators", ()))
+    pending: list[ast.AST] = [] if is_filtered else list(filter(None, [getattr(loop, "elt", None)]))
+    for each in getattr(loop, "body", ()):
+        is_simple = not hasattr(each, "body")
+        pending += [each] if is_simple else [each.test] if isinstance(each, ast.If) else []
         if leaves(each, ast.Break, ast.Continue, ast.Return):
             break
-    pending = list(filter(None, roots))
+    found: dict[ast.AST, int] = {}
     for node in pending:
-        counts: Counter[str] = Counter()
+        counts: Counter[str] = Counter()  # `a[i] += x` both reads and writes
         for row in module.seen.rows(node):
             counts[module.seen.context.call(row).op.name] += module.seen.context.data.rows[
                 row
             ].count
-        if counts:
-            return max(counts.values())
-        if not isinstance(node, ast.BoolOp | ast.IfExp | Comprehension):
+        found |= {node: max(counts.values())} if counts else {}
+        may_skip = isinstance(node, ast.BoolOp | ast.IfExp | ast.Lambda | Comprehension)
+        if not (may_skip or getattr(node, "ops", [])[1:]):
             pending += ast.iter_child_nodes(node)
-    return 0
+    return found

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from ndprof.ops.table import FACTS, Batching
 from ndprof.rules.loops.nests.definitions import assigned_value
-from ndprof.rules.loops.nests.headers import loop_over
+from ndprof.rules.loops.nests.headers import loop_over, saw_lists
 from ndprof.rules.loops.nests.lowering import Lowering
 from ndprof.rules.loops.nests.nest import (
     Assign,
@@ -173,6 +173,8 @@ def _for_a_loop(module: Module, loop: ast.For) -> Nest:
     )
     if expects_bad_index or (handlers and may_fail(module, loop)):
         raise UnbatchableError("a handler may use what the passes before an error have done")
+    if saw_lists(module, loop):
+        raise UnbatchableError("it was given a list in some calls")
     return Nest(module, loop, loop)
 
 

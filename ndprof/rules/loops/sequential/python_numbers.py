@@ -12,7 +12,7 @@ from ndprof.model.calls import Argument, Effect
 from ndprof.model.findings import PenaltyCause
 from ndprof.rules.loops.busy import is_busy, of_kind, unprofiled_nanoseconds
 from ndprof.rules.loops.nests.definitions import forms_before, is_bound_before, may_be_list
-from ndprof.rules.loops.nests.headers import walked_forms
+from ndprof.rules.loops.nests.headers import saw_lists, walked_forms
 from ndprof.rules.loops.nests.nest import UnbatchableError
 from ndprof.rules.loops.patches import dedented
 from ndprof.rules.loops.sequential.unboxing import DOUBLE, Code, Unboxed, Unboxer, either
@@ -340,7 +340,11 @@ def _unbox(site: Site) -> Iterator[Rewrite]:
     module, loop = site
     assert isinstance(loop, ast.For | ast.While)
     is_left = any(isinstance(each, Function | ast.Yield) for each in ast.walk(loop))
-    for may_assume in () if is_left or _has_narrow_floats(module, loop) else (False, True):
+    for may_assume in (
+        ()
+        if is_left or _has_narrow_floats(module, loop) or saw_lists(module, loop)
+        else (False, True)
+    ):
         with contextlib.suppress(UnbatchableError):
             rewriter = _Rewriter(module, loop, may_assume=may_assume)
             text = rewriter.text()
