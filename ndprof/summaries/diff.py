@@ -221,18 +221,18 @@ def _finding_changes(
     earlier_frames: dict[Frame | None, Frame | None] = {None: None}
     earlier_frames.update((later[0], earlier[0]) for later, earlier in matches.items())
     groups: dict[Hashable, tuple[list[Finding], list[Finding]]] = {}
-    # Which of a root cause's sites is the costliest can change from run to run.
+    # Which of a finding's sites, or of the causes in a library, is the costliest can change.
     leaders: dict[Hashable, Hashable] = {}
     for finding in before.findings():
-        keys = [(finding.cause, frame) for frame in _paid_at(finding)]
+        keys = _paid_at(finding)
         groups.setdefault(keys[0], ([], []))[0].append(finding)
         for site in keys:
             leaders.setdefault(site, keys[0])
     for finding in after.findings():
-        frames = _paid_at(finding)
-        known = [(finding.cause, earlier_frames[f]) for f in frames if f in earlier_frames]
+        keys = _paid_at(finding)
+        known = [(cause, earlier_frames[f]) for cause, f in keys if f in earlier_frames]
         found = [k for k in known if k in groups] + [leaders[k] for k in known if k in leaders]
-        key = found[0] if found else ("new", finding.cause, frames[0])
+        key = found[0] if found else ("new", *keys[0])
         groups.setdefault(key, ([], []))[1].append(finding)
     changes = [
         FindingChange(
@@ -247,8 +247,10 @@ def _finding_changes(
     return sorted(changes, key=lambda change: (not change.wrong_result, -abs(change.lost_ns.delta)))
 
 
-def _paid_at(finding: Finding) -> list[Frame | None]:
-    return [finding.stack[-1] if finding.stack else None, *finding.also_at]
+def _paid_at(finding: Finding) -> list[tuple[PenaltyCause, Frame | None]]:
+    place = finding.stack[-1] if finding.stack else None
+    own = [(finding.cause, frame) for frame in (place, *finding.also_at)]
+    return own + [(inner.cause, place) for inner in finding.inside]
 
 
 def _lost_ns(findings: Iterable[Finding]) -> int:

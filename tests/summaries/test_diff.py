@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from ndprof import OpProfiler, PenaltyCause
 from ndprof.commands import main
 from ndprof.model.environment import Environment
-from ndprof.model.findings import Finding
+from ndprof.model.findings import Finding, InnerLoss
 from ndprof.model.stacks import Frame
 from ndprof.model.storage import save
 from ndprof.summaries.analysis import Analysis
@@ -92,6 +92,14 @@ def made(folder, shift, causes, numpy="2.4"):
             findings.append(Finding(cause, stack, line / 1e3, 2.0, True, "advice"))
     environments = (Environment("1", "Python 3", numpy, "", "", ""),)
     return builder.data(findings=tuple(findings), environments=environments)
+
+
+def test_a_finding_remains_when_another_cause_inside_its_library_becomes_the_costliest():
+    causes = PenaltyCause.UNUSED_RESULT, PenaltyCause.REPEATED_OP
+    inside = tuple(InnerLoss(cause, Frame("lib.py", 1, "g"), 0.1, "advice") for cause in causes)
+    sides = [made("old", 1, [cause, None, None]) for cause in causes]
+    sides = [replace(it, findings=(replace(it.findings[0], inside=inside),)) for it in sides]
+    assert [change.status for change in diff(*map(Analysis, sides)).findings] == ["remains"]
 
 
 def test_a_finding_remains_when_another_of_its_sites_becomes_the_costliest():
