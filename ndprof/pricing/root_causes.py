@@ -193,4 +193,4 @@ def _on_cost(saving: Saving) -> str:
 
 def _after(loss: Loss) -> str:
     titles = " and ".join(sorted(map(cause_title, loss.after)))
-    return titles and f"This is what it gains after the fix for {titles} on the same op."
+    return titles and f"This is the further gain, after the fix for {titles}."

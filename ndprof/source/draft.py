@@ -285,7 +285,9 @@ class Draft:
         )
         line += "" if name == parts[-1] else f" as {name}"
         self.imports.append(
-            _import_edit(self._file, line, is_standard=parts[0] in ("builtins", "functools", "math"))
+            _import_edit(
+                self._file, line, is_standard=parts[0] in ("builtins", "functools", "math")
+            )
         )
         self._imported[dotted] = name
         return name

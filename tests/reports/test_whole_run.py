@@ -83,6 +83,11 @@ def test_the_first_screen_has_the_lines_and_what_remains():
     assert any(line.startswith("Findings: none, but 80% of the run") for line in lines)
 
 
+def test_ops_that_take_longer_than_the_wall_time_are_said_to_overlap():
+    headline = dashboard(made(wall_ns=100 * MS))[0]
+    assert "100 ms wall time, 210 ms in array ops that ran side by side" in headline
+
+
 def test_a_line_that_a_finding_explains_does_not_remain():
     assert [it.line.frame.lineno for it in Profile(made()).remains] == [2, 1, 3]
     assert [it.line.frame.lineno for it in Profile(made(findings=(FINDING,))).remains] == [2, 3]
