@@ -16,6 +16,8 @@ from ndprof.source.effects import Disjoint
 BLOCK_SIZES = (2**15, 2**19)
 #: How many sets of loops are tried, and how many of those that work are offered.
 _MOST_TRIED, _MOST_OFFERED = 12, 2
+#: A product of matrices is slow on a block with fewer passes than these.
+_FEW_PASSES = 64
 #: A further variant that is thought to take twice as long as the loop is not worth a trial.
 _LEAST_SAVING = -1
 
@@ -83,7 +85,8 @@ def _in_blocks(attempts: Attempts, kept: tuple[Loop, ...]) -> Iterator[Variant]:
         if blocks == 1:
             break
     # The estimate knows nothing of the cache, so a larger block must promise clearly more.
-    is_clear = found[-1].saving > found[0].saving + 0.05 or costs.multiplies_matrices(whole)
+    is_starved = costs.multiplies_matrices(whole) and BLOCK_SIZES[0] < _FEW_PASSES * size
+    is_clear = found[-1].saving > found[0].saving + 0.05 or is_starved
     yield from found[::-1] if is_clear else found
 
 
