@@ -184,6 +184,7 @@ def _with_structure(batch: Batch, symbol: str, left: Value, right: Value, result
 
 
 def _factors(value: Value, product: Value) -> tuple[Factor, ...]:
-    if value.factors and value.dtype == product.dtype and value.axes + value.shape:
+    is_product = value.dtype == product.dtype and value.factors and value.labels
+    if is_product or len(value.factors) == 1:  # one alone has only been given new axes
         return value.factors
     return (Factor(value, tuple(range(-value.rank, 0))),)
