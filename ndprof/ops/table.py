@@ -137,7 +137,8 @@ _TABLE = {
     Facts(OpClass.FFT, axes=Axes.LAST): "fft.fft fft.hfft fft.ifft fft.ihfft fft.irfft fft.rfft",
     Facts(OpClass.FFT, axes=Axes.LAST_TWO): "fft.fft2 fft.ifft2 fft.irfft2 fft.rfft2",
     Facts(OpClass.FFT, axes=Axes.ALL): "fft.fftn fft.ifftn fft.irfftn fft.rfftn",
-    Facts(OpClass.META): "convolve corrcoef correlate cov cross linalg.cross",
+    Facts(OpClass.META): """
+        convolve corrcoef correlate cov cross poly polydiv polyfit polymul roots linalg.cross""",
     Facts(OpClass.META, may_view=True): "einsum",
     Facts(OpClass.CREATION): """
         arange bartlett blackman diag_indices diag_indices_from diagflat empty empty_like eye full

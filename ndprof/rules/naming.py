@@ -35,7 +35,7 @@ def names_for(module: Module, node: ast.expr) -> list[str]:
     noun = noun if noun.isidentifier() else "value"
     subjects = _subjects(module, node)
     described = ["_".join([*subjects, noun])] if 0 < len(subjects) <= _MOST_PARTS else []
-    return [*described, noun if op in _NOUNS else f"{noun}_value"]
+    return [*described, noun if op in _NOUNS or noun == "value" else f"{noun}_value"]
 
 
 def name_of(node: ast.expr) -> str:

@@ -131,6 +131,9 @@ def _numpy_call(
         mutated += given[:1]
     # What these give back depends on types alone, and not on layouts or values.
     is_settled = name == "einsum" or facts.op_class is OpClass.TRANSFORM
+    if name == "diff":  # which gives its operand back for `n=0`
+        counts = [*call.args[1:2], *(each.value for each in call.keywords if each.arg == "n")]
+        is_settled = all(isinstance(each, ast.Constant) for each in counts)
     may_view = facts.may_view and not (is_settled and _allocated(module, call))
     return Behaviour(mutated, given if may_view else mutated)
 

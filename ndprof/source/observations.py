@@ -2,7 +2,7 @@
 
 import ast
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -285,7 +285,9 @@ class Observations:
         if not isinstance(root, ast.Name) or self._scopes.qualified(root):
             return []
         recorded = self._recorded_reads(self._scopes.variable_of(root))
-        others = recorded.get((ast.unparse(expression), self._flow.definitions(root)), {})
+        others: Mapping[frozenset[ast.AST], Iterable[Argument]] = recorded.get(
+            (ast.unparse(expression), self._flow.definitions(root)), {}
+        )
         around = set(self._file.ancestors(expression))
         return [form for tests, forms in others.items() if around >= tests for form in forms]
 

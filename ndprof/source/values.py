@@ -10,10 +10,11 @@ from ndprof.source.behaviour import behaviour
 from ndprof.source.effects import Effects, effects
 from ndprof.source.module import Module, remembered
 from ndprof.source.scopes import Comprehension
+from ndprof.source.types import type_of
 
 #: These fail on some values, or on an empty array, although the shapes fit.
 _PARTIAL = frozenset(
-    {"average", "bincount", "digitize", "histogram", "max", "min", "polyfit", "ptp"}
+    {"average", "bincount", "digitize", "histogram", "max", "min", "polyfit", "ptp", "roots"}
 )
 _ITERATORS = frozenset(
     {
@@ -141,6 +142,9 @@ def may_fail(module: Module, node: ast.AST) -> bool:
     for inner, each in _with_helpers(module, node):
         if isinstance(each, ast.Raise | ast.Assert) or _divides_python_numbers(inner, each):
             return True
+        powers = (call.result for call in inner.seen.calls(each) if call.op.name == "power")
+        if any(type_of(result).kind == "i" for result in powers if result):
+            return True  # a negative exponent is an error
         if isinstance(each, ast.Call) and not inner.helper(each):
             name = _op_name(inner, each)
             facts = facts_of(name)

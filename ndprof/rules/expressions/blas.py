@@ -11,7 +11,7 @@ from ndprof.rules.expressions.products import products_of
 from ndprof.rules.expressions.sizes import LARGE, large, result_size, size, small_and_often
 from ndprof.rules.expressions.spelling import axes_of, dtype_code
 from ndprof.rules.patterns import Match, Pattern, code
-from ndprof.rules.rule import Rewrite, SourceRule, example
+from ndprof.rules.rule import Condition, Rewrite, SourceRule, example
 from ndprof.rules.templates import guarded, rewritten, variants, written_as
 
 _BLAS_DTYPES = ("<f4", "<f8", "<c8", "<c16")
@@ -271,7 +271,7 @@ def _has_costly_loop(match: Match) -> bool:
     return steps >= 25 * LARGE and steps >= 2 * max(size(match, n) for n in _operands(match))
 
 
-_ONE_DTYPE = where(
+_ONE_DTYPE: Condition[Match] = where(
     "the operands have one dtype",
     lambda match: len(set(map(match.dtype, _operands(match)))) == 1,
     example(

@@ -286,7 +286,7 @@ _BINNED = (
 def _statistics(site: Site) -> Iterator[Match]:
     module, node = site
     found = operation(module, node)
-    if found and found.name in _BINNED:
+    if found and found.name in _BINNED and isinstance(node, ast.Call):
         position = 3 if found.name.endswith("2d") else 2
         for function in filter(
             None, [found.keywords.get("statistic"), *found.positional[position:][:1]]

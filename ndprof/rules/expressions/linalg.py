@@ -12,7 +12,7 @@ from ndprof.rules.conditions import where
 from ndprof.rules.expressions.products import products_of
 from ndprof.rules.expressions.sizes import large, size
 from ndprof.rules.patterns import Match, code, is_same_value, operation
-from ndprof.rules.rule import Benchmark, Rewrite, SourceRule, example
+from ndprof.rules.rule import Benchmark, Condition, Rewrite, SourceRule, example
 from ndprof.rules.templates import as_written, guarded, rewritten, variants, written_as
 from ndprof.source.aliases import origins
 from ndprof.source.module import Module
@@ -49,7 +49,7 @@ def _solved(match: Match) -> Iterator[Rewrite]:
     yield rewritten(match, template, saving=0.6)
 
 
-_SOLVES_ALIKE = where(
+_SOLVES_ALIKE: Condition[Match] = where(
     "`b` has the dtype of the result, or that has double precision",
     lambda match: match.dtype("b") == match.result.dtype or match.result.dtype in ("<f8", "<c16"),
     example(
@@ -106,7 +106,7 @@ def _solved_in_einsum(match: Match) -> Iterator[Rewrite]:
     inputs, _, output = str(match.literal("s")).replace(" ", "").partition("->")
     terms = dict(zip(_EINSUMS[match.pattern], inputs.split(","), strict=True))
     stack, own = terms["a"][:-2], terms["a"][-2:]
-    for inner, outer in (own[::-1], own):
+    for inner, outer in (tuple(own[::-1]), tuple(own)):
         is_contracted = (inputs + output).count(inner) == 2 and inner != outer
         if not (is_contracted and re.fullmatch(r"(\.\.\.)?[a-zA-Z]*", stack) and own.isalpha()):
             continue

@@ -2,7 +2,8 @@
 
 import ast
 import string
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 from ndprof.rules.patterns import Match
 from ndprof.text.wording import dtype_name
@@ -41,6 +42,7 @@ def length(name: str, axis: int) -> str:
 
 def axes_of(given: object, ndim: int) -> tuple[int, ...]:
     """Return the axes that a literal `axis` names, from 0. Empty if it is no such literal."""
+    axes: Iterable[Any]
     axes = range(ndim) if given is None else given if isinstance(given, tuple) else [given]
     is_valid = all(type(axis) is int and -ndim <= axis < ndim for axis in axes)
     return tuple(axis % ndim for axis in axes) if is_valid else ()

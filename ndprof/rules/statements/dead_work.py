@@ -109,6 +109,7 @@ DEAD_STORE = SourceRule(
     replacement=_drop,
     more_examples=[example("b = a * 2\nb = a + 1\nreturn b", a="array(n)")],
     traps=[
+        example("b = a**a\nreturn a.sum()", a="array(n, dtype='i8')"),
         example(
             "b = np.array([x for x in it]) * 2\nreturn list(it), a.sum()",
             a="array(n)",

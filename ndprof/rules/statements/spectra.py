@@ -20,12 +20,12 @@ def filtered(spectrum, factor, shape, axes):
     """Return ifftn(factor * fftn(x)).real, given rfftn(x) and the shape of x."""
     shape = np.broadcast_shapes(shape, np.shape(factor))
     factor = np.broadcast_to(factor, shape)
-    kept = np.arange(shape[axes[-1]] // 2 + 1)
-    mirrored = factor.take(-kept, axes[-1])
-    for axis in axes[:-1]:
-        mirrored = mirrored.take(-np.arange(shape[axis]), axis)
-    symmetric = 0.5 * factor.take(kept, axes[-1]) + 0.5 * mirrored.conj()
-    return np.fft.irfftn(symmetric * spectrum, [shape[axis] for axis in axes], axes)
+    mirrored = np.roll(np.flip(factor, axes), 1, axes)
+    half = (slice(None),) * axes[-1] + (slice(shape[axes[-1]] // 2 + 1),)
+    product = np.add(factor[half], mirrored[half].conj(), dtype=complex)
+    product *= spectrum
+    product *= 0.5
+    return np.fft.irfftn(product, [shape[axis] for axis in axes], axes)
 '''
 _KINDS = ("fft", "fft2", "fftn")
 
