@@ -285,9 +285,8 @@ class Observations:
         if not isinstance(root, ast.Name) or self._scopes.qualified(root):
             return []
         recorded = self._recorded_reads(self._scopes.variable_of(root))
-        others: Mapping[frozenset[ast.AST], Iterable[Argument]] = recorded.get(
-            (ast.unparse(expression), self._flow.definitions(root)), {}
-        )
+        key = ast.unparse(expression), self._flow.definitions(root)
+        others: Mapping[frozenset[ast.AST], Iterable[Argument]] = recorded.get(key, {})
         around = set(self._file.ancestors(expression))
         return [form for tests, forms in others.items() if around >= tests for form in forms]
 
