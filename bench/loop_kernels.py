@@ -121,11 +121,14 @@ def measure(checkout: Path, name: str, folder: Path, args: argparse.Namespace) -
     if (old := timed(original, function)) is None:
         return None
     compiled = timed(original, function, "--njit") if "njit" in args.compare else None
-    row = [name, old[0] * 1e3, max(old[0] / compiled[0], 1) if compiled else 1.0]
+    row: list[Any] = [name, old[0] * 1e3, None]
+    if "njit" in args.compare:
+        row[-1] = max(old[0] / compiled[0], 1) if compiled else 1.0
     rules = []
     for mode in PROGRAM_SECONDS:
-        gain = 1.0
+        gain = None
         if mode.strip("-") in args.compare:
+            gain = 1.0
             patched = Path(shutil.copytree(original, folder / mode.strip("-")))
             started = time.perf_counter()
             copy.deepcopy(inputs)
@@ -187,7 +190,8 @@ def main() -> None:
         table = sorted(rows(args, (args.keep or Path(scratch)).resolve()))
     if not table:
         parser.error("no kernel was found")
-    means = [statistics.geometric_mean(row[column] for row in table) for column in (2, 3, 4)]
+    columns = ([row[column] for row in table] for column in (2, 3, 4))
+    means = [statistics.geometric_mean(each) if all(each) else None for each in columns]
     headers = ["kernel", "ms", "numba.njit", "ndprof fix", "with --numba", "rules"]
     print(
         tabulate(
