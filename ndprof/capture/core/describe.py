@@ -14,7 +14,16 @@ import msgspec
 from cython.cimports.ndprof.capture.core import native as c
 from cython.cimports.ndprof.capture.core.describe import nbytes_of
 from cython.cimports.ndprof.capture.core.device_arrays import LayoutCopy, as_array
-from cython.cimports.ndprof.capture.core.native import ArrayFields, Flag, Obj, Objs, Size, Type
+from cython.cimports.ndprof.capture.core.native import (
+    ArrayFields,
+    Flag,
+    Obj,
+    Objs,
+    Pointer,
+    Size,
+    Type,
+    u64,
+)
 from cython.cimports.ndprof.capture.core.operations import Operation
 from cython.cimports.ndprof.capture.core.packing import Packer
 from cython.cimports.ndprof.capture.core.signature import (
@@ -24,6 +33,7 @@ from cython.cimports.ndprof.capture.core.signature import (
     OperandList,
     Selection,
     is_array,
+    is_hashed_by_value,
     is_integer,
     is_simple_fraction,
     next_axis,
@@ -33,6 +43,7 @@ from cython.cimports.ndprof.capture.core.signature import (
     shown_items,
 )
 from cython.cimports.ndprof.capture.core.state import session
+from cython.cimports.ndprof.capture.core.table import Table, clear, put, slot_for
 
 from ndprof.capture import settings
 
@@ -48,7 +59,8 @@ SUBSCRIPTS = cython.declare(cython.int, settings.SUBSCRIPTS)
 
 pack = msgspec.msgpack.Encoder().encode
 #: What `describe_dtype` gave for each dtype of numbers.
-numbers = cython.declare(dict, {})
+numbers = cython.declare(Table)
+clear(cython.address(numbers))
 
 
 @cython.no_gc
@@ -200,7 +212,7 @@ def describe_arguments(operation: Operation, arguments: Arguments) -> Any:
         value: Obj = arguments.values[position]
         if position == 1 and operation.indexes:
             description.add_index(arguments.values[0], value)
-        elif is_array(value):
+        elif is_array(value) or not is_hashed_by_value(operation, arguments, position):
             description.add(value, 0, 0)
         else:
             description.add(
@@ -246,17 +258,20 @@ def describe_dtype(address: Obj) -> tuple[bytes, bytes]:
     """Return its code and its fields, both packed. NumPy formats the code anew each time."""
     descr = cython.cast(cython.pointer[c.PyArray_Descr], address)
     dtype = cython.cast(object, address)
-    is_number: Flag = descr.type_num < c.NPY_OBJECT and dtype.names is None
-    key: Size = descr.type_num << 8 | descr.byteorder
-    if is_number and key in numbers:
-        return numbers[key]  # type: ignore[no-any-return]
+    is_number: Flag = 0 <= descr.type_num < c.NPY_OBJECT
+    fields: Obj = c.record_fields(descr, session.numpy2) if is_number else cython.NULL
+    is_number &= not fields or fields == c.Py_None
+    key: u64 = descr.type_num << 8 | descr.byteorder
+    if is_number and slot_for(numbers, key).value:
+        return cython.cast(tuple, slot_for(numbers, key).value)  # type: ignore[no-any-return]
     itemsize: Size = dtype.itemsize  # formatting a Python number would run signal handlers
     # The `str` of a dtype with no letter code, such as StringDType, is made in Python.
     code = dtype.str if descr.type_num < c.NPY_NTYPES_LEGACY else f"|{dtype.kind}{itemsize}"
     members = [dtype.fields[name] for name in (dtype.names or ())[:MAX_FIELDS]]
     described = pack(code), pack([(member[0].str, member[1]) for member in members])
     if is_number:
-        numbers[key] = described
+        c.Py_INCREF(cython.cast(Obj, described))
+        put(cython.address(numbers), key, cython.cast(Pointer, described))
     return described
 
 

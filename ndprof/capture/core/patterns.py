@@ -7,7 +7,6 @@ a row that has none, takes the long way.
 from __future__ import annotations
 
 import cython
-from cython.cimports.libc.stdlib import malloc
 from cython.cimports.libc.string import memcpy
 from cython.cimports.ndprof.capture.core import native as c
 from cython.cimports.ndprof.capture.core.native import ArrayFields, Flag, Obj, Objs, Size
@@ -65,7 +64,7 @@ def learn_pattern(row: Row, arguments: Arguments) -> None:
     )
     draft.skips_parts = has_fixed_parts(row)
     unused: Size = (MAX_CHECKS - draft.check_count) * cython.sizeof(Check)
-    row.pattern = malloc(cython.sizeof(PatternRecord) - unused)
+    row.pattern = row.epoch.reserve(cython.sizeof(PatternRecord) - unused)
     if row.pattern:
         memcpy(row.pattern, cython.address(draft), cython.sizeof(PatternRecord) - unused)
 

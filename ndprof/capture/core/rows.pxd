@@ -1,6 +1,6 @@
 cimport cython
 
-from ndprof.capture.core.native cimport Flag, Obj, Pointer, Size, i64, u64
+from ndprof.capture.core.native cimport Flag, Obj, Pointer, Pointers, Size, i64, u64
 from ndprof.capture.core.operations cimport Operation
 from ndprof.capture.core.stacks cimport Node
 from ndprof.capture.core.stopwatch cimport Stopwatch
@@ -12,6 +12,7 @@ cdef enum:
 cdef enum:
     REMEMBERED_LINKS = 8
     MAX_LINKS = 1000000
+    BLOCK_BYTES = 16384
 
 cdef enum:
     UNKNOWN, COMPUTE, VIEW, ELEMENT, INSPECT
@@ -77,6 +78,8 @@ cdef class Epoch:
     cdef Table sites_by_key, rows_by_key, links_by_key
     cdef Table firsts  # a set of keys: the functions, and the types of full sites, seen so far
     cdef list sites, rows
+    cdef Pointers block  # its first word points to the block before it
+    cdef Size block_left
     cdef Link newest_link
     cdef Size link_count, node_count
     cdef Events events
@@ -85,6 +88,7 @@ cdef class Epoch:
 
     cdef void log_event(self, u64 subject, i64 start_ns, i64 duration_ns) noexcept
     cdef void log_at(self, u64 subject, i64 start_ns, i64 duration_ns, Size lane, u64 thread) noexcept
+    cdef Pointer reserve(self, Size size) noexcept
     cdef Link link_between(self, u64 source, u64 target, Size kind) except? NULL
     cpdef void retire(self) except *
 
@@ -115,7 +119,7 @@ cdef class Site:
 cdef class Row:
     cdef u64 id
     cdef u64 signature
-    cdef Pointer pattern  # or NULL
+    cdef Pointer pattern  # or NULL; it goes when the epoch retires
     cdef Flag lacks_pattern  # whether none has been tried yet
     cdef Obj successor  # the row that its site went on to last time, or NULL
     cdef Obj next_part  # an op's row heads a list of its internal rows
@@ -132,6 +136,7 @@ cdef class Row:
     cdef i64 surprised_at  # when the running call did so, if it is not being timed
     cdef Shares shares
     cdef Size share_count
+    cdef Share only_share  # what `shares` points to while no recordings overlap
     cdef Epoch epoch
     cdef Link links[REMEMBERED_LINKS]
     cdef Stopwatch watch

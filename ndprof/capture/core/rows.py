@@ -7,8 +7,10 @@ from typing import Any
 import cython
 from cython.cimports.libc.stdlib import calloc, free, realloc
 from cython.cimports.ndprof.capture.core.native import (
+    Flag,
     Obj,
     Pointer,
+    Pointers,
     PyThread_get_thread_ident,
     Size,
     i64,
@@ -17,6 +19,7 @@ from cython.cimports.ndprof.capture.core.native import (
 )
 from cython.cimports.ndprof.capture.core.operations import Operation
 from cython.cimports.ndprof.capture.core.rows import (
+    BLOCK_BYTES,
     MAX_LINKS,
     ON_THREAD,
     REMEMBERED_LINKS,
@@ -70,6 +73,7 @@ class Epoch:
         clear(cython.address(self.rows_by_key))
         clear(cython.address(self.firsts))
         clear(cython.address(self.links_by_key))
+        self.block, self.block_left = cython.NULL, 0
         self.newest_link = cython.NULL
         self.link_count = self.node_count = 0
 
@@ -101,13 +105,29 @@ class Epoch:
         self.ledger = None
         self.observe(None, None, 0)
         clear(cython.address(self.links_by_key))
-        while self.newest_link:
-            older: Link = self.newest_link.older
-            free(self.newest_link)
-            self.newest_link = older
+        self.newest_link, self.block_left = cython.NULL, 0
+        while self.block:
+            older = cython.cast(Pointers, self.block[0])
+            free(self.block)
+            self.block = older
         free(self.events)
         self.events, self.event_limit = cython.NULL, 0
         session.serial += 1
+
+    def reserve(self, size: Size) -> Pointer:
+        """Return zeroed memory that lasts until `retire`, or NULL.
+
+        What a loop's ops need then lies together, and not in the gaps between the program's arrays.
+        """
+        if size > self.block_left:
+            block = cython.cast(Pointers, calloc(1, BLOCK_BYTES))
+            if not block:
+                return cython.NULL
+            block[0], self.block = self.block, block
+            self.block_left = BLOCK_BYTES - cython.sizeof(Pointer)
+        place = cython.cast(cython.p_char, self.block) + BLOCK_BYTES - self.block_left
+        self.block_left -= size
+        return place
 
     def link_between(self, source: u64, target: u64, kind: Size) -> Link:
         key: u64 = mix(mix(mix(1, source), target), kind) | 1
@@ -117,7 +137,7 @@ class Epoch:
         if self.link_count == MAX_LINKS:
             self.caps_reached.add("links")
             return cython.NULL
-        link = cython.cast(Link, calloc(1, cython.sizeof(LinkCounts)))
+        link = cython.cast(Link, self.reserve(cython.sizeof(LinkCounts)))
         if not link:
             raise MemoryError
         link.source, link.target, link.kind, link.older = source, target, kind, self.newest_link
@@ -169,15 +189,21 @@ class Site:
 class Row:
     """The calls of a site that have one form of arguments."""
 
+    id: u64
+    epoch: Epoch
+    site: Site
+    on_device: Flag
     held: i64
     shares: Shares
+    share_count: Size
+    only_share: Share
     pattern: Pointer
     watch: Stopwatch
     links: list[Link]
 
     def __dealloc__(self) -> None:
-        free(self.shares)
-        free(self.pattern)
+        if self.share_count > 1:
+            free(self.shares)
         free(self.watch.buckets)
 
     def find_link(self, source: u64, kind: Size) -> Link:
@@ -192,7 +218,9 @@ def new_row(epoch: Epoch, site: Site) -> Row:
     row.id = session.new_id()
     row.epoch, row.site, row.on_device = epoch, site, site.operation.on_device
     row.share_count = len(epoch.gauges)
-    row.shares = cython.cast(Shares, calloc(row.share_count, cython.sizeof(Share)))
+    row.shares = cython.address(row.only_share)
+    if row.share_count > 1:
+        row.shares = cython.cast(Shares, calloc(row.share_count, cython.sizeof(Share)))
     if not row.shares:
         raise MemoryError
     for index in range(row.share_count):

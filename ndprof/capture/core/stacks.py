@@ -29,7 +29,7 @@ from cython.cimports.ndprof.capture.core.native import (
     mix,
     u64,
 )
-from cython.cimports.ndprof.capture.core.stacks import MAX_DEPTH, MAX_INTERNED, Origin, hash_stack
+from cython.cimports.ndprof.capture.core.stacks import MAX_DEPTH, MAX_INTERNED, Origin
 from cython.cimports.ndprof.capture.core.state import session
 from cython.cimports.ndprof.capture.core.table import Table, clear, put, slot_for
 
@@ -40,12 +40,9 @@ places = cython.declare(Table)
 clear(cython.address(places))
 nodes = cython.declare(Table)
 clear(cython.address(nodes))
-#: From a node and an instruction pointer to the next node.
-steps = cython.declare(Table)
-clear(cython.address(steps))
-# The stack that called the latest function to be asked about, and its key.
-latest_caller = cython.declare(object, None)
-latest_caller_key = cython.declare(u64, 0)
+#: From the instruction pointers of a stack to its node.
+raw_stacks = cython.declare(Table)
+clear(cython.address(raw_stacks))
 interned: dict[object, Any] = {}
 
 
@@ -204,7 +201,6 @@ def comes_from_pyopencl(frame: Frame) -> Flag:
 
 def node_of(frame: Frame, created: cython.pointer[Size]) -> Node | None:
     """Return the node for the stack from `frame` outwards, and add to the count of new nodes."""
-    global latest_caller, latest_caller_key
     if len(interned) > MAX_INTERNED:
         # Sites keep their own nodes, so this only stops new sites from sharing them.
         clear(cython.address(codes))
@@ -212,26 +208,32 @@ def node_of(frame: Frame, created: cython.pointer[Size]) -> Node | None:
         clear(cython.address(nodes))
         interned.clear()
         session.salt = mix(session.salt, 1)
-    if steps.used > 4 * len(interned) + 4096:
-        clear(cython.address(steps))  # most keys have an old salt
-    if not frame:
-        return None
-    # A function makes several ops in a row, so the outer frames are mostly those of last time.
-    key: u64 = hash_stack(session.salt, frame.previous)
-    if key != latest_caller_key:
-        latest_caller, latest_caller_key = node_from(frame.previous, created), key
-    return step(latest_caller, frame, created)
+    if raw_stacks.used > 4 * len(interned) + 4096:
+        clear(cython.address(raw_stacks))  # most keys have an old salt, or are of a recursion
+    return node_from(frame, created)
 
 
 def node_from(frame: Frame, created: cython.pointer[Size]) -> Node | None:
+    """The outer frames are mostly known, so look for the longest stack of them that is."""
     frames = cython.declare(Frame[MAX_DEPTH])
     depth: Size = 0
-    while frame and depth < MAX_DEPTH - 1:
+    while frame and depth < MAX_DEPTH:
         frames[depth], frame = frame, frame.previous
         depth += 1
-    node: Node | None = None
+    keys = cython.declare(u64[MAX_DEPTH])
+    key: u64 = mix(session.salt, 0)
     for index in range(depth - 1, -1, -1):
+        key = mix(key, frame_instruction(frames[index]))
+        keys[index] = key | 1
+    unknown: Size = 0
+    while unknown < depth and not slot_for(raw_stacks, keys[unknown]).value:
+        unknown += 1
+    node: Node | None = None
+    if unknown < depth:
+        node = cython.cast(Node, slot_for(raw_stacks, keys[unknown]).value)
+    for index in range(unknown - 1, -1, -1):
         node = step(node, frames[index], created)
+        put(cython.address(raw_stacks), keys[index], cython.cast(Pointer, node))
     return node
 
 
@@ -239,16 +241,8 @@ def step(outer: Node | None, frame: Frame, created: cython.pointer[Size]) -> Nod
     """Return the stack that `frame` makes of the one that called it."""
     if not frame_is_real(frame):
         return outer
-    key: u64 = (
-        mix(mix(session.salt, outer.id if outer is not None else 0), frame_instruction(frame)) | 1
-    )
-    found: Pointer = slot_for(steps, key).value
-    if found:
-        return cython.cast(Node, found)  # type: ignore[no-any-return]
     place: Place = place_of(frame)
-    node: Node | None = None if place.code.ends_stack else child_of(outer, place, created)
-    put(cython.address(steps), key, cython.cast(Pointer, node))
-    return node
+    return None if place.code.ends_stack else child_of(outer, place, created)
 
 
 def child_of(parent: Node | None, place: Place, created: cython.pointer[Size]) -> Node:

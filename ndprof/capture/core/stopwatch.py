@@ -63,13 +63,15 @@ def add_sample(watch: Watch, elapsed: i64, site_samples: i64) -> None:
 
 
 def add_to_histogram(watch: Watch, elapsed: i64, calls: i64) -> None:
-    """Count into a run of buckets that covers only the durations seen."""
+    """Count into a run of buckets that covers little more than the durations seen."""
     bucket: Size = bucket_of(elapsed)
     if not watch.bucket_count:
         watch.first_bucket = bucket
     low: Size = min(watch.first_bucket, bucket)
     width: Size = max(watch.first_bucket + watch.bucket_count, bucket + 1) - low
     if width > watch.bucket_count:
+        if watch.bucket_count:  # a second duration means many more, and mostly shorter ones
+            low, width = low - octave, width + 2 * octave
         wider = cython.cast(Counts, calloc(width, cython.sizeof(u64)))
         if not wider:
             return

@@ -12,6 +12,9 @@ from cython.cimports.libc.string import memset
 from cython.cimports.ndprof.capture.core.native import Pointer, Size, u64
 from cython.cimports.ndprof.capture.core.table import Slot, Slots, Table, TableRef, slot_for
 
+#: Below this, a table's memory matters less than the time that it takes to move.
+SMALL_CAPACITY = cython.declare(Size, 4096)
+
 
 def put(table: TableRef, key: u64, value: Pointer) -> None:
     slot: Slots = slot_for(table[0], key)
@@ -45,7 +48,7 @@ def rebuild(table: TableRef, room: Size) -> None:
     """Move to a table that `room` entries fill a third of at most. With no room, move nothing."""
     capacity: Size = 64
     while capacity < 3 * room:
-        capacity *= 2
+        capacity *= 4 if capacity < SMALL_CAPACITY else 2
     slots = cython.cast(Slots, calloc(capacity, cython.sizeof(Slot)))
     if not slots:
         raise MemoryError
