@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from functools import lru_cache
 from typing import Any
 
 import cython
@@ -16,7 +17,7 @@ from cython.cimports.ndprof.capture.core.stopwatch import timing_of
 from msgspec.structs import replace
 
 from ndprof.model import rows as model
-from ndprof.model.calls import Argument, Call, Effect, Items, Value
+from ndprof.model.calls import Argument, Call, Effect, Items, Op, Value
 from ndprof.model.record import NOWHERE
 from ndprof.model.stacks import StackNode
 
@@ -32,6 +33,7 @@ RELATIONS = (
     model.Relation.RERUNS,
     model.Relation.FEEDS,
 )
+REMEMBERED_CALLS = 4096  # enough for a test to find those of the tests before it; about 4 MB
 unpack_arguments = msgspec.msgpack.Decoder(tuple[Argument, ...]).decode
 unpack_result = msgspec.msgpack.Decoder(Argument).decode
 
@@ -83,12 +85,12 @@ class Exporter:
             parent = self.row_numbers.get(row.site.parent_row, NOWHERE)
             if not row.watch.calls or (row.internal and parent == NOWHERE):
                 continue  # it, or the op that it is inside, has yet to return
-            call = Call(
+            call = unpack_call(
                 row.site.operation.op,
-                unpack_arguments(row.arguments) if row.arguments else (),
+                row.arguments,
                 row.names,
                 row.keywords,
-                unpack_result(row.result) if row.result else None,
+                row.result,
                 EFFECTS[row.effect],
                 row.destination if row.destination >= 0 else None,
             )
@@ -168,6 +170,26 @@ class Exporter:
                 self.events.append(
                     model.Event(process, event.thread, *span, row, name, LANES[event.lane])
                 )
+
+
+@lru_cache(maxsize=REMEMBERED_CALLS)
+def unpack_call(
+    op: Op,
+    arguments: bytes | None,
+    names: tuple[str, ...],
+    keywords: int,
+    result: bytes | None,
+    *rest: Any,
+) -> Call:
+    """Most rows share their call with others, and one object is quick to hash and to compare."""
+    return Call(
+        op,
+        unpack_arguments(arguments) if arguments else (),
+        names,
+        keywords,
+        unpack_result(result) if result else None,
+        *rest,
+    )
 
 
 def without_values(call: Call, parameters: tuple[str, ...]) -> Call:
