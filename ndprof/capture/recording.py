@@ -52,6 +52,7 @@ class Recording:
     def __init__(self) -> None:
         self.options = CaptureOptions()
         self._directory = ""
+        self._has_run = False
         self._forget()
 
     @property
@@ -71,6 +72,9 @@ class Recording:
         with _lock:
             install()
             self.options = options
+            if not self._has_run:
+                self._has_run = True
+                sampler.refill_credit()
             if not self.running:
                 _running.append(self)
                 self._directory = self._directory or working_directory()

@@ -47,6 +47,14 @@ def set_up() -> None:
     shared.log = cython.cast(cython.p_char, log)
     shared.alive = shared.recording = shared.visit_requested = False
     shared.logged = shared.native_id = holds = 0
+    refill_credit()
+
+
+def refill_credit() -> None:
+    """Give a new profiler a full stock of eager looks. One that starts again gets no more."""
+    lock()
+    shared.credit = MOST_CREDIT
+    unlock()
 
 
 def held_lock() -> Lock:
@@ -59,7 +67,7 @@ def restart_clock(recording: Flag) -> None:
     """Let the next tick stand for the time from now on, or take no more ticks."""
     lock()
     if recording and not shared.recording:
-        shared.eager_looks, shared.credit = FIRST_EAGER_LOOKS, MOST_CREDIT
+        shared.eager_looks = FIRST_EAGER_LOOKS
     shared.recording = recording
     shared.changes += 1
     shared.since_ns = system.clock_ns()
