@@ -59,7 +59,8 @@ def test_the_tutorial_can_be_followed(tmp_path):
     assert set(ran) == {"ndprof", "pytest"}
 
 
-def test_the_readmes_command():
+def test_the_readmes_command(tmp_path):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
     command = [sys.executable, "-m", "ndprof", "fix", "examples/clusters.py"]
-    done = subprocess.run(command, capture_output=True, text=True, cwd=ROOT, check=True)
+    done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, check=True)
     assert "-    for i in range(len(points)):" in done.stdout

@@ -73,7 +73,7 @@ class Observations:
 
     def rows(self, node: ast.AST) -> Sequence[int]:
         """Return the ops that this very node made, without the steps of an iteration."""
-        return [row for row in self._rows.get(node, ()) if not self._is_step(row)]
+        return [row for row in self._rows.get(node, ()) if not self.is_step(row)]
 
     def calls(self, node: ast.AST) -> list[Call]:
         return list(map(self.context.call, self.rows(node)))
@@ -83,7 +83,11 @@ class Observations:
         # Newer Pythons place a step at the iterable, and older ones at the whole loop.
         headers = [node] if isinstance(node, ast.For) else getattr(node, "generators", [])
         places = [node, *(header.iter for header in headers)]
-        return [row for place in places for row in self._rows.get(place, ()) if self._is_step(row)]
+        return [row for place in places for row in self._rows.get(place, ()) if self.is_step(row)]
+
+    def is_step(self, row: int) -> bool:
+        """Whether a row is the steps of an iteration."""
+        return self.context.call(row).op.target.endswith(".__iter__")
 
     def library_calls(self, node: ast.AST) -> Sequence[LibraryCall]:
         return self._library_calls.get(node, ())
@@ -332,9 +336,6 @@ class Observations:
         forms = self._results(expression) or self._inferred(expression)
         kinds = {isinstance(form, Array) for form in forms}
         return kinds.pop() if len(kinds) == 1 and _UNKNOWN not in forms else None
-
-    def _is_step(self, row: int) -> bool:
-        return self.context.call(row).op.target.endswith(".__iter__")
 
     def _is_made_by(self, node: ast.AST, call: Call) -> bool:
         """Compiled code that a node calls makes ops at the node's own place."""

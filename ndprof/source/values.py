@@ -50,7 +50,8 @@ def runs(module: Module, node: ast.AST) -> int:
         return count
     counts = (seen.count(each) for each in ast.walk(node))
     by_stack: dict[int, int] = {}
-    for row in map(seen.context.data.rows.__getitem__, seen.rows_in(node)):
+    ops = (row for row in seen.rows_in(node) if not seen.is_step(row))
+    for row in map(seen.context.data.rows.__getitem__, ops):
         by_stack[row.stack] = by_stack.get(row.stack, 0) + row.count
     return min(filter(None, counts), default=min(by_stack.values(), default=0))
 

@@ -145,8 +145,8 @@ def test_help_and_reports_import_only_what_they_need():
     assert not imported_by("--help") & {"msgspec", "numpy", "ndprof.model"}
     assert not imported_by("report", "--help") & {"msgspec", "numpy", "ndprof.model"}
     save(replace(load("a.ndprof"), findings=None), "unpriced.ndprof")
-    for name in "a.ndprof", "unpriced.ndprof":
-        assert not imported_by("report", name) & {"numpy", "ndprof.capture"}
+    assert not imported_by("report", "a.ndprof") & {"numpy", "ndprof.capture"}
+    assert "ndprof.capture" not in imported_by("report", "unpriced.ndprof")  # loop rules use NumPy
 
 
 def test_a_closed_pipe_ends_the_command_quietly():

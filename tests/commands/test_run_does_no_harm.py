@@ -84,7 +84,8 @@ def test_a_job_that_is_killed_whole_leaves_the_ops_of_all_its_processes(box):
     for profile in (on_disk, box.saved()):
         assert profile.data.ending.by is EndedBy.PARTIAL
         assert profile.op_counts["multiply"] == 6
-        assert "a * 2" in dict(profile.data.sources[0].lines)[3]
+        (script,) = (each for each in profile.data.sources if each.filename.endswith("main.py"))
+        assert "a * 2" in dict(script.lines)[3]
 
 
 @pytest.mark.parametrize("while_reporting", [False, True])

@@ -34,7 +34,7 @@ def _even_histogram(x, edges, **options):
     # Given a number of bins, `histogram` computes each value's bin, and does not sort the values.
     is_rising = len(edges) > 1 and np.isfinite(edges).all() and np.all(edges[:-1] < edges[1:])
     is_even = is_rising and np.array_equal(edges, np.linspace(edges[0], edges[-1], len(edges)))
-    if is_even and np.isfinite(options.get("weights", 0)).all():
+    if is_even and ("weights" not in options or np.isfinite(options["weights"]).all()):
         return np.histogram(x, len(edges) - 1, (edges[0], edges[-1]), **options)[0], edges
     return np.histogram(x, edges, **options)
 """
