@@ -39,7 +39,6 @@ ROW_RULES: Rules = {
     "waited_ns": sum,
     "work": total_work,
 }
-ROW_TRAITS = ("internal", "detail")
 LINK_RULES: Rules = dict.fromkeys(("count", "last_uses", "only_uses"), sum)
 SECTION_RULES: Rules = dict.fromkeys(
     ("calls", "total_ns", "self_ns", "first_ns", "first_calls", "recursive_calls", "overlap_ns"),
@@ -74,6 +73,7 @@ class Merger:
         self._frames: _Numbering[Frame] = _Numbering()
         self._calls: _Numbering[Call] = _Numbering()
         self._scopes: _Numbering[Scope] = _Numbering()
+        # Keys hold no enums, or the program's garbage collector would go through them all.
         #: `(parent, frame)`, and `(parent, stack, call, scope, traits)`.
         self._stacks: _Numbering[tuple[int, int]] = _Numbering()
         self._row_keys: _Numbering[tuple[int, int, int, int, object]] = _Numbering()
@@ -110,7 +110,7 @@ class Merger:
         for call in part.library_calls:
             self._library_calls.add((stacks[call.stack], scopes[call.scope], traits(call)), call)
         for link in part.links:
-            key = (rows[link.source], rows[link.target], link.relation, link.operand)
+            key = (rows[link.source], rows[link.target], int(link.relation), link.operand)
             self._links.add(key, link)
         for section in part.sections:
             self._sections.add(section.name, section)
@@ -145,10 +145,10 @@ class Merger:
         """Return the number of each row, and `NOWHERE` last."""
         calls = [self._calls[call] for call in part.calls]
         rows = [NOWHERE] * (len(part.rows) + 1)
-        traits = attrgetter(*ROW_TRAITS)
         for index, row in enumerate(part.rows):
+            traits = row.internal, int(row.detail)
             rows[index] = number = self._row_keys[
-                rows[row.parent], stacks[row.stack], calls[row.call], scopes[row.scope], traits(row)
+                rows[row.parent], stacks[row.stack], calls[row.call], scopes[row.scope], traits
             ]
             self._rows.add(number, row)
         return rows

@@ -72,7 +72,7 @@ def test_merging_keeps_every_count(a, b):
         (
             Row,
             merging.ROW_RULES,
-            {"call", "stack", "scope", "parent", "held_bytes", *merging.ROW_TRAITS},
+            {"call", "stack", "scope", "parent", "held_bytes", "internal", "detail"},
         ),
         (Link, merging.LINK_RULES, {"relation", "source", "target", "operand"}),
         (SectionTimes, merging.SECTION_RULES, {"name"}),
