@@ -24,6 +24,7 @@ from cython.cimports.ndprof.capture.lines.authors import (
 
 _INSTALLED = re.compile(r".*[\\/](?:site|dist)-packages[\\/]([^\\/.]+)")
 _WINDOWS_LAUNCHER = re.compile(r".*[\\/]([^\\/]+)\.exe[\\/]__main__\.py", re.IGNORECASE)
+_GENERATED = ("<@", "<attrs ", "<decorator-gen-", "<generated", "<makefun-gen-", "<pytools ")
 _STDLIB = f"{Path(os.__file__).parent}{os.sep}"
 _SCRIPTS = f"{Path(sys.executable or os.__file__).parent}{os.sep}"
 _NDPROF = f"{Path(sys.modules['ndprof'].__path__[0])}{os.sep}"
@@ -86,4 +87,4 @@ def _is_generated(filename: str) -> bool:
     """Whether the name is one that a library gives to code that it writes, as for a dataclass."""
     if filename == "<string>":
         return sys.argv[:1] != ["-c"]
-    return filename.startswith(("<decorator-gen-", "<attrs ", "<makefun-gen-", "<pytools ", "<@"))
+    return filename.startswith(_GENERATED)
