@@ -70,20 +70,20 @@ def restart_clock(recording: Flag) -> None:
         shared.eager_looks = FIRST_EAGER_LOOKS
     shared.recording = recording
     shared.changes += 1
-    shared.since_ns = system.clock_ns()
+    # Either may cost this thread its core, and that wait is no part of the recording.
+    start_if_needed()
     if recording:
         shared.counters = system.process_counters()
+    shared.since_ns = system.clock_ns()
     unlock()
-    start_if_needed()
 
 
 def start_if_needed() -> None:
-    lock()
+    """The caller holds the lock."""
     if shared.recording and not (shared.alive or holds):
         allowed: Flag = system.copy_memory(latest_look, cython.cast(Address, shared.log), 1)
         shared.alive = allowed and system.start_thread(run)
         shared.failed = not shared.alive
-    unlock()
 
 
 def stop() -> None:
@@ -105,7 +105,9 @@ def resume() -> None:
     holds = max(holds - 1, 0)
     if not holds:
         system.PyThread_acquire_lock(shared.stop_signal, False)  # if the thread left unasked
+        lock()
         start_if_needed()
+        unlock()
 
 
 def spoil_look() -> None:
