@@ -55,7 +55,7 @@ class Repetition:
             case ast.For() | ast.While():
                 return [*self.node.body]
             case ast.DictComp():
-                return [self.node.key, self.node.value]
+                return list(filter(None, [self.node.key, self.node.value]))  # `**` has no value
         return [self.node.elt]
 
     def expressions(self) -> Iterator[ast.expr]:

@@ -168,7 +168,8 @@ _SCALED_LAST = {
 
 def _stays_in_double(match: Match) -> bool:
     arrays = [match.arrays(name) for name in "ab" if name in match.bindings]
-    dtypes = {each.dtype for op in match.ops for each in match.module.seen.types(op)}
+    ops = [op for op in match.ops if isinstance(op, ast.expr)]
+    dtypes = {each.dtype for op in ops for each in match.module.seen.types(op)}
     return all(arrays) and dtypes | {a.dtype for each in arrays for a in each} <= {"<f8", "<c16"}
 
 
