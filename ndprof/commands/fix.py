@@ -84,7 +84,7 @@ def _fix(words: list[str], chosen: "Options") -> "FixResult":
             if session and session.has_applied:
                 _tell("Stopped, after the patch was written.")
             else:
-                _tell("Stopped. No source is changed, but output files may be from a trial.")
+                _tell("Stopped. No source is changed.")
             raise
 
 

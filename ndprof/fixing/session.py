@@ -64,6 +64,15 @@ class Session:
                 f"One run takes {duration(1e9 * one)}, so the search may take "
                 f"{duration(1e9 * whole)}. --budget sets that."
             )
+        try:
+            return self._search_and_close()
+        except KeyboardInterrupt:
+            if self._outputs.files and self._program.last_contents and not self.has_applied:
+                self._tell("A trial wrote the output files last. Another Ctrl-C leaves them so.")
+                self._program.run("renewing the program's output", {})
+            raise
+
+    def _search_and_close(self) -> FixResult:
         for number in itertools.count(1):
             has_gained = Round(self._search, number, *self._profiled).run()
             if not (has_gained and (profiled := self._profile_again())):

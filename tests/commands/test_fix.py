@@ -130,6 +130,29 @@ def test_a_signal_ends_the_program_too(box, name):
     assert "No source is changed" in process.communicate()[1]
 
 
+@posix_only
+def test_after_ctrl_c_the_output_files_are_the_originals(box):
+    os.mkfifo(box.folder / "patched")
+    box.write("kernel.py", KERNEL.encode())
+    program = """
+        import pathlib, time, numpy as np, kernel
+        is_patched = kernel.overlap.__code__.co_names != ("numpy", "trace")
+        a = np.ones((300, 300))
+        [kernel.overlap(a, a + step) for step in range(40)]
+        pathlib.Path("result").write_text(str(is_patched))
+        if is_patched:
+            with open("patched", "w"):
+                time.sleep(100)
+    """
+    box.write("main.py", program)
+    process = box.start(*NDPROF, "fix", "--budget", "600", "main.py")
+    with (box.folder / "patched").open():
+        assert (box.folder / "result").read_text() == "True"
+        process.send_signal(signal.SIGINT)
+        assert process.wait(100) == 130
+    assert (box.folder / "result").read_text() == "False"
+
+
 def test_the_page_may_not_replace_the_diff_or_the_program(box):
     program = box.write("main.py", b"print('ran')\n")
     assert fix(box, "--html", "-", "main.py")[:2] == (2, "")
