@@ -63,7 +63,9 @@ EVERY_PARAMETER = """
                 for position in range(len(start) + 1):
                     succeeds(function, *start[:position], mark, *start[position + 1 :])
                 for keyword in [*parameters(function)[len(start) :], text]:
-                    succeeds(function, *start, **{keyword: mark})
+                    # A generator takes any `out` for an array, which can crash NumPy.
+                    if keyword != "out" or not isinstance(owner, np.random.Generator):
+                        succeeds(function, *start, **{keyword: mark})
     OpProfiler.disable()
     with open("out.ndprof", "wb") as file:
         file.write(to_bytes(OpProfiler.snapshot().data))
