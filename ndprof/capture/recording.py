@@ -84,9 +84,10 @@ class Recording:
     def stop(self) -> None:
         with _lock:
             if self.running:
-                self._wall_ns = self._wall_so_far()
                 _running.remove(self)
                 _switch_epoch()
+                # Open sections are timed until the switch, and must fit in the wall time.
+                self._wall_ns += SESSION.recorded_ns() - self._started_ns
 
     def reset(self) -> None:
         """Forget what was recorded, and free what no other recording needs."""
