@@ -9,6 +9,9 @@ from running import Sandbox
 
 from ndprof import OpProfiler
 
+# Tests run side by side, and BLAS threads that wait for a core would upset what replay measures.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
