@@ -51,18 +51,6 @@ def dtypes(allowed: tuple[str, ...], *names: str) -> Condition[Match]:
     )
 
 
-def same_dtype(*names: str) -> Condition[Match]:
-    def holds(match: Match) -> bool:
-        found = [{array.dtype for array in match.arrays(name)} for name in names]
-        return all(found) and len(set.union(*found)) == 1
-
-    def counterexamples(example: Example) -> Iterator[Example]:
-        others = [dtype for each in _DTYPES.values() for dtype in each]
-        return (cast(example, dtype, name) for name in names for dtype in others)
-
-    return Condition(f"{_listed(names)} are arrays of one dtype", holds, counterexamples)
-
-
 def keeps_dtype(name: str, unless: Example) -> Condition[Match]:
     words = f"the result has the dtype of `{name}`"
     return where(words, lambda match: match.result.dtype == match.dtype(name) != "", unless)
