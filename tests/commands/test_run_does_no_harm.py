@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import psutil
 import pytest
@@ -136,7 +137,8 @@ def test_what_the_program_leaves_behind_changes_no_figure(box, hazard):
     profile = box.profile(f"{WORK}from unittest import mock\n{hazard}\n")
     assert (profile.op_counts["multiply"], profile.data.notes) == (5, ())
     assert 0 < profile.data.wall_ns < 120e9
-    assert "a * 2" in dict(next(s for s in profile.data.sources if "main" in s.filename).lines)[3]
+    [source] = (each for each in profile.data.sources if Path(each.filename).name == "main.py")
+    assert "a * 2" in dict(source.lines)[3]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs a limit on the address space")
