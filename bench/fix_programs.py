@@ -5,6 +5,9 @@
 Each checkout is a clone of one of the repositories below, under its own name, and is left as it is.
 In a copy, only step counts are changed and plotting is turned off. Packages for plots and progress
 bars are replaced by one that prints a sum of each array that it gets, so the results are compared.
+
+The gain is given for the whole process, and for its work: that is without Python's start and end
+and without imports, which no patch can shorten.
 """
 
 import argparse
@@ -163,10 +166,33 @@ class StandIn:
 
 __getattr__ = lambda name: getattr(StandIn(), name)
 """
+#: As `sitecustomize`, this prints the processor time of a run's work, last on standard error.
+WORK_TIMER = """
+import atexit, builtins, sys
+from time import process_time
+
+plain_import, left_out = builtins.__import__, process_time()
 
 
-def prepare(program: Program, checkout: Path, folder: Path) -> tuple[Path, dict[str, str]]:
-    """Copy a program, and return the folder and the environment in which it runs."""
+def timed_import(*arguments, **keywords):
+    global left_out
+    builtins.__import__, started = plain_import, process_time()
+    try:
+        return plain_import(*arguments, **keywords)
+    finally:
+        left_out += process_time() - started
+        builtins.__import__ = timed_import
+
+
+builtins.__import__ = timed_import
+atexit.register(lambda: print(f"\\n{process_time() - left_out}", file=sys.stderr))
+"""
+#: The folder and the environment in which a copy runs.
+Place = tuple[Path, dict[str, str]]
+
+
+def prepare(program: Program, checkout: Path, folder: Path) -> Place:
+    """Copy a program, and put the stand-ins beside it."""
     copy, packages = folder / checkout.name, folder / "site-packages"
     shutil.copytree(checkout, copy, ignore=shutil.ignore_patterns(".git"))
     (copy / ".git").mkdir()
@@ -187,16 +213,23 @@ def prepare(program: Program, checkout: Path, folder: Path) -> tuple[Path, dict[
     return cwd, {**os.environ, "PYTHONPATH": path, "OPENBLAS_NUM_THREADS": "1"}
 
 
-def python(words: list[str], stdin: str, place: tuple[Path, dict[str, str]]) -> tuple[float, str]:
-    """Return a run's seconds, without those for which it waited for a core, and its output."""
-    before, started = getrusage(RUSAGE_CHILDREN), time.perf_counter()
+def python(words: list[str], stdin: str, place: Place) -> subprocess.CompletedProcess[str]:
     command, (cwd, env) = [sys.executable, *words], place
     done = subprocess.run(command, input=stdin, cwd=cwd, env=env, capture_output=True, text=True)
-    wall, after = time.perf_counter() - started, getrusage(RUSAGE_CHILDREN)
     if done.returncode:
         raise ChildProcessError(done.stderr[-2000:])
+    return done
+
+
+def seconds(program: Program, place: Place, timer: Path) -> tuple[float, float]:
+    """Return a run's time, without that for which it waited for a core, and that of its work."""
+    cwd, env = place
+    env = {**env, "PYTHONPATH": f"{timer}{os.pathsep}{env['PYTHONPATH']}"}
+    before, started = getrusage(RUSAGE_CHILDREN), time.perf_counter()
+    done = python(program.words, program.stdin, (cwd, env))
+    wall, after = time.perf_counter() - started, getrusage(RUSAGE_CHILDREN)
     busy = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
-    return min(wall, busy), done.stdout
+    return min(wall, busy), float(done.stderr.split()[-1])
 
 
 def measure(program: Program, checkout: Path, folder: Path, options: list[str]) -> list[object]:
@@ -205,14 +238,18 @@ def measure(program: Program, checkout: Path, folder: Path, options: list[str]) 
         python(*program.preparation, place)
     started = time.perf_counter()
     command = ["-m", "ndprof", "fix", "--apply", "--json", *options, *program.words]
-    account = python(command, program.stdin, new)[1]
+    account = python(command, program.stdin, new).stdout
     spent, result = time.perf_counter() - started, json.loads(account)
     (folder / "result.json").write_text(account)
+    (timer := folder / "timer").mkdir()
+    (timer / "sitecustomize.py").write_text(WORK_TIMER)
     places = (old, new) if result["changes"] else (old,)
-    turns = [[python(program.words, program.stdin, p)[0] for p in places] for _ in range(TURNS)]
-    before, after = (min(turn[side] for turn in turns) for side in (0, -1))
-    rules = ", ".join(dict.fromkeys(change["rule"] for change in result["changes"]))
-    return [before, after, before / after, spent, rules]
+    turns = [[seconds(program, place, timer) for place in places] for _ in range(TURNS)]
+    row: list[object] = []
+    for part in (0, 1):
+        before, after = (min(turn[side][part] for turn in turns) for side in (0, -1))
+        row += [before, after, before / after]
+    return [*row, spent, ", ".join(dict.fromkeys(change["rule"] for change in result["changes"]))]
 
 
 def main() -> None:
@@ -231,12 +268,14 @@ def main() -> None:
             program, folder = PROGRAMS[name], (args.keep or Path(scratch)).resolve() / name
             if checkout := checkouts.get(program.repository.partition("/")[2]):
                 rows.append([name, *measure(program, checkout, folder, args.fix_option)])
-                print(f"{name}: {rows[-1][3]:.2f}x", file=sys.stderr, flush=True)
+                whole, work = rows[-1][3], rows[-1][6]
+                print(f"{name}: {whole:.2f}x, its work {work:.2f}x", file=sys.stderr, flush=True)
     if not rows:
         parser.error("none of these is a checkout of a program that this knows")
-    headers = ["program", "before, s", "after, s", "speed-up", "ndprof fix, s", "rules"]
-    print(tabulate(rows, headers, floatfmt=".2f"))
-    print(f"geometric mean {statistics.geometric_mean(row[3] for row in rows):.2f}x")
+    headers = ["program", "process, s", "after", "speed-up", "work, s", "after", "speed-up"]
+    print(tabulate(rows, [*headers, "ndprof fix, s", "rules"], floatfmt=".2f"))
+    whole, work = (statistics.geometric_mean(row[column] for row in rows) for column in (3, 6))
+    print(f"geometric mean {whole:.2f}x for whole processes, and {work:.2f}x for their work")
 
 
 if __name__ == "__main__":
