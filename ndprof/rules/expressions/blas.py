@@ -95,10 +95,14 @@ STACK_OF_SMALL_PRODUCTS = SourceRule(
 _INTEGER_PRODUCT = """
 def _integer_matmul(a, b):
     # BLAS has no integer routines, and float64 is exact while every sum stays below 2**53.
-    left, right = a.astype(float), b.astype(float)
-    if np.abs(left).max(initial=0) * np.abs(right).max(initial=0) * a.shape[-1] >= 2**53:
+    left, right = (max(-int(x.min(initial=0)), int(x.max(initial=0))) for x in (a, b))
+    if left * right * a.shape[-1] >= 2**53:
         return a @ b
-    return (left @ right).astype(np.int64).astype(np.result_type(a, b), copy=False)
+    floats = a.size + b.size + 2 * a.size * b.size // max(a.shape[-1], 1) ** 2
+    if min(a.itemsize, b.itemsize) < 8 and floats > 2**25:  # they would take too much memory
+        return a @ b
+    product = a.astype(float) @ b.astype(float)
+    return product.astype(np.int64).astype(np.result_type(a, b), copy=False)
 """
 
 
