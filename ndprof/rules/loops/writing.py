@@ -143,6 +143,11 @@ class _Shortener(ast.NodeTransformer):
                 return length
             case ast.Call(ast.Name("int"), [ast.Call(ast.Attribute(attr="int64"), [number])]):
                 node.args = [number]
+            case ast.Call(
+                ast.Attribute(ast.Call(ast.Attribute(attr="arange"), _, []) as counting, "astype"),
+                [dtype],
+            ):
+                return ast.Call(counting.func, counting.args, [ast.keyword("dtype", dtype)])
         return node
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.expr:

@@ -21,6 +21,7 @@ _INPUTS = {
     "optional": "array(n + 2) if n == 5 else None",
     "scale": "number()",
     "size": "k",
+    "huge": "7 if n == 5 else 2**63 - 2",
     "rng": "np.random.default_rng(1)",
 }
 _PREAMBLE = """
@@ -780,4 +781,65 @@ top = 0.0
 for value in x:
     top = max(value, top)
 return top
+
+# a large Python integer that is only added
+for i in range(len(x)):
+    y[i] = (huge + i) % 7 + x[i]
+
+# a large multiplier in an index
+for i in range(len(x)):
+    y[i] = x[(huge * i + 1) % len(x)]
+
+# a range that starts far out
+for i in range(huge, huge + len(x)):
+    y[i % len(y)] = x[0] + i % 5
+
+# a float that gives a large integer
+far = float(huge)
+for i in range(len(x)):
+    y[i] = (int(far) + i) % 7 + x[i]
+
+# one list under two names
+low = []
+high = low if len(x) != 5 else []
+for value in x:
+    low.append(value - 1)
+    high.append(value + 1)
+return low, high
+
+# a list that is read under another name
+out = [1.0]
+seen = out if len(x) != 5 else [1.0]
+for value in x:
+    out.append(value * len(seen))
+return out
+
+# None where the inner range is empty
+count = 2 if len(x) == 5 else 0
+for i in range(len(x)):
+    for j in range(count):
+        x[i] += optional[j]
+
+# None where the outer range is empty
+given = y if len(x) == 5 else None
+for i in range(len(x) if len(x) == 5 else 0):
+    x[i] = 2 * given[i]
+
+# a number in one call and an array in another
+def weighted(factor):
+    total = 0.0
+    for i in range(len(x)):
+        total += np.sum(x[i] * factor)
+    return total
+return [weighted(each) for each in (w, 2.0)]
+
+# a power that overflows
+for i in range(len(x)):
+    y[i] = (float(x[i]) * (1e200 if len(x) == 3 else 1.0)) ** 2
+
+# a square of what is a Python float at first
+state = 1e200 if len(x) == 3 else 0.5
+for i in range(len(x)):
+    state = x[i] - state**2 / 100
+    y[i] = state
 """)

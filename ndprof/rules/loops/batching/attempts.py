@@ -92,6 +92,12 @@ def _guard_aliases(batch: Batch) -> None:
     for (first, second), verdict in _overlaps(batch):
         if verdict is Overlap.POSSIBLE:
             batch.demand(f"not np.shares_memory({first}, {second})")
+    known = batch.surroundings
+    for grown in sorted(batch.lists - batch.nest.initial.keys()):
+        for other in sorted((batch.lists | batch.objects) - {grown, *batch.nest.initial}):
+            is_asked = f"{other} is not {grown}" in batch.preconditions
+            if not is_asked and overlap(known.origins(grown), known.origins(other)):
+                batch.demand(f"{grown} is not {other}")
 
 
 def _guard_switched_names(batch: Batch, block: str) -> None:

@@ -85,6 +85,9 @@ class Batch:
         self.accesses: list[Access] = []
         #: The arrays from outside, and the user's expression for each.
         self.arrays: dict[str, ast.expr] = {}
+        #: The lists from outside that it appends to, and what else it looks into that may be one.
+        self.lists: set[str] = set()
+        self.objects: set[str] = set()
         #: With the code of each, which may yet be dropped.
         self.steps: set[tuple[str, Step]] = set()
         #: Memory that exists anyway, by the code of its array, and whether all of that is in use.
@@ -241,10 +244,15 @@ class Batch:
         """Note that the code at hand could fail where the loop would not have run it at all."""
         self.needs_passes.update(self.axes)
 
-    def check(self, condition: Value, error: str) -> None:
-        """Raise what the loop would have raised in the first pass for which a condition holds."""
+    def check(self, condition: Value, error: str, guesses: Iterable[str] = ()) -> None:
+        """Raise what the loop would have raised in the first pass for which a condition holds.
+
+        It did not raise if one of `guesses` is a NumPy scalar after all.
+        """
         self.needs_passes.update(set(self.axes) - set(condition.axes))
-        line = f"if ({condition.code}).any():\n    raise {error}"
+        tests = [f"({condition.code}){'.any()' if condition.axes else ''}"]
+        tests += (f"not isinstance({each}, np.generic)" for each in sorted(guesses))
+        line = f"if {' and '.join(tests)}:\n    raise {error}"
         if line not in self.lines[-8:]:
             self.emit(line)
 
@@ -255,6 +263,7 @@ class Batch:
         """Let the batch run only if a condition holds at the start, and else the loop."""
         if not self.is_known_at_start(condition, may_fail=True):
             raise UnbatchableError(f"it would need `{plain(condition)}`")
+        condition = ast.unparse(ast.parse(condition))
         self.preconditions += [] if condition in self.preconditions else [condition]
 
     def confirm_guesses(self, value: Value) -> None:
@@ -269,9 +278,11 @@ class Batch:
                 raise UnbatchableError("its Python integers do not fit in 64 bits")
             if value.bounds.clips or not value.bounds.within(limits(INT)):
                 self.assume(FITS_IN_64_BITS)
-            elif value.bounds.magnitude > 16 * LONGEST:
+            else:
+                is_large = value.bounds.magnitude > 16 * LONGEST
                 for premise in sorted(value.bounds.premises):
-                    self.demand(premise)
+                    if is_large or is_users(premise):
+                        self.demand(premise)
         return value
 
     def exposed(self, value: Value) -> Value:

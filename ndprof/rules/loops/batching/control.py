@@ -21,6 +21,7 @@ from ndprof.rules.loops.nests.nest import (
     UnbatchableError,
     Update,
     bound_by,
+    counters_of,
     live_before,
     plain,
 )
@@ -92,14 +93,18 @@ class Vectoriser(Statements):
             if sign > 0 and ends[0].bounds.low > limit.low
             else limit
         )
-        if not batch.levels:  # a short range may yet start far out, or go there in long steps
+        if loop.variable not in batch.surroundings.sizes or (
+            step.constant != sign and batch.surroundings.sizes.isdisjoint(counters_of(loop))
+        ):  # a short range may yet start far out, or go there in long steps
             far = [start, stop] if step.constant != sign else [start]
             premises = {
                 f"abs({end}) < 2**31"
                 for end in far
-                if abs(end.constant or 0) > LONGEST or end.atoms
+                if abs(end.constant or 0) > LONGEST or (end.atoms and not batch.levels)
             }
             limit = limit._replace(premises=limit.premises | premises)
+        elif abs(start.constant or 0) > LONGEST:
+            raise UnbatchableError("its Python integers may not fit in 64 bits")
         counter = Value(
             loop.variable, INT, is_weak=True, bounds=limit, polynomial=Polynomial.of(loop.variable)
         )

@@ -11,11 +11,10 @@ from ndprof.rules.loops.batching.contraction import MATRIX_TERM
 from ndprof.rules.loops.batching.values import Level
 from ndprof.rules.loops.nests.headers import passes_seen
 from ndprof.rules.loops.nests.nest import (
-    Assign,
     Loop,
     Nest,
     Statement,
-    bound_by,
+    counters_of,
     expressions_of,
     names_in,
     nodes_in,
@@ -129,7 +128,7 @@ def size_of_a_pass(batch: Batch) -> tuple[str, float]:
             key = tuple(sorted(code for code in codes if code != "1"))
             sizes[key] = math.prod(size for _, size in lengths)
     largest = [key for key in sizes if not any(Counter(key) < Counter(other) for other in sizes)]
-    code = " + ".join(" * ".join(f"({each})" for each in key) or "1" for key in largest)
+    code = " + ".join(" * ".join(f"({each})" for each in key) or "1" for key in sorted(largest))
     return code or "1", max(sum(sizes[key] for key in largest), 1)
 
 
@@ -189,11 +188,7 @@ def _literal_passes(loop: Loop) -> int:
 
 def _indexed_lengths(nest: Nest, loop: Loop) -> Iterator[int]:
     """Yield the lengths of the axes that the loop's variable indexes."""
-    counters = {loop.variable} | {
-        bound_by(each)
-        for each in walk(loop.body)
-        if isinstance(each, Assign) and getattr(each.value, "id", "") == loop.variable
-    }
+    counters = counters_of(loop)
     for node in nodes_in(loop.body):
         if isinstance(node, ast.Subscript):
             indices = getattr(node.slice, "elts", [node.slice])

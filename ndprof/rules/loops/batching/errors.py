@@ -1,11 +1,20 @@
 """Keeps the errors that single numbers raise, where arrays of them would only warn or wrap."""
 
+import math
 import sys
 
 from ndprof.rules.loops.batching.batch import Batch
-from ndprof.rules.loops.batching.bounds import limits
-from ndprof.rules.loops.batching.values import FLOAT, PYTHON_TYPES, DType, Value, cast, probe
-from ndprof.rules.loops.nests.nest import UnbatchableError
+from ndprof.rules.loops.batching.bounds import Bounds, limits
+from ndprof.rules.loops.batching.values import (
+    FLOAT,
+    PYTHON_TYPES,
+    DType,
+    Value,
+    aligned,
+    cast,
+    probe,
+)
+from ndprof.rules.loops.nests.nest import UnbatchableError, bound_in
 
 _DIVISIONS = ("/", "//", "%")
 
@@ -56,6 +65,7 @@ def with_errors(batch: Batch, symbol: str, left: Value, right: Value) -> tuple[V
         if symbol in _DIVISIONS and not _is_nonzero(batch, right):
             return left, _checked_divisor(batch, left, right)
         if symbol == "**":
+            left = left if right.bounds.within(Bounds(0, 1)) else batch.keep(left)
             return _checked_base(batch, left, right), right
         if symbol in ("<<", ">>") and right.bounds.low < 0:
             raise UnbatchableError("a shift may be by a negative count")
@@ -63,15 +73,34 @@ def with_errors(batch: Batch, symbol: str, left: Value, right: Value) -> tuple[V
 
 
 def _checked_divisor(batch: Batch, dividend: Value, divisor: Value) -> Value:
-    if not divisor.axes and (dividend.guesses or divisor.guesses):  # it may be NumPy's after all
-        batch.demand(f"{divisor.code} != 0")
-        return divisor
-    batch.confirm_guesses(dividend)
-    batch.confirm_guesses(divisor)
     divisor = batch.keep(divisor)
-    zeros = divisor.recoded(f"np.equal({divisor.code}, 0)")
-    batch.check(zeros, "ZeroDivisionError('division by zero')")
+    zeros, guesses = divisor.recoded(f"{divisor.code} == 0"), dividend.guesses | divisor.guesses
+    batch.check(zeros, "ZeroDivisionError('division by zero')", _unchanged(batch, guesses))
     return divisor
+
+
+def checked_power(batch: Batch, base: Value, exponent: Value, power: Value) -> Value:
+    """A power of Python's floats raises where it overflows, though a product does not."""
+    may_grow = not (exponent.bounds.within(Bounds(0, 1)) or power.bounds.magnitude < math.inf)
+    if not (power.axes and power.is_weak and power.kind in "fc" and may_grow):
+        return power
+    power = batch.keep(power)
+    finite = (
+        f" & np.isfinite({aligned(each, power.axes, 0)})"
+        for each in (base, exponent)
+        if each.literal is NotImplemented
+    )
+    overflows = power.recoded(f"np.isinf({power.code}){''.join(finite)}")
+    guesses = _unchanged(batch, base.guesses | exponent.guesses)
+    batch.check(overflows, "OverflowError('result too large')", guesses)
+    return power
+
+
+def _unchanged(batch: Batch, guesses: frozenset[str]) -> frozenset[str]:
+    """Return the guesses that a line in the batch can ask. The others are confirmed before it."""
+    rebound = guesses.intersection(bound_in([batch.nest.loop]))
+    batch.confirm_guesses(Value("", guesses=rebound))
+    return guesses - rebound
 
 
 def _checked_base(batch: Batch, base: Value, exponent: Value) -> Value:

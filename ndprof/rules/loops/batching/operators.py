@@ -6,8 +6,9 @@ from ndprof.rules.loops.batching import bounds
 from ndprof.rules.loops.batching.batch import Batch
 from ndprof.rules.loops.batching.bounds import Bounds, limits
 from ndprof.rules.loops.batching.elementwise import COMPARED, TRANSCENDENTAL, apply, bounded, join
-from ndprof.rules.loops.batching.errors import with_errors
-from ndprof.rules.loops.batching.values import BOOL, INT, Factor, Value, cast, constant
+from ndprof.rules.loops.batching.errors import checked_power, with_errors
+from ndprof.rules.loops.batching.outside import revise
+from ndprof.rules.loops.batching.values import BOOL, FLOAT, INT, Factor, Value, cast, constant
 from ndprof.rules.loops.nests.nest import UnbatchableError
 from ndprof.rules.loops.nests.polynomials import Polynomial
 
@@ -23,6 +24,7 @@ def binary(batch: Batch, symbol: str, left: Value, right: Value) -> Value:
     lists = [each for each in operands if each.is_list or each.converted or each.items is not None]
     if lists and not any(each.shape for each in operands if each not in lists):
         raise UnbatchableError(f"it uses `{symbol}` on a list")
+    left, right = _beside_a_guess(batch, symbol, left, right)
     if symbol in _COMPARISONS:
         return _compared(batch, symbol, left, right)
     if symbol == "@" or symbol[0].isalpha():
@@ -36,7 +38,27 @@ def binary(batch: Batch, symbol: str, left: Value, right: Value) -> Value:
     is_square = symbol == "*" and left.code == right.code
     limit = (bounds.absolute(each.bounds) if is_square else each.bounds for each in (left, right))
     result = bounded(result, bounds.combined(symbol, *limit))
-    return _with_structure(batch, symbol, left, right, result)
+    result = _with_structure(batch, symbol, left, right, result)
+    return checked_power(batch, left, right, result) if symbol == "**" else result
+
+
+def _beside_a_guess(batch: Batch, symbol: str, left: Value, right: Value) -> tuple[Value, Value]:
+    """What was taken for a Python float may be an integer, and a batch of those would wrap."""
+    guessed = [each for each in (left, right) if each.guesses and each.kind == "f"]
+    if not (guessed and left.is_weak and right.is_weak and (left.axes or right.axes)):
+        return left, right
+    is_exact = symbol in ("%", "//", "==") and all(
+        each.guesses or each.kind != "f" for each in (left, right)
+    )
+    if is_exact:  # and so a float will not do for an integer
+        revise(batch, replace(left, guesses=left.guesses | right.guesses), constant(0))
+    if symbol not in ("+", "-", "*", "**"):
+        return left, right
+    left, right = (
+        cast(batch.exact(each), FLOAT) if each.axes and each.kind == "i" else each
+        for each in (left, right)
+    )
+    return left, right
 
 
 def unary(batch: Batch, symbol: str, value: Value) -> Value:

@@ -11,7 +11,7 @@ from ndprof.model.calls import Argument, Array, Items
 from ndprof.rules.loops.batching.batch import Batch, RetryError
 from ndprof.rules.loops.batching.bounds import LONGEST, Bounds, limits
 from ndprof.rules.loops.batching.values import INT, Extent, Place, Value, constant, whole
-from ndprof.rules.loops.nests.definitions import may_be_list
+from ndprof.rules.loops.nests.definitions import may_be_list, may_be_number
 from ndprof.rules.loops.nests.nest import UnbatchableError, plain
 from ndprof.rules.loops.nests.polynomials import Polynomial
 from ndprof.rules.loops.nests.surroundings import dimension
@@ -38,8 +38,16 @@ def path(batch: Batch, node: ast.expr) -> Value | Place:
     """Return a name, or attributes of one."""
     code = ast.unparse(node)
     value = _or_guess(batch, code, batch.surroundings.forms(code))
-    if value.shape and node in batch.nest.origins and may_be_list(*batch.nest.origins[node]):
+    known = batch.surroundings
+    origin = batch.nest.origins.get(node) if value.shape else None
+    if origin and (may_be_list(*origin) or (known.is_operand(code) and may_be_number(*origin))):
         batch.demand(f"type({code}) is np.ndarray")
+    is_object = value.dtype is None or (value.guesses and not known.is_arithmetic(code))
+    if is_object and not known.is_holder(code):
+        batch.objects.add(code)
+    if code in known.unproven:
+        levels = set(batch.levels[known.unproven[code] :])
+        batch.needs_passes.update(axis for axis in batch.axes if levels & set(axis.levels))
     if value.guesses and not batch.surroundings.ran(code):  # it may be an array after all
         if batch.surroundings.is_operand(code):
             batch.demand(f"np.isscalar({code})")
@@ -126,8 +134,14 @@ def _or_guess(batch: Batch, code: str, forms: Sequence[Argument]) -> Value:
     if value is None:
         return Value(code, converted=_converted(code, forms))
     if value.is_integer and value.is_weak:
-        is_size = code in batch.surroundings.integers or batch.proves(Polynomial.of(code))
-        premises = frozenset(() if is_size else {f"abs({code}) < 2**31"})
+        known, atom = batch.surroundings, Polynomial.of(code)
+        is_size = code in known.integers or batch.proves(atom)
+        is_small = code in known.sizes or all(
+            batch.proves(atom * sign + LONGEST) for sign in (1, -1)
+        )
+        if isinstance(literal := known.literal(code), int):
+            return replace(value, bounds=Bounds(literal, literal), guesses=frozenset())
+        premises = frozenset(() if is_small else {f"abs({code}) < 2**31"})
         low = 0 if batch.proves(Polynomial.of(code), always=True) else -LONGEST
         guesses = frozenset() if is_size else value.guesses
         return replace(value, bounds=Bounds(low, LONGEST, premises), guesses=guesses)

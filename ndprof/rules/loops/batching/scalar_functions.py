@@ -10,12 +10,12 @@ import numpy as np
 
 from ndprof.rules.loops.batching import bounds
 from ndprof.rules.loops.batching.batch import FITS_IN_64_BITS, Batch
-from ndprof.rules.loops.batching.bounds import ANY, CLIPPED, Bounds, limits
+from ndprof.rules.loops.batching.bounds import ANY, CLIPPED, LONGEST, Bounds, limits
 from ndprof.rules.loops.batching.elementwise import TRANSCENDENTAL, apply, bounded
 from ndprof.rules.loops.batching.errors import check_finite
 from ndprof.rules.loops.batching.operators import binary, extreme, truth
 from ndprof.rules.loops.batching.values import FLOAT, INT, Value, cast
-from ndprof.rules.loops.nests.nest import UnbatchableError
+from ndprof.rules.loops.nests.nest import UnbatchableError, is_users
 
 _DOMAIN = "ValueError('math domain error')"
 _RANGE = "OverflowError('math range error')"
@@ -93,7 +93,12 @@ def scalar_call(batch: Batch, name: str, arguments: Sequence[Value]) -> Value:
         case _, [value] if name in _ROUNDINGS:
             batch.require_passes()
             result = apply(batch, name + "({0})", values)
-            return replace(result, bounds=Bounds(-(2**62), 2**62), guesses=frozenset())
+            limit = bounds.combined("+", value.bounds, Bounds(-1, 1))
+            if not limit.within(Bounds(-CLIPPED, CLIPPED)):
+                is_known = not value.is_volatile and is_users(value.code)
+                premises = frozenset({f"abs({value.code}) < 2**31"})
+                limit = Bounds(-LONGEST, LONGEST, premises) if is_known else ANY
+            return replace(result, bounds=limit, guesses=frozenset())
         case "math.pow", [base, exponent] if (
             isinstance(exponent.literal, int) and exponent.literal > 0
         ):

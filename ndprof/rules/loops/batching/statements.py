@@ -301,6 +301,7 @@ class Statements(Expressions):
         ):
             raise SequentialError(f"it both appends to {batch.nest.quote(target)} and uses it")
         axes = sharing.axes_in_order(batch, Cell(batch, None, Value(text), (), ()))
+        batch.lists.add(text)
         sharing.extend(batch, text, axes, value)
 
 

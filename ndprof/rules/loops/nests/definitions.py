@@ -1,6 +1,7 @@
 """The types of single numbers, which leave no rows, from where they were defined."""
 
 import ast
+from collections.abc import Iterator
 
 from ndprof.model.calls import Argument, Value
 from ndprof.source.file import SourceFile
@@ -10,6 +11,7 @@ from ndprof.source.types import type_of
 
 #: How many definitions and calls back a type is followed.
 _MOST_DEPTH = 5
+_COUNTING = ("builtins.enumerate", "builtins.len", "builtins.range", "builtins.zip")
 #: Arithmetic on these gives the later one.
 _WIDENING = ("int", "float", "numpy.float64")
 
@@ -56,21 +58,80 @@ def inferred_forms(module: Module, node: ast.expr, depth: int = _MOST_DEPTH) -> 
     return []
 
 
-def may_be_list(module: Module, node: ast.expr | None, depth: int = _MOST_DEPTH) -> bool:
-    """Whether the source gives an expression a list somewhere. To index that leaves no rows."""
+def sources(module: Module, node: ast.expr | None, depth: int = _MOST_DEPTH) -> Iterator[ast.expr]:
+    """Yield the expressions whose value the source gives to a name or an attribute somewhere."""
+    match node:
+        case ast.Name() if depth:
+            bindings = list(module.flow.definitions(node))
+        case ast.Attribute(attr=name) if depth:
+            bindings = [each for each in module.project.members(name) if module.file.parent(each)]
+        case ast.IfExp(body=body, orelse=orelse):
+            yield from (*sources(module, body, depth), *sources(module, orelse, depth))
+            return
+        case _:
+            yield from [node] if node else []
+            return
+    for binding in bindings:
+        for value in (*_values(module, binding), _default(module, binding)):
+            yield from sources(module, value, depth - 1)
+
+
+def is_list(node: ast.expr) -> bool:
     match node:
         case ast.List() | ast.ListComp() | ast.BinOp(ast.List(), ast.Mult()):
             return True
         case ast.Call(ast.Attribute(attr="tolist") | ast.Name("list")):
             return True
-        case ast.Name() if depth:
-            bindings = list(module.flow.definitions(node))
-        case ast.Attribute(attr=name) if depth:
-            bindings = [each for each in module.project.members(name) if module.file.parent(each)]
-        case _:
-            return False
-    values = (value for each in bindings for value in _values(module, each))
-    return any(may_be_list(module, value, depth - 1) for value in values)
+    return False
+
+
+def may_be_list(module: Module, node: ast.expr) -> bool:
+    """Whether the source gives an expression a list somewhere. To index that leaves no rows."""
+    return any(map(is_list, sources(module, node)))
+
+
+def may_be_number(module: Module, node: ast.expr) -> bool:
+    """The same for a single number, arithmetic on which leaves none either."""
+    return any(map(module.seen.is_number, sources(module, node)))
+
+
+def may_be_none(module: Module, node: ast.expr) -> bool:
+    return any(getattr(each, "value", 0) is None for each in sources(module, node))
+
+
+def loops_around(module: Module, node: ast.AST) -> int:
+    return sum(isinstance(each, ast.For | ast.While) for each in module.file.ancestors(node))
+
+
+def is_surely_set(module: Module, path: str, loop: ast.stmt) -> bool:
+    """Whether a path's definition, or a use before the first pass, shows that it is not None."""
+    root, file = path.partition(".")[0], module.file
+    forms = forms_before(module, path, loop) if path == root else []
+    if forms and Value("NoneType") not in forms:
+        return True
+    for read in module.scopes.reads(module.scopes.variable(root, loop)):
+        around = [read, *file.ancestors(read)]
+        if len(around) < path.count(".") + 2:
+            continue
+        node, user = around[path.count(".") :][:2]
+        is_asked = isinstance(user, ast.Attribute | ast.BinOp | ast.For | ast.Subscript)
+        is_counted = isinstance(user, ast.Call) and module.scopes.qualified(user.func) in _COUNTING
+        may_skip = any(isinstance(each, ast.BoolOp | ast.IfExp) for each in around)
+        if (is_asked or is_counted) and not may_skip and ast.unparse(node) == path:
+            if file.is_within(node, loop):
+                if isinstance(loop, ast.For) and file.is_within(node, loop.iter):
+                    return True
+            elif module.flow.always_precedes(node, loop):
+                return True
+    return False
+
+
+def _default(module: Module, parameter: ast.AST) -> ast.expr | None:
+    if not isinstance(given := module.file.parent(parameter), ast.arguments):
+        return None
+    positional = zip([*given.posonlyargs, *given.args][::-1], given.defaults[::-1], strict=False)
+    pairs = (*positional, *zip(given.kwonlyargs, given.kw_defaults, strict=True))
+    return next((default for each, default in pairs if each is parameter), None)
 
 
 def assigned_value(target: ast.AST, file: SourceFile) -> ast.expr | None:

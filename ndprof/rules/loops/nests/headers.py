@@ -20,6 +20,9 @@ from ndprof.source.module import Module
 from ndprof.source.scopes import Comprehension
 from ndprof.source.types import Type, type_of
 
+#: Each of these makes one op whenever it meets an array.
+_OPERATORS = (ast.AugAssign, ast.BinOp, ast.Compare, ast.Subscript, ast.UnaryOp)
+
 
 class _Frame(Protocol):
     @property
@@ -198,14 +201,24 @@ def passes_seen(module: Module, loop: ast.AST) -> int:
     return next(iter(_counts_in_every_pass(module, loop).values()), 0)
 
 
-def saw_lists(module: Module, code: ast.AST) -> bool:
-    """Whether loops indexed or went through arrays in some calls only. A list leaves no rows."""
-    seen = module.seen
-    for loop in (each for each in ast.walk(code) if isinstance(each, ast.For)):
-        counts = _counts_in_every_pass(module, loop)
-        indexed = [count for node, count in counts.items() if isinstance(node, ast.Subscript)]
-        steps = sum(seen.context.data.rows[row].count for row in seen.iterations(loop))
-        if any(0 < count < max(indexed, default=0) for count in (*indexed, steps)):
+def saw_other_types(module: Module, code: ast.AST) -> bool:
+    """Whether some calls had lists or numbers where others had arrays. Those leave no rows."""
+    seen, kinds = module.seen, ast.For | ast.If | ast.FunctionDef | Comprehension
+    names = (each for each in ast.walk(code) if isinstance(each, ast.Name))
+    bound = {each.id for each in names if isinstance(each.ctx, ast.Store)}
+
+    def is_telling(node: ast.AST) -> bool:
+        """What the code assigns may well start as a number and become an array."""
+        paths = (e for e in ast.iter_child_nodes(node) if isinstance(e, ast.expr) and is_path(e))
+        return isinstance(node, ast.Subscript) or any(ast.unparse(e) not in bound for e in paths)
+
+    for block in (each for each in ast.walk(code) if isinstance(each, kinds)):
+        counts = _counts_in_every_pass(module, block)
+        counts = {node: count for node, count in counts.items() if isinstance(node, _OPERATORS)}
+        rows = seen.iterations(block) if isinstance(block, ast.For) else []
+        steps = sum(seen.context.data.rows[row].count for row in rows)
+        telling = (count for node, count in counts.items() if is_telling(node))
+        if any(0 < count < max(counts.values(), default=0) for count in (*telling, steps)):
             return True
     return False
 

@@ -203,6 +203,13 @@ def bound_in(block: Iterable[Statement]) -> list[str]:
     return list(dict.fromkeys(filter(None, map(bound_by, walk(block)))))
 
 
+def counters_of(loop: Loop) -> set[str]:
+    """Return a loop's variable, and the user's name for it."""
+    copies = (each for each in walk(loop.body) if isinstance(each, Assign))
+    found = (bound_by(each) for each in copies if getattr(each.value, "id", "") == loop.variable)
+    return {loop.variable, *filter(None, found)}
+
+
 def read_by(statement: Statement) -> set[str]:
     """Return the variables that it reads, other than to update them."""
     if isinstance(statement, Assign | Update) and isinstance(statement.target, ast.Name):

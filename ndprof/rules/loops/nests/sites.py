@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from ndprof.ops.table import FACTS, Batching
 from ndprof.rules.loops.nests.definitions import assigned_value
-from ndprof.rules.loops.nests.headers import loop_over, saw_lists
+from ndprof.rules.loops.nests.headers import loop_over, saw_other_types
 from ndprof.rules.loops.nests.lowering import Lowering
 from ndprof.rules.loops.nests.nest import (
     Assign,
@@ -173,15 +173,21 @@ def _for_a_loop(module: Module, loop: ast.For) -> Nest:
     )
     if expects_bad_index or (handlers and may_fail(module, loop)):
         raise UnbatchableError("a handler may use what the passes before an error have done")
-    if saw_lists(module, loop):
-        raise UnbatchableError("it was given a list in some calls")
-    return Nest(module, loop, loop)
+    return _for_a_site(module, loop)
+
+
+def _for_a_site(module: Module, site: ast.expr | ast.stmt) -> Nest:
+    helpers = (module.helper(each) for each in ast.walk(site) if isinstance(each, ast.Call))
+    parts = [(module, site), *((each.module, each.function) for each in helpers if each)]
+    if any(saw_other_types(*each) for each in parts):
+        raise UnbatchableError("some calls gave it arrays, and others lists or numbers")
+    return Nest(module, module.file.statement(site), site)
 
 
 def _for_a_result(
     module: Module, site: ast.expr, result: str, initial: str, consumer: str = ""
 ) -> Nest:
-    nest = Nest(module, module.file.statement(site), site)
+    nest = _for_a_site(module, site)
     nest.consumers[users(result)] = consumer
     nest.initial[users(result)] = filled(initial)
     nest.outputs.add(users(result))

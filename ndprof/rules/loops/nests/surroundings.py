@@ -11,11 +11,18 @@ from ndprof.rules.loops.nests.definitions import (
     definitions_before,
     forms_before,
     inferred_forms,
+    is_surely_set,
+    loops_around,
+    may_be_none,
 )
 from ndprof.rules.loops.nests.nest import (
     Loop,
     Nest,
+    bound_in,
+    counters_of,
+    expressions_of,
     is_users,
+    names_in,
     nodes_in,
     plain,
     users,
@@ -23,6 +30,7 @@ from ndprof.rules.loops.nests.nest import (
     walk,
 )
 from ndprof.rules.loops.nests.polynomials import Polynomial
+from ndprof.source.aliases import ANYWHERE, METADATA, Origin, origins
 from ndprof.source.effects import effects, effects_between, is_path
 from ndprof.source.module import Module
 from ndprof.source.switches import is_switched
@@ -86,12 +94,27 @@ class Surroundings:
         return any(module.seen.ran(node) for module, node in self._originals(code))
 
     def is_operand(self, code: str) -> bool:
-        """Whether a name is used as it is somewhere, and not for an item or an attribute."""
+        """Whether a name is used as it is somewhere, and not for an item, attribute or length."""
         parents = ((module.file.parent(node), node) for module, node in self._originals(code))
         return any(
-            not isinstance(parent, ast.Attribute | ast.Subscript) or parent.value is not node
+            (not isinstance(parent, ast.Attribute | ast.Subscript) or parent.value is not node)
+            and not (isinstance(parent, ast.Call) and self._callee(parent) == "builtins.len")
             for parent, node in parents
         )
+
+    def is_arithmetic(self, code: str) -> bool:
+        """Whether a name counts, or is an operand of an operator somewhere."""
+        parents = (module.file.parent(node) for module, node in self._originals(code))
+        operators = ast.AugAssign | ast.BinOp | ast.UnaryOp
+        return code in self.integers or any(isinstance(each, operators) for each in parents)
+
+    def literal(self, code: str) -> object:
+        """Return the number that is all that the source ever gives a name, if there is one."""
+        scopes = self._module.scopes
+        match scopes.bindings(scopes.variable(plain(code), self._at)):
+            case [ast.Name() as binding] if value := assigned_value(binding, self._module.file):
+                return getattr(value, "value", None) if isinstance(value, ast.Constant) else None
+        return None
 
     def is_holder(self, code: str) -> bool:
         """Whether a name is only used for attributes, which are looked at on their own."""
@@ -104,19 +127,48 @@ class Surroundings:
 
     @cached_property
     def switched(self) -> list[str]:
-        """The user's names and paths that it reads only if a setting says so."""
+        """The user's names and paths that it reads only if a setting or a length says so."""
         return [
             code
             for code in self._mentions
             if variables_in(code)
             and is_users(code)
             and (originals := self._originals(code))
-            and all(is_switched(module, node, self._nest.site) for module, node in originals)
+            and (
+                code in self.unproven
+                or all(is_switched(module, node, self._nest.site) for module, node in originals)
+            )
         ]
+
+    @cached_property
+    def unproven(self) -> dict[str, int]:
+        """What may be None where a loop makes no pass, with the depth of the first such loop."""
+        loop = self._nest.loop
+        inner = [each for each in walk(loop.body) if isinstance(each, Loop)]
+        nested = {statement for each in inner for statement in walk(each.body)}
+        roots = (root for each in set(walk([loop])) - nested for root in expressions_of(each))
+        outer = {node for root in roots for node in ast.walk(root)}
+        found = {}
+        for code, nodes in self._mentions.items():
+            is_own = code.partition(".")[0] in bound_in([loop]) or not is_users(code)
+            originals = [] if is_own or not variables_in(code) else self._originals(code)
+            if not originals or self.is_holder(code) or code.rpartition(".")[2] in METADATA:
+                continue
+            if is_surely_set(self._module, plain(code), self._at):
+                continue
+            if loops_around(self._module, self._at) or any(may_be_none(*e) for e in originals):
+                found[code] = 0
+            elif outer.isdisjoint(nodes):
+                found[code] = 1
+        return found
 
     def _originals(self, code: str) -> list[tuple[Module, ast.expr]]:
         origins = self._nest.origins
         return [origins[node] for node in self._mentions.get(code, ()) if node in origins]
+
+    def origins(self, code: str) -> set[Origin]:
+        """Return the objects that a name or a path may be."""
+        return set().union(*(origins(*each) for each in self._originals(code))) or {ANYWHERE}
 
     def made_from(self, code: str) -> set[str]:
         """Return the names and paths in the one definition of a name."""
@@ -135,6 +187,23 @@ class Surroundings:
         roots = [bound for each in loops for bound in (each.start, each.stop, each.step) if bound]
         roots += (node.slice for node in nodes_in([nest.loop]) if isinstance(node, ast.Subscript))
         return {ast.unparse(term) for root in roots for term in _terms(root)}
+
+    @cached_property
+    def sizes(self) -> set[str]:
+        """Those of them that cannot be huge, since they would be beyond an array or never end."""
+        nest = self._nest
+        roots = [node.slice for node in nodes_in([nest.loop]) if isinstance(node, ast.Subscript)]
+        roots = [each for root in roots for each in getattr(root, "elts", [root])]
+        indices = [set(map(ast.unparse, _terms(root, whole=True))) for root in roots]
+        found = set[str]().union(*indices)
+        for loop in (each for each in walk([nest.loop]) if isinstance(each, Loop)):
+            counters, start = counters_of(loop), names_in(loop.start)
+            is_index = any(each & counters and not each & start for each in indices)
+            is_short = is_index or isinstance(loop.start, ast.Constant) or _is_down_to_0(loop)
+            ends = filter(None, [loop.start, loop.stop] if is_short and not loop.running else [])
+            found |= {ast.unparse(term) for end in ends for term in _terms(end)}
+            found |= {loop.variable} if is_short else set()
+        return found
 
     @cached_property
     def facts(self) -> list[Polynomial]:
@@ -269,9 +338,17 @@ def _is_size(callee: str | None, node: ast.expr) -> bool:
     return callee == "builtins.len"
 
 
-def _terms(node: ast.expr) -> Iterator[ast.expr]:
-    """Yield the names and paths in integer arithmetic."""
+def _is_down_to_0(loop: Loop) -> bool:
+    return all(each and not names_in(each) for each in (loop.stop, loop.step))
+
+
+def _terms(node: ast.expr, *, whole: bool = False) -> Iterator[ast.expr]:
+    """Yield the names and paths in integer arithmetic, or those that add their `whole` size."""
     match node:
+        case ast.BinOp(op=ast.Mod(), right=right) if whole:
+            parts = [right]
+        case ast.BinOp(op=ast.FloorDiv()) | ast.Call() if whole:
+            return
         case ast.BinOp(op=ast.Add() | ast.Sub() | ast.Mult() | ast.FloorDiv() | ast.Mod()):
             parts = [node.left, node.right]
         case ast.UnaryOp() | ast.Tuple() | ast.Slice():
@@ -282,4 +359,4 @@ def _terms(node: ast.expr) -> Iterator[ast.expr]:
             yield from [node] if is_path(node) else []
             return
     for part in parts:
-        yield from _terms(part)
+        yield from _terms(part, whole=whole)

@@ -11,8 +11,15 @@ import numpy as np
 from ndprof.model.calls import Argument, Effect
 from ndprof.model.findings import PenaltyCause
 from ndprof.rules.loops.busy import is_busy, of_kind, unprofiled_nanoseconds
-from ndprof.rules.loops.nests.definitions import forms_before, is_bound_before, may_be_list
-from ndprof.rules.loops.nests.headers import saw_lists, walked_forms
+from ndprof.rules.loops.nests.definitions import (
+    forms_before,
+    is_bound_before,
+    is_surely_set,
+    loops_around,
+    may_be_list,
+    may_be_none,
+)
+from ndprof.rules.loops.nests.headers import saw_other_types, walked_forms
 from ndprof.rules.loops.nests.nest import UnbatchableError
 from ndprof.rules.loops.patches import dedented
 from ndprof.rules.loops.sequential.unboxing import DOUBLE, Code, Unboxed, Unboxer, either
@@ -86,8 +93,16 @@ class _Rewriter:
     def _viewing(self, array: str) -> str:
         """Return the template for a view. What a setting can switch off may be no array."""
         nodes = [each for each in self.elements if self.draft.text(each.value) == array]
-        is_optional = nodes and all(is_switched(self.module, each, self.loop) for each in nodes)
+        is_optional = nodes and all(map(self._may_be_skipped, nodes))
         return "x = memoryview(y)" + (" if type(y) is np.ndarray else y" if is_optional else "")
+
+    def _may_be_skipped(self, element: ast.Subscript) -> bool:
+        module, loop = self.module, self.loop
+        is_nested = loops_around(module, element) > 1
+        return is_switched(module, element, loop) or (
+            (is_nested or may_be_none(module, element.value))
+            and not is_surely_set(module, ast.unparse(element.value), loop)
+        )
 
     def _statement(self, node: ast.stmt) -> Iterator[tuple[ast.expr, str]]:
         """Yield the new text of each expression of a statement."""
@@ -342,7 +357,7 @@ def _unbox(site: Site) -> Iterator[Rewrite]:
     is_left = any(isinstance(each, Function | ast.Yield) for each in ast.walk(loop))
     for may_assume in (
         ()
-        if is_left or _has_narrow_floats(module, loop) or saw_lists(module, loop)
+        if is_left or _has_narrow_floats(module, loop) or saw_other_types(module, loop)
         else (False, True)
     ):
         with contextlib.suppress(UnbatchableError):

@@ -182,7 +182,7 @@ class Unboxer:
                 return first.text, second.text, double
             if isinstance(op, ast.Div) and is_always:
                 return first.text, self._divisor(right, second.text), double
-            if isinstance(op, ast.Pow) and literals[1] == 2 and _is_cheap(left):
+            if isinstance(op, ast.Pow) and literals[1] == 2 and _is_cheap(left) and is_always:
                 return first.text, first.text, double
         elif "int" in (name := min(types)) and set(found) == {Unboxed(name)}:
             plain = [each for each in (left, right) if not self.code(each).unboxed]
