@@ -52,6 +52,15 @@ def origins(module: Module, expression: ast.expr) -> set[Origin]:
     return set(_Tracer(module).origins(expression))
 
 
+def contents(module: Module, expression: ast.expr) -> set[Origin]:
+    """Return the same, with whatever a list or a dict may have gained since it was made."""
+    found = origins(module, expression)
+    is_container = any(
+        isinstance(origin.node, ast.List | ast.Dict | ast.ListComp) for origin in found
+    )
+    return found | {ANYWHERE} if is_container and not module.seen.arrays(expression) else found
+
+
 def overlap(first: Iterable[Origin], second: Iterable[Origin]) -> Overlap:
     others = list(second)
     return max((_overlap(a, b) for a in first for b in others), default=Overlap.NEVER)
@@ -130,9 +139,9 @@ def _onward(module: Module, value: ast.expr) -> list[ast.expr] | None:
             outer = module.file.parent(parent)
             if isinstance(outer, ast.Call) and outer.func is parent:
                 return _through(module, outer, value)
-            return [] if name in METADATA else [parent]
-        case ast.Call():
-            return _through(module, parent, value)
+            return None if name == "flags" else [] if name in METADATA else [parent]
+        case ast.Call(func=function):
+            return None if value is function else _through(module, parent, value)
         case ast.BinOp() if not module.seen.rows(parent) and not module.seen.arrays(value):
             return [parent]  # lists that are joined hold the same items
         case ast.Yield() | ast.YieldFrom() | ast.Await() | ast.Lambda() | ast.withitem():

@@ -2,8 +2,9 @@
 
 import ast
 import functools
+import inspect
 import pkgutil
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ndprof.ops.table import OpClass, Purity, facts_of
 from ndprof.source.module import Module, remembered
@@ -30,17 +31,21 @@ def _names(text: str) -> frozenset[str]:
 #: Opaque functions of NumPy that only read or write a file, or only walk through an array.
 _FILES = _names("genfromtxt load loadtxt save savetxt savez savez_compressed tofile")
 _WALKERS = _names("finfo iinfo isscalar issubdtype ndenumerate ndindex dtype")
-#: The packages of SciPy whose functions compute a result, and those functions that do more.
+#: The packages of SciPy whose functions compute a result, unless their parameters say more.
 _SCIPY = tuple(
     f"scipy.{name}."
     for name in _names("fft fftpack linalg ndimage signal sparse spatial.distance special stats")
 )
-_OPAQUE_IN_SCIPY = ("generic_", "geometric_transform", "rvs")
+_IN_PLACE = ("scipy.linalg.blas.", "scipy.linalg.lapack.")
+_RANDOM_PARAMETERS = _names("random_state rng seed")
+_CALLBACK_PARAMETERS = _names("callback derivative derivative2 func function mapping statistic")
+_OUTPUT_PARAMETERS = _names("distances indices out output")
 _INTERACTIVE = ("logging.", "matplotlib.", "sys.stderr.", "sys.stdout.", "time.", "warnings.")
 _COMPUTING_BUILTINS = _names("""
     abs all any bool complex divmod float format hasattr int isinstance len pow range repr round
-    slice str type AssertionError IndexError KeyError RuntimeError TypeError ValueError
+    slice str type
 """)
+_EXCEPTIONS = _names("AssertionError IndexError KeyError RuntimeError TypeError ValueError")
 _PASSING_BUILTINS = _names("dict enumerate list max min reversed set sorted sum tuple zip")
 _CONTAINER_WRITES = _names("add append clear extend insert pop remove reverse setdefault update")
 _CONTAINER_READS = _names("count format get index items join keys values")
@@ -71,19 +76,50 @@ def _function(
         return Behaviour(given if last == "shuffle" else _outputs(call, given), draws=True)
     if name.startswith("numpy."):
         return _numpy_call(module, call, name.removeprefix("numpy."), given)
-    if name.startswith(_SCIPY) and not last.startswith(_OPAQUE_IN_SCIPY):
-        takes_output = name.startswith(("scipy.ndimage.", "scipy.special."))
-        mutated = _outputs(call, given) + (_extra(call, _FIRST_OUT) if takes_output else ())
-        return Behaviour(mutated, given if name.startswith("scipy.sparse.") else mutated)
+    if name.startswith(_SCIPY):
+        return _scipy_call(call, name, given)
     if name.startswith(("math.", "cmath.")) or name == "copy.deepcopy":
         return Behaviour()
     if name.startswith(_INTERACTIVE) or name == "builtins.print":
         return Behaviour(kept=given if name.startswith("matplotlib.") else (), interacts=True)
     if name in ("tqdm.tqdm", "tqdm.trange", "tqdm.auto.tqdm"):
         return Behaviour(viewed=given, interacts=True)
-    if name == f"builtins.{last}" and last in _COMPUTING_BUILTINS | _PASSING_BUILTINS:
+    if name != f"builtins.{last}" or any(each.arg == "key" for each in call.keywords):
+        return None
+    if last in _EXCEPTIONS:
+        return Behaviour(kept=given)
+    if last in _COMPUTING_BUILTINS | _PASSING_BUILTINS:
         return Behaviour(viewed=given if last in _PASSING_BUILTINS else ())
     return None
+
+
+def _scipy_call(call: ast.Call, name: str, given: tuple[ast.expr, ...]) -> Behaviour | None:
+    """SciPy has too many functions to list, so the installed one's parameters tell."""
+    target = _resolve(name)
+    if name.startswith(_IN_PLACE):
+        return Behaviour(given, given)
+    if hasattr(target, "nin"):  # a ufunc
+        mutated = _outputs(call, given) + _extra(call, target.nin)
+        return Behaviour(mutated, mutated)
+    if not callable(target) or name.endswith(".rvs"):
+        return None
+    if not inspect.isroutine(target):  # a class or a distribution, whose objects hold their data
+        return Behaviour(viewed=given)
+    try:
+        parameters = inspect.signature(target).parameters
+    except ValueError:
+        return None
+    passed = dict(zip(parameters, call.args, strict=False))
+    passed |= {keyword.arg or "": keyword.value for keyword in call.keywords}
+    callbacks = (value for each, value in passed.items() if each in _CALLBACK_PARAMETERS)
+    if any(not isinstance(each, ast.Constant) for each in callbacks):
+        return None
+    is_open = any(each.startswith(("overwrite", "inplace")) or not each for each in passed)
+    outputs = tuple(value for each, value in passed.items() if each in _OUTPUT_PARAMETERS)
+    mutated = given if is_open or any(type(each) is ast.Starred for each in given) else outputs
+    may_view = name.startswith(("scipy.sparse.", "scipy.stats.mstats."))
+    draws = not _RANDOM_PARAMETERS.isdisjoint(parameters)
+    return Behaviour(mutated, given if may_view else mutated, draws=draws)
 
 
 def _method(
@@ -98,6 +134,8 @@ def _method(
         return Behaviour(kept=given, interacts=True)
     if targets != {"numpy.ndarray"} and module.project.defines(name):
         return None
+    if name == "setflags":
+        return Behaviour((receiver,), kept=(receiver,))
     if _resolve(f"numpy.ndarray.{name}") is not None:
         if name == "copy" and not module.seen.arrays(receiver):
             return Behaviour(viewed=(receiver,))  # that of a list holds the same items
@@ -139,9 +177,10 @@ def _numpy_call(
 
 
 def _outputs(call: ast.Call, given: tuple[ast.expr, ...]) -> tuple[ast.expr, ...]:
-    """Return the arguments that its keywords let a call write to."""
+    """Return the arguments that its settings let a call write to."""
     settings = [keyword.arg or "overwrite" for keyword in call.keywords]
-    if any(setting.startswith(("overwrite", "inplace")) for setting in settings):
+    has_flag = any(getattr(each, "value", None) is True for each in call.args[_FIRST_OUT + 1 :])
+    if has_flag or any(setting.startswith(("overwrite", "inplace")) for setting in settings):
         return given
     return tuple(keyword.value for keyword in call.keywords if keyword.arg in ("out", "output"))
 
@@ -182,15 +221,16 @@ def _makers(module: Module, receiver: ast.expr) -> set[str]:
 def _is_callback(module: Module, argument: ast.expr) -> bool:
     if isinstance(argument, ast.Lambda):
         return True
-    return isinstance(argument, ast.Name) and module.function(argument) is not None
+    if isinstance(argument, ast.Attribute) and not module.scopes.qualified(argument):
+        project = module.project
+        return project.defines(argument.attr) and not project.is_property(argument.attr)
+    return isinstance(argument, ast.Name | ast.Attribute) and module.function(argument) is not None
 
 
 @functools.cache
-def _resolve(name: str) -> object:
-    """Return NumPy's own object of that name, or None."""
+def _resolve(name: str) -> Any:
+    """Return NumPy's or SciPy's own object of that name, or None."""
     try:
-        return (
-            pkgutil.resolve_name(name.replace(".", ":", 1)) if name.startswith("numpy.") else None
-        )
-    except AttributeError:
+        return pkgutil.resolve_name(name.replace("numpy.", "numpy:", 1))
+    except (AttributeError, ImportError, ValueError):
         return None

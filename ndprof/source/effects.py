@@ -2,14 +2,15 @@
 
 import ast
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import NamedTuple
 
-from ndprof.source.aliases import METADATA, Origin, Overlap, is_private, origins, overlap
+from ndprof.source.aliases import METADATA, Origin, Overlap, contents, is_private, origins, overlap
 from ndprof.source.behaviour import behaviour
 from ndprof.source.control_flow import parts_of
-from ndprof.source.module import Helper, Module, remembered
+from ndprof.source.implicit import deferred_code, implicit_functions
+from ndprof.source.module import Helper, Module, is_generator, remembered
 from ndprof.source.scopes import Comprehension, Function, Variable, bound_name, is_read
 
 #: How many calls deep the program's own functions are read.
@@ -85,11 +86,12 @@ def leaves_alone(module: Module, change: Effects, value: Effects) -> Disjoint | 
         return None
     if change.unknown:
         is_rebound = any(map(module.scopes.is_bound_elsewhere, value.reads))
-        shared = (o for access in value.inputs for o in access.origins if not is_private(o))
+        shared = (o for access in value.inputs for o in contents(*access) if not is_private(o))
         if is_rebound or value.loads or any(shared):
             return None
     pairs: set[tuple[str, str]] = set()
-    written, read = ({each: each.origins for each in a} for a in (change.mutates, value.inputs))
+    written = {each: each.origins for each in change.mutates}
+    read = {each: contents(*each) for each in value.inputs}
     for target, source in product(written, read):
         verdict = overlap(written[target], read[source])
         if verdict is Overlap.UNLIKELY:
@@ -173,7 +175,8 @@ def _effects_at(module: Module, code: tuple[ast.AST, int]) -> Effects:
                 is_called = isinstance(parent, ast.Call) and parent.func is node
                 if not isinstance(node.ctx, ast.Load):
                     found.stores.add(attribute)
-                    if attribute in ("flat", "imag", "real", *METADATA):
+                    is_operand = bool(module.seen.types(node.value))  # so ops read all of it
+                    if is_operand or attribute in ("flat", "imag", "real", *METADATA):
                         found.mutates.add(Access(module, node.value))
                     elif isinstance(node.value, ast.Attribute) and node.value.attr == "flags":
                         found.mutates.add(Access(module, node.value.value))
@@ -183,36 +186,42 @@ def _effects_at(module: Module, code: tuple[ast.AST, int]) -> Effects:
                     _note_input(found, module, node)
             case ast.Subscript(value=value) if not isinstance(node.ctx, ast.Load):
                 found.mutates.add(Access(module, value))
-            case ast.Subscript() if module.project.defines("__getitem__"):
-                found.unknown |= _runs_other_code(module, node)
             case ast.AugAssign(target=target) if not _updates_a_number(module, node):
                 found.mutates.add(Access(module, target))
             case ast.Call():
                 _add_call(found, module, node, depth)
-            case ast.For(iter=ast.Name() as items) | ast.comprehension(iter=ast.Name() as items):
-                for call in _generators(module, items):
-                    _add_call(found, module, call, depth)
+            case ast.For(iter=items) | ast.comprehension(iter=items) if depth:
+                for maker, deferred in deferred_code(module, items):
+                    if not module.file.is_within(deferred, items):
+                        found |= _effects_at(maker, (deferred, depth - 1))
             case ast.Await() | ast.Yield() | ast.YieldFrom() | ast.With() | ast.AsyncWith():
                 found.unknown |= not _is_errstate(module, node)
             case ast.Import() | ast.ImportFrom() | ast.ClassDef():
                 found.interacts = True
+        for inner, function in implicit_functions(module, node):
+            found |= _implicit_effects(inner, (function, depth))
     return found
 
 
-def _runs_other_code(module: Module, node: ast.AST) -> bool:
-    """Whether ops ran below a node that made none itself, as in the program's own method."""
-    seen = module.seen
-    return bool(seen.rows_from(node)) and not (seen.rows(node) or seen.library_calls(node))
-
-
-def _generators(module: Module, name: ast.Name) -> Iterator[ast.Call]:
-    """Yield the calls that made a name's generator, whose code runs at each step of a loop."""
-    for binding in module.flow.definitions(name):
-        match module.file.parent(binding):
-            case ast.Assign(value=ast.Call() as call) if helper := module.helper(call):
-                nodes = ast.walk(helper.function)
-                if any(isinstance(node, ast.Yield | ast.YieldFrom) for node in nodes):
-                    yield call
+@remembered
+def _implicit_effects(module: Module, code: tuple[ast.FunctionDef, int]) -> Effects:
+    """Return what a function does that no call shows, so that its arguments could be anything."""
+    function, depth = code
+    if not depth:
+        return Effects(unknown=True)
+    found = Effects()
+    _add_helper(found, module, Helper(module, function, {}), depth - 1)
+    # A `yield` counts as unknown only for the code around it.
+    is_unknown = bool(found.mutates) or (found.unknown and not is_generator(function))
+    # What it reads of its arguments is among the inputs of the code that runs it.
+    inputs = {
+        access
+        for access in found.inputs
+        if not all(
+            module.file.is_within(o.node or module.file.tree, function) for o in access.origins
+        )
+    }
+    return replace(found, inputs=inputs, mutates=set(), unknown=is_unknown)
 
 
 def _note_input(found: Effects, module: Module, node: ast.Name | ast.Attribute) -> None:

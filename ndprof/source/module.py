@@ -101,6 +101,10 @@ class Module:
         return None
 
 
+def is_generator(function: ast.AST) -> bool:
+    return any(isinstance(node, ast.Yield | ast.YieldFrom) for node in ast.walk(function))
+
+
 def remembered(question: Callable[[Module, Node], Answer]) -> Callable[[Module, Node], Answer]:
     """Keep each answer for as long as its module lives. No caller may change one."""
 
@@ -198,11 +202,27 @@ class Project:
 
     def members(self, name: str) -> Sequence[ast.AST]:
         """Return the user's methods of that name, and the assignments to such an attribute."""
-        return self._members.get(name, ())
+        return [node for _, node in self._members.get(name, ())]
 
     def defines(self, name: str) -> bool:
         """Whether one of the user's classes has a method of that name."""
-        return any(isinstance(member, ast.FunctionDef) for member in self.members(name))
+        return bool(self.methods(name))
+
+    def methods(self, name: str) -> Sequence[tuple[Module, ast.FunctionDef]]:
+        """Return the methods of that name in the user's classes."""
+        found = self._members.get(name, ())
+        return [(module, node) for module, node in found if isinstance(node, ast.FunctionDef)]
+
+    @cached_property
+    def generators(self) -> list[tuple[Module, ast.FunctionDef]]:
+        """The user's functions that yield."""
+        return [
+            (module, node)
+            for module in self.modules()
+            if "yield" in module.file.text
+            for node in ast.walk(module.file.tree)
+            if isinstance(node, ast.FunctionDef) and is_generator(node)
+        ]
 
     def mentions(self, name: str) -> bool:
         """Whether the user's code reads an attribute of that name, or has it as a string."""
@@ -225,15 +245,16 @@ class Project:
         return names
 
     @cached_property
-    def _members(self) -> dict[str, list[ast.AST]]:
-        members: dict[str, list[ast.AST]] = defaultdict(list)
-        for node in (node for module in self.modules() for node in ast.walk(module.file.tree)):
-            if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store):
-                members[node.attr].append(node)
-            elif isinstance(node, ast.ClassDef):
-                for method in node.body:
-                    if isinstance(method, ast.FunctionDef):
-                        members[method.name].append(method)
+    def _members(self) -> dict[str, list[tuple[Module, ast.AST]]]:
+        members: dict[str, list[tuple[Module, ast.AST]]] = defaultdict(list)
+        for module in self.modules():
+            for node in ast.walk(module.file.tree):
+                if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store):
+                    members[node.attr].append((module, node))
+                elif isinstance(node, ast.ClassDef):
+                    for method in node.body:
+                        if isinstance(method, ast.FunctionDef):
+                            members[method.name].append((module, method))
         return members
 
     @cached_property

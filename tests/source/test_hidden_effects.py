@@ -1,0 +1,127 @@
+"""Code that changes or keeps an array where no plain call shows it stops a patch."""
+
+import pytest
+from rule_harness import check
+
+from ndprof.rules.registry import source_rules
+from ndprof.rules.rule import Example
+
+RULES = {rule.name: rule for rule in source_rules()}
+#: The profiled run has another size, so it never sees the change.
+INPUTS = {"a": "array(n, n)", "late": "n == 3"}
+PREAMBLE = """
+import scipy.linalg.blas
+import scipy.stats
+
+class Holder:
+    def __init__(self, held, late):
+        self.held, self.late = held, late
+
+    def __add__(self, step):
+        self.held += step
+
+    def __iter__(self):
+        return steps(self.held, self.late)
+
+    @property
+    def scale(self):
+        return 1
+
+    @scale.setter
+    def scale(self, factor):
+        self.held *= factor
+
+    def __array__(self, dtype=None, copy=None):
+        return self.held
+
+    def rank(self, item):
+        self.held += self.late
+        return item
+
+def steps(held, late):
+    for step in range(3):
+        yield bump(held, late)
+
+def bump(held, late):
+    if late:
+        held += 1
+
+def total(a, passes):
+    return [np.tanh(a).sum() for _ in passes]
+"""
+LOOP = """
+{before}
+found = []
+for _ in {passes}:
+    found.append(np.tanh(a).sum())
+    if late:
+        {change}
+return found
+"""
+KEEPING = """
+a = a * 2
+kept = []
+for _ in range(3):
+    a = a + 1
+    {keep}
+return [{read} for each in kept]
+"""
+
+
+def loop(before="pass", passes="range(3)", change="pass"):
+    return LOOP.format(before=before, passes=passes, change=change)
+
+
+def patches(rule, code):
+    return check(RULES[rule], Example(code, INPUTS, PREAMBLE))
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        loop("fill = a.fill", change="fill(2)"),
+        loop("a = a * 2; fill = a.fill", change="fill(2)"),
+        loop("holder = Holder(a, late)", change="holder + 1"),
+        loop("holder = Holder(a, late)", change="holder.scale = 3"),
+        loop("holder = Holder(a, late)", change="sorted([1], key=holder.rank)"),
+        loop("a = Holder(a, late)", change="a.held = a.held * 2"),
+        loop("b = a * 2; a = []; a.append(b)", change="b[0] = 9"),
+        loop(change="scipy.linalg.blas.dscal(2.0, a.ravel())"),
+        loop(passes="Holder(a, late)"),
+        loop("passes = steps(a, late)", "enumerate(passes)"),
+        loop("passes = (bump(a, late) for _ in range(3))", "passes"),
+        loop("passes = map(bump, [a] * 3, [late] * 3)", "passes"),
+        "return total(a, steps(a, late))",
+    ],
+)
+def test_an_invariant_stays_where_its_array_may_change(code):
+    assert patches("hoist-invariant", code) == 0
+
+
+@pytest.mark.parametrize("passes", ["range(3)", "[1, 2, 3]", "enumerate(a)"])
+def test_a_plain_loop_is_not_held_back_by_such_code(passes):
+    assert patches("hoist-invariant", loop(passes=passes)) == 1
+
+
+@pytest.mark.parametrize(
+    ("keep", "read", "count"),
+    [
+        ("kept.append(scipy.stats.norm(a))", "each.mean()", 0),
+        ("kept.append(ValueError(a))", "each.args[0]", 0),
+        ("a.setflags(write=False)", "each", 0),
+        ("a.flags.writeable = False", "each", 0),
+        ("kept.append(scipy.stats.norm.pdf(a))", "each", 1),
+    ],
+)
+def test_an_array_that_is_kept_is_not_overwritten(keep, read, count):
+    assert patches("in-place", KEEPING.format(keep=keep, read=read)) == count
+
+
+@pytest.mark.parametrize(
+    ("call", "count"), [("clarkson_woodruff_transform(a, 2)", 0), ("expm(a)", 1)]
+)
+def test_a_function_of_scipy_that_draws_is_called_each_time(call, count):
+    code = (
+        f"first = scipy.linalg.{call}\nsecond = scipy.linalg.{call}\nreturn (first - second).sum()"
+    )
+    assert patches("common-subexpression", code) == count
