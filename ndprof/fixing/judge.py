@@ -26,6 +26,10 @@ _CONFIRMED, _REFUTED = 0.5, 0.25
 _OBVIOUS = 0.3
 #: The system's time differs by less than this share of a run and this long, unless its faults do.
 _FAULTS_SHARE, _FAULTS_SECONDS = 0.1, 0.025
+#: Page faults are worth ending where the system takes this share of a run, and this long on top.
+SYSTEM_SHARE, _SYSTEM_SECONDS = 0.08, 0.03
+#: About what one page fault costs. Their count is steadier than the system's time.
+_FAULT_SECONDS = 1e-6
 #: Compiling may add this long to a run before that counts as hanging.
 _COMPILE_SECONDS = 120
 #: A patch may take twice the old peak of memory, and this much more.
@@ -93,11 +97,14 @@ class Judge:
         saving: float | None,
         nudged: Callable[[], Run] | None = None,
         variables: Variables = None,
+        *,
+        ends_faults: bool = False,
     ) -> float | Fault:
         """Return the seconds gained by going from one text to another, or what is wrong with that.
 
         `saving` is what trials expect, and then whole runs need only fail to refute it. `nudged`
-        runs the old text with a rounding error added.
+        runs the old text with a rounding error added. With `ends_faults`, fewer page faults are the
+        aim of the change, and no luck.
         """
         # The machine's load drifts, so earlier runs than the last are no match for new ones.
         before, after, key = self.runs(old)[-1:], [], _key(new, variables)
@@ -113,13 +120,16 @@ class Judge:
                 fault = self._misbehaviour(self.run(new, variables), key, None)
             if fault:
                 return fault
+            spared = before[-1].page_faults - after[-1].page_faults
+            if ends_faults and spared * _FAULT_SECONDS < LEAST_NOISE * before[-1].seconds:
+                return Fault(Outcome.DOES_NOT_PAY, "it ends few page faults")
             is_last = turn == _MOST_TURNS or self._budget.left < 3 * self.wait_seconds(old)
-            is_sure = variables or saving is not None
+            is_sure = ends_faults or saving is not None
             gain = _best(before) - _best(after) if is_sure else _gain(before, after)
             if (pays := _pays(gain, before, after, saving, is_last=is_last)) is not None:
                 break
         if pays:
-            return _gain(before, after)
+            return gain if ends_faults else _gain(before, after)
         with_it, without = (duration(1e9 * _best(runs)) for runs in (after, before))
         doubt = ", which may be chance" if _best(after) < _best(before) else ""
         reason = f"a whole run takes {with_it}, and {without} without it{doubt}"
@@ -175,6 +185,11 @@ def _pays(
     wins = sum(new.seconds < old.seconds for old, new in zip(before, after, strict=True))
     is_consistent = wins == _MOST_TURNS and gain > 2 * LEAST_NOISE * _best(before)
     return is_consistent or gain > (noise if is_repeated else 2 * noise)
+
+
+def has_many_faults(run: Run) -> bool:
+    """Whether the system took so much of a run that keeping freed memory may pay."""
+    return run.system_seconds >= SYSTEM_SHARE * run.seconds + _SYSTEM_SECONDS
 
 
 def faults_differ(one: Run, other: Run) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from ndprof.fixing.budget import Budget
 from ndprof.fixing.choosing import compatible
-from ndprof.fixing.judge import Judge
+from ndprof.fixing.judge import Judge, has_many_faults
 from ndprof.fixing.options import Options
 from ndprof.fixing.outputs import Outputs
 from ndprof.fixing.ownership import Ownership
@@ -16,7 +16,8 @@ from ndprof.fixing.runs import Program, Run
 from ndprof.fixing.trials.evidence import run_nudged, run_trials
 from ndprof.graph.context import Context
 from ndprof.model.data import ProfileData
-from ndprof.model.fixes import Change, Outcome, Rejection
+from ndprof.model.findings import PenaltyCause
+from ndprof.model.fixes import Change, Checks, Outcome, Rejection
 from ndprof.rules.registry import source_rules
 from ndprof.rules.search import Failures, candidates
 from ndprof.source.edits import Edit, edited_bytes
@@ -33,6 +34,8 @@ _LEAST_VISIBLE_SHARE = 0.04
 _MOST_CANDIDATES, _MOST_UNTIMED = 80, 4
 #: Trials may take this share of the time that is left.
 _TRIALS_SHARE = 1 / 3
+#: The allocator's limits are tried only with time for so many runs: theirs, and a round's.
+_CURE_RUNS = 10
 
 
 @dataclass
@@ -70,7 +73,11 @@ class Round:
     def run(self) -> bool:
         """Add to the search what this round finds. Return whether that was anything."""
         search = self._search
-        self._choose(self._tried(self._proposals()))
+        proposals = self._proposals()
+        cures = [each for each in proposals if each.candidate.cause is PenaltyCause.PAGE_FAULTS]
+        # Page faults move from op to op, so all else is best judged in a round without them.
+        if not (cures and self._ends_faults(cures[0])):
+            self._choose(self._tried([each for each in proposals if each not in cures]))
         for proposal in self._kept:
             search.originals.setdefault(proposal.path, edited_bytes(proposal.file, ()))
             search.changes.append(proposal.change())
@@ -100,6 +107,23 @@ class Round:
                 if spent_ns >= least_ns and proposal.identity not in search.settled:
                     found[proposal.path, *sorted(candidate.edits)] = proposal
         return sorted(found.values(), key=lambda each: -each.seconds_saved)[:_MOST_CANDIDATES]
+
+    def _ends_faults(self, cure: Proposal) -> bool:
+        """Keep a change to the allocator's limits if whole runs show that it pays."""
+        judge, old = self._search.judge, self._search.contents
+        if self._search.budget.left < _CURE_RUNS * judge.wait_seconds(old):
+            return False
+        if not has_many_faults((judge.runs(old) or [judge.run(old)])[-1]):
+            return False
+        cure.assumption, cure.checks = "", Checks(identical=True, unchecked="it computes nothing")
+        gain = judge.weigh(old, self._contents_with([cure]), None, ends_faults=True)
+        if isinstance(gain, Fault):
+            self._reject(cure, gain)
+            self._search.settled.discard(cure.identity)  # later changes may bring more faults
+            return False
+        cure.seconds_saved = gain
+        self._kept.append(cure)
+        return True
 
     def _tried(self, proposals: list[Proposal]) -> list[Proposal]:
         """Return the proposals that trials and the options leave."""

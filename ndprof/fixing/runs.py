@@ -49,6 +49,7 @@ class Run:
     processor_seconds: float
     system_seconds: float
     peak_bytes: int
+    page_faults: int = 0
 
     @property
     def seconds(self) -> float:
@@ -205,12 +206,12 @@ def _ended_after(process: subprocess.Popen[bytes], seconds: float) -> Iterator[t
         process.wait()
 
 
-def _wait(process: subprocess.Popen[bytes]) -> tuple[float, float, int] | None:
-    """Return its processor time, the system's part of that, and its peak of memory."""
+def _wait(process: subprocess.Popen[bytes]) -> tuple[float, float, int, int] | None:
+    """Return its processor time, the system's part of that, its peak of memory and its faults."""
     if sys.platform == "win32":
         process.wait()
         return None
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
     unit = 1 if sys.platform == "darwin" else 1024
-    return usage.ru_utime + usage.ru_stime, usage.ru_stime, usage.ru_maxrss * unit
+    return usage.ru_utime + usage.ru_stime, usage.ru_stime, usage.ru_maxrss * unit, usage.ru_minflt

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from ndprof.errors import NdprofError
 from ndprof.fixing.applying import apply
 from ndprof.fixing.budget import Budget
-from ndprof.fixing.judge import LEAST_NOISE, Judge, faults_differ
+from ndprof.fixing.judge import LEAST_NOISE, SYSTEM_SHARE, Judge, faults_differ, has_many_faults
 from ndprof.fixing.options import Options
 from ndprof.fixing.outputs import Outputs
 from ndprof.fixing.proposals import Fault
@@ -20,6 +20,7 @@ from ndprof.model.data import ProfileData
 from ndprof.model.fixes import Allocator, Change, FixResult, Timing
 from ndprof.ops.allocator import allocator_settings
 from ndprof.replay.comparison import tolerance
+from ndprof.rules.statements.freed_memory import KEEP_FREED_MEMORY
 from ndprof.source.edits import relative_path, unified_diff
 from ndprof.text.wording import duration
 
@@ -27,9 +28,6 @@ from ndprof.text.wording import duration
 _RUNS_PER_ROUND = 5
 #: From this length on, the user is told what the runs will cost, and none is made for precision.
 _LONG_SECONDS = 8
-#: The allocator is tried where the system takes this share of a run, and this long on top. It is
-#: reported if it saves that share.
-_SYSTEM_SHARE, _SYSTEM_SECONDS = 0.08, 0.03
 _PAGE_FAULTS = (
     "Page faults take a part of these times, and any edit can change their number by chance."
 )
@@ -97,11 +95,12 @@ class Session:
         # A profiler changes the heap, and the page faults with it, so a plain run tells more.
         runs = judge.runs(contents)
         run = runs[-1] if runs else self._profiled[0] if self._is_long else judge.run(contents)
-        if run.system_seconds < _SYSTEM_SHARE * run.seconds + _SYSTEM_SECONDS:
+        if not has_many_faults(run):
             return None
-        fails = isinstance(judge.weigh(contents, contents, None, variables=variables), Fault)
+        gain = judge.weigh(contents, contents, None, variables=variables, ends_faults=True)
+        fails = isinstance(gain, Fault)
         timing = judge.timing(contents, variables)
-        pays = not fails and timing and timing.seconds < (1 - _SYSTEM_SHARE) * run.seconds
+        pays = not fails and timing and timing.seconds < (1 - SYSTEM_SHARE) * run.seconds
         return Allocator(variables=variables, timing=timing) if pays and timing else None
 
     def _close(self) -> None:
@@ -138,7 +137,10 @@ class Session:
         if contents and self._outputs.is_empty:
             notes.append(_NO_OUTPUT)
         plain = judge.runs({}), judge.runs(contents)
-        if contents and (allocator or any(map(faults_differ, *plain))):
+        if any(each.rule == KEEP_FREED_MEMORY.name for each in search.changes):
+            settings = " ".join(f"{name}={value}" for name, value in allocator_settings().items())
+            notes.append(f"In place of {KEEP_FREED_MEMORY.name}, you can run it with {settings}.")
+        elif contents and (allocator or any(map(faults_differ, *plain))):
             notes.append(_PAGE_FAULTS)
         return FixResult(
             program=tuple(self._program.words),

@@ -1,0 +1,32 @@
+"""The line that `keep-freed-memory` writes does to glibc what the rule says."""
+
+import subprocess
+import sys
+
+import pytest
+
+from ndprof.manual.examples import patches
+from ndprof.manual.inputs import Inputs
+from ndprof.ops.allocator import has_glibc
+from ndprof.rules.rule import example
+from ndprof.rules.statements.freed_memory import KEEP_FREED_MEMORY
+from ndprof.source.edits import edited
+
+CHURN = example("return sum(each.sum() for each in [a + k for k in range(20)])", a="array(n)")
+COUNTING = """
+from resource import RUSAGE_SELF, getrusage
+
+f(a := np.ones(50_000))
+before = getrusage(RUSAGE_SELF).ru_minflt
+for _ in range(20):
+    f(a)
+print(getrusage(RUSAGE_SELF).ru_minflt - before)
+"""
+
+
+@pytest.mark.skipif(not has_glibc(), reason="needs glibc")
+def test_freed_arrays_are_not_faulted_in_again():
+    [candidate] = patches(KEEP_FREED_MEMORY, CHURN, Inputs())
+    program = edited(candidate.module.file, candidate.edits) + COUNTING
+    faults = int(subprocess.check_output([sys.executable, "-c", program]))
+    assert faults < 2000  # as many as one pass has pages
