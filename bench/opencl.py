@@ -5,7 +5,8 @@
 Each round times a short run with the profiler off and one with it on. The queue is held by a user
 event meanwhile, so that the device's threads do not compete with the host's; the time in which
 ndprof then collects the finished events is included. "Off" uses a queue without profiling, as the
-program would have.
+program would have. Two parts of what is added are the driver's, and are measured without ndprof:
+what a queue with profiling costs, and the questions that ndprof asks about each command's event.
 """
 
 import argparse
@@ -24,6 +25,7 @@ from tabulate import tabulate
 from ndprof import OpProfiler
 
 CALLS = 200
+PROFILING = cl.command_queue_properties.PROFILING_ENABLE
 SOURCE = "__kernel void twice(__global float *x) { x[get_global_id(0)] *= 2; }"
 
 context = cl.create_some_context(interactive=False)
@@ -40,8 +42,8 @@ WORKLOADS: dict[str, tuple[Callable[[Any], object], bool, str]] = {
 }
 
 
-def call_ns(op: Callable[[Any], object], gated: bool) -> float:
-    queue = cl.CommandQueue(context)
+def call_ns(op: Callable[[Any], object], gated: bool, properties: int = 0) -> float:
+    queue = cl.CommandQueue(context, properties=properties)
     array = cl.array.zeros(queue, 8, np.float32)
     op(array)
     queue.finish()
@@ -61,18 +63,38 @@ def call_ns(op: Callable[[Any], object], gated: bool) -> float:
     return (spent + time.thread_time_ns() - started) / CALLS
 
 
+def questions_ns() -> float:
+    queue = cl.CommandQueue(context, properties=PROFILING)
+    array = cl.array.zeros(queue, 8, np.float32)
+    events = [twice(queue, (8,), None, array.data) for _ in range(CALLS)]
+    queue.finish()
+    status = cl.event_info.COMMAND_EXECUTION_STATUS
+    queued, start, end = cl.profiling_info.QUEUED, cl.profiling_info.START, cl.profiling_info.END
+    started = time.thread_time_ns()
+    for event in events:
+        event.get_info(status)
+        event.get_profiling_info(queued)
+        event.get_profiling_info(start)
+        event.get_profiling_info(end)
+    return (time.thread_time_ns() - started) / CALLS
+
+
 def overhead(rounds: int) -> None:
+    # Before ndprof hooks the calls that ask.
+    questions = statistics.median(questions_ns() for _ in range(rounds)) / 1000
     rows = []
     for title, (op, gated, target) in WORKLOADS.items():
-        pairs = []
+        times = []
         for _ in range(rounds):
             alone = call_ns(op, gated)
+            profiling = call_ns(op, gated, PROFILING)
             OpProfiler.enable()
-            pairs.append((alone, call_ns(op, gated) - alone))
+            times.append((alone, call_ns(op, gated) - alone, profiling - alone))
             OpProfiler.disable()
-        alone, added = (statistics.median(column) / 1000 for column in zip(*pairs, strict=True))
-        rows.append((title, f"{alone:.1f} us", f"{added:.2f} us", target))
-    print(tabulate(rows, ("op", "alone", "added", "target")))
+        medians = (statistics.median(column) / 1000 for column in zip(*times, strict=True))
+        rows.append((title, *(f"{median:.2f} us" for median in medians), target))
+    print(tabulate(rows, ("op", "alone", "added", "of that, the queue's profiling", "target")))
+    print(f"\nThe questions about an event take {questions:.2f} us of what is added to a command.")
 
 
 def memory(launches: int) -> None:

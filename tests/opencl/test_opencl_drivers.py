@@ -204,3 +204,24 @@ def test_a_clock_that_gives_ticks_is_scaled_to_the_hosts(run_program, tick_ns, t
     ratio, notes = json.loads(run_program(CLOCKED.format(tick_ns=tick_ns, source=SOURCE)))
     assert ratio == pytest.approx(1, rel=tolerance)
     assert ["disagrees with the host's" in note for note in notes] == [True][: tick_ns != 1]
+
+
+def test_a_mapping_that_discards_and_has_no_stamps_takes_the_time_of_its_unmapping(run_program):
+    printed = run_program("""
+        import numpy as np, pyopencl as cl
+        stamp_of = cl.Event.get_profiling_info
+        cl.Event.get_profiling_info = lambda event, stamp: (
+            0 if event.command_type == cl.command_type.MAP_BUFFER else stamp_of(event, stamp)
+        )
+        import ndprof
+        context = cl.create_some_context(interactive=False)
+        buffer = cl.Buffer(context, cl.mem_flags.READ_WRITE, 4096)
+        for flags in (cl.map_flags.WRITE_INVALIDATE_REGION, cl.map_flags.WRITE):
+            with ndprof.OpProfiler() as run:
+                queue = cl.CommandQueue(context)
+                host, _ = cl.enqueue_map_buffer(queue, buffer, flags, 0, 4096, np.uint8)
+                host.base.release()
+                queue.finish()
+            print(run.profile.device.transfer_seconds is not None)
+    """)
+    assert printed.split() == ["True", "False"]

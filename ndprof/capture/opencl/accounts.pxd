@@ -10,6 +10,7 @@ cdef enum:
     USE_HOST_PTR = 8
     COPY_HOST_PTR = 32
     MAP_READ = 1
+    MAP_DISCARDS = 4
     MAP_WRITES = 6
     MIGRATE_TO_HOST = 1
     COMMAND_TYPE = 0x11D1

@@ -20,6 +20,7 @@ from cython.cimports.ndprof.capture.opencl.accounts import (
     COMMAND_TYPE,
     COPY_HOST_PTR,
     KERNEL_COMMAND,
+    MAP_DISCARDS,
     MAP_READ,
     MAP_WRITES,
     MIGRATE_TO_HOST,
@@ -178,6 +179,7 @@ def account(
         waited_ns = account_queued(call, row, event, found, before_ns, after_ns)
         if call.entry.command is MAP:
             note_mapping(result, call.given(read.SHARED), row, call.track)
+            work.discards |= bool(call.given(read.FLAGS) & MAP_DISCARDS)
         hostbuf = call.given(read.HOSTBUF)
         host = cython.cast(Obj, hostbuf)
         if is_array(host) and not call.entry.takes(read.REGION):

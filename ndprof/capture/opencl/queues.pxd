@@ -18,6 +18,7 @@ cdef class Work:
     cdef i64 commands, completed, timed, nbytes
     cdef i64 run_ns, delay_ns, startup_ns, wait_ns, idle_ns
     cdef i64 allocations, reused, freed, lent
+    cdef Flag discards
     cdef tuple queues
     cdef object latest_queue
     cdef DeviceClock clock

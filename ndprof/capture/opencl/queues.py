@@ -53,6 +53,8 @@ class Work:
     reused: i64
     freed: i64
     lent: i64
+    #: Whether these are mappings that discard what the memory held, and so download nothing.
+    discards: Flag
     queues: tuple[Queue, ...] | None
     latest_queue: object
     clock: DeviceClock | None
@@ -206,7 +208,10 @@ class Track:
         if flight.ahead is not None:
             work.startup_ns += max(started - max(ready, last_end_of(flight.ahead, started)), 0)
         work.run_ns += ended - started
-        if not flight.unmaps:
+        if flight.unmaps:
+            # NVIDIA's driver does not stamp a mapping that discards. All its time is here.
+            work.timed += work.discards and work.timed < work.completed
+        else:
             work.timed += 1
             work.delay_ns += started - queued
             clock.compare(queued, flight.before_ns, flight.after_ns)
@@ -239,6 +244,9 @@ def status_of(event: Any) -> Size:
 
 def last_end_of(events: list[Any], otherwise: i64) -> i64:
     """Return when the last of some commands ended, if all have and their queues keep times."""
+    for event in events:
+        if status_of(event):  # NVIDIA's driver would give the stamps of an earlier command
+            return otherwise
     try:
         return max([read_time(event, ENDED) or otherwise for event in events], default=0)
     except cl.Error:

@@ -33,6 +33,7 @@ _WITH_SCALAR = {
     ("multiply", 1): "{0} * {1} + 0",
     ("divide", 1): "{0} * (1 / {1}) + 0",
 }
+_SUMS = ("add", "subtract", "negative")
 
 
 class Kind(enum.StrEnum):
@@ -62,8 +63,8 @@ class Statement(NamedTuple):
     operands: tuple[Operand, ...]
 
     @property
-    def is_product(self) -> bool:
-        return self.op == "multiply" and all(each.kind is not Kind.SCALAR for each in self.operands)
+    def ends_in_sum(self) -> bool:
+        return self.op in _SUMS or self.formula.endswith("+ 0")
 
     @property
     def formula(self) -> str:
@@ -92,11 +93,14 @@ class FusedKernel(NamedTuple):
 
     @property
     def body(self) -> str:
-        # NVIDIA's compiler merges a plain product into a later sum, where it cannot overflow.
-        targets = [
-            f"{'volatile ' if statement.is_product else ''}{C_TYPES[self.dtype]} t{number}"
-            for number, statement in enumerate(self.statements[:-1])
-        ]
+        # NVIDIA's compiler merges a product into a later sum, where it cannot overflow, and it
+        # ends a division or a function with a product too. No pragma stops that.
+        summed = {term for each in self.statements if each.op in _SUMS for term in each.operands}
+        targets = []
+        for number, statement in enumerate(self.statements[:-1]):
+            result = Operand(Kind.TEMPORARY, number)
+            kept_apart = "volatile " if result in summed and not statement.ends_in_sum else ""
+            targets.append(f"{kept_apart}{C_TYPES[self.dtype]} {result.name}")
         pairs = zip([*targets, "out[i]"], self.statements, strict=True)
         return "; ".join(f"{target} = {statement.formula}" for target, statement in pairs)
 
