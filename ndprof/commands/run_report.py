@@ -33,7 +33,10 @@ class Writer:
     def __init__(self, job: Job, interrupts: Interrupts) -> None:
         self._args, self._interrupts = argparse.Namespace(**job.request), interrupts
         paths = {key: job.request[key] for key in self._args.names}
-        self._files = {key: OwnFile(path, job.versions.get(path)) for key, path in paths.items()}
+        self._files = {
+            key: OwnFile(path, job.versions.get(path), by_rank=self._args.rank is not None)
+            for key, path in paths.items()
+        }
 
     def prepare(self) -> None:
         """Load what `report` will need. A failure can wait until the profile is saved."""

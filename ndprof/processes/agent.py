@@ -93,8 +93,8 @@ class Agent:
             return
         with OwnImports():
             from ndprof.errors import UnsupportedError
-            from ndprof.processes.parts import Part
-            from ndprof.processes.pool_tasks import PoolTasks
+            from ndprof.processes.parts import IDLE, OPEN, Part
+            from ndprof.processes.pool_tasks import PoolTasks, is_starting_worker
 
             try:
                 self._record(_CHILD_GRACE_SECONDS)
@@ -103,7 +103,7 @@ class Agent:
             if not (self._pool_tasks and self._pool_tasks.is_watching):
                 self._pool_tasks = PoolTasks(self._task_started, self._task_finished)
         # Last, because a pool may end a child at any moment, and until now it has nothing to lose.
-        self._part = Part(self._folder)
+        self._part = Part(self._folder, IDLE if is_starting_worker() else OPEN)
         self._exits.exclusively(self._part.promise)
 
     def _on_time(self) -> float:

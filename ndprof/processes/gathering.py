@@ -26,6 +26,7 @@ _LOSSES = {
     "running": ("had not ended when the program did", _LATEST),
     "foreign": ("used NumPy in a Python where ndprof is not installed", _ALL),
     "isolated": ("ran Python with -I, -E or -S, which keep ndprof out", _ALL),
+    "hidden": ("ran Python without ndprof's variables, as behind env -i, sudo or ssh", _ALL),
     "unreadable": ("wrote a profile that could not be read", _ALL),
 }
 _FOLDER_REMOVED = "The ops of any child processes are missing: their temporary folder was removed."

@@ -15,9 +15,12 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Mapping, Sequence
     from typing import Any
 
+#: Programs that start a command without their own environment.
+_NEW_ENVIRONMENT = ("doas", "docker", "podman", "ssh", "su", "sudo")
+
 
 class Inheritance:
-    """Leaves the environment of any other program as it is given."""
+    """Leaves the environment of a command that names no Python as it is given."""
 
     def __init__(self, folder: str) -> None:
         self._folder = folder
@@ -32,13 +35,15 @@ class Inheritance:
             StandIn(_posixsubprocess, "fork_exec", self._fork_exec)
         if hasattr(os, "posix_spawn"):
             StandIn(os, "posix_spawn", self._posix_spawn)
+        StandIn(os, "system", self._system)
 
     def mended(self, argv: "Sequence[Any]", given: "Mapping[Any, Any] | None") -> "Any":
         """Return the environment for a command: `given` itself, unless it lacks something."""
-        if not is_python(argv):
+        before, command = split_at_python(argv)
+        if not command:
             return given
-        if is_isolated(argv):
-            log_loss(self._folder, system.urandom(4).hex(), "isolated")
+        if (is_hidden := drops_variables(before)) or is_isolated(command):
+            log_loss(self._folder, system.urandom(4).hex(), "hidden" if is_hidden else "isolated")
             return given
         entries = (os.environ if given is None else given).items()
         env = {os.fsdecode(name): os.fsdecode(value) for name, value in entries}
@@ -64,6 +69,11 @@ class Inheritance:
     ) -> int:
         return spawn(path, argv, self.mended(argv, env), **options)
 
+    def _system(self, run: "Callable[..., int]", command: "Any") -> int:
+        status = run(command)
+        self.mended(["sh", "-c", command], None)  # only for its note
+        return status
+
 
 def split_command_line(line: str) -> list[str]:
     """Return the words of a Windows command line, well enough to find Python and its options."""
@@ -75,6 +85,29 @@ def split_command_line(line: str) -> list[str]:
 def is_python(argv: "Sequence[Any]") -> bool:
     name = os.path.basename(os.fsdecode(argv[0])).lower() if argv else ""
     return name.startswith("python") or name in ("py", "py.exe")
+
+
+def split_at_python(argv: "Sequence[Any]") -> "tuple[list[str], Sequence[Any]]":
+    """Return the words before a `python` command, as of a shell or `sudo`, and that command."""
+    if is_python(argv):
+        return [], argv
+    words = [word.strip("'\"") for argument in argv for word in os.fsdecode(argument).split()]
+    for at, word in enumerate(words):
+        if "py" in word and is_python([word]):
+            has_program = any(it in ("-c", "-m") or it.endswith(".py") for it in words[at:])
+            return words[:at], words[at:] if has_program else []
+    return words, []
+
+
+def drops_variables(words: "Sequence[str]") -> bool:
+    """Whether a command that comes after these words loses the run's variables."""
+    names = [os.path.basename(word) for word in words]
+    env_options = words[names.index("env") :] if "env" in names else ()
+    return (
+        any(name in _NEW_ENVIRONMENT for name in names)
+        or any(it in ("-", "-i", "--ignore-environment", "PYTHONPATH") for it in env_options)
+        or any(it.startswith("PYTHONPATH=") and it.count("PYTHONPATH") == 1 for it in words)
+    )
 
 
 def is_isolated(argv: "Sequence[Any]") -> bool:

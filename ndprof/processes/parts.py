@@ -13,7 +13,7 @@ from ndprof.model.record import to_msgpack
 from ndprof.processes.losses import log_loss
 from ndprof.unmocked import system, write_bytes
 
-#: It is recording; it waits for a task, and has made no op since; it has ended.
+#: It is recording; it is a worker without a task; it has ended.
 OPEN, IDLE, FINAL = "open", "idle", "final"
 
 
@@ -26,15 +26,15 @@ class Handover(msgspec.Struct, frozen=True):
 class Part:
     """One process's promise of its tables. No failure here may disturb the process."""
 
-    def __init__(self, folder: str) -> None:
+    def __init__(self, folder: str, state: str = OPEN) -> None:
         self.pid = system.getpid()
         self._folder, self._name = folder, f"{self.pid}-{system.urandom(4).hex()}"
-        self._state = OPEN
+        self._state = state
         self._logged = False
 
     def promise(self) -> None:
         try:
-            write_bytes(self._path(OPEN), b"")
+            write_bytes(self._path(self._state), b"")
         except OSError as error:
             self._log(str(error.errno))
 

@@ -11,6 +11,13 @@ from typing import Any
 _WORKER = ("multiprocessing.pool", "worker")
 
 
+def is_starting_worker() -> bool:
+    """Whether this is a pool's worker that is still importing the program."""
+    module = sys.modules.get("multiprocessing.process")
+    process = module.current_process() if module else None
+    return bool(process and getattr(process, "_inheriting", False) and "PoolWorker" in process.name)
+
+
 class PoolTasks:
     """Takes the place of the pickler that a pool's queues use for each task and each result."""
 

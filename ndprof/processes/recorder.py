@@ -34,15 +34,18 @@ class Recorder:
         self._runs_other_command = not is_main_program and "-c" in sys.orig_argv
         self._reserve = bytes(_RESERVE_BYTES)  # never touched, so it is only address space
         self._tasks_ns, self._cpu_ns = 0, time.thread_time_ns  # before any mock
+        self._has_saved_task = False
         self.is_child = not is_main_program
         # Its own, so that the program's use of `OpProfiler` takes nothing from the run.
         self.recording = Recording()
         self.recording.start(capture_options(**literal_eval(capture)))
 
     def checkpoint(self, part: Part) -> None:
-        if not part.is_idle:
-            with contextlib.suppress(MemoryError):
+        with contextlib.suppress(MemoryError):
+            if not part.is_idle:
                 self._write(part, _UNFINISHED, OPEN)
+            elif not (self._has_saved_task or self.recording.is_empty):
+                self._write(part, None, IDLE)  # the ops of a worker's imports and initializer
 
     def seconds_to_next_checkpoint(self) -> float:
         age = self.recording.wall_ns / 1e9
@@ -55,6 +58,7 @@ class Recorder:
     def task_finished(self, part: Part) -> None:
         started_ns = self._cpu_ns()
         self._write(part, None, IDLE)
+        self._has_saved_task = True
         self._tasks_ns += self._cpu_ns() - started_ns
 
     def release_reserve(self) -> None:

@@ -128,9 +128,10 @@ def test_the_environment_is_untouched_without_children(box):
 
 
 def test_a_real_sitecustomize_runs_once(box):
-    box.env["PYTHONPATH"] = str(box.write("site/sitecustomize.py", "print('custom')").parent)
+    # The launcher is a Python too, and has a run of its own.
+    custom = "import sys\nif sys.argv[0] == '-c': print('custom')"
+    box.env["PYTHONPATH"] = str(box.write("site/sitecustomize.py", custom).parent)
     code = "import sitecustomize, sys; print(sitecustomize, sys.path)"
-    # The launcher is a Python too, but what it leaves unflushed is never printed.
     assert assert_alike(box, "-c", code)[1].count("custom\n") == 1
 
 

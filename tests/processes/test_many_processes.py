@@ -229,6 +229,37 @@ def test_a_pools_finished_tasks_need_no_signal_handler(box, method):
     assert (profile.op_counts["multiply"], profile.data.notes) == (31, ())
 
 
+def test_a_worker_that_is_killed_before_its_first_task_is_no_loss(box):
+    profile = box.profile("""
+        import multiprocessing as mp, os, pathlib, time
+        import numpy
+
+        if __name__ == "__main__":
+            with mp.get_context("spawn").Pool(1) as pool:
+                while not os.path.exists("imported"):
+                    time.sleep(0.01)
+                for worker in mp.active_children():
+                    worker.terminate = worker.kill  # as on Windows
+        else:
+            pathlib.Path("imported").touch()
+            time.sleep(100)
+    """)
+    assert profile.data.notes == ()
+
+
+@posix_only
+def test_a_python_behind_another_program_is_profiled_or_has_a_note(box):
+    profile = box.profile("""
+        import os, subprocess, sys
+        code = "import numpy; numpy.ones(2)"
+        subprocess.run(f"{sys.executable} -c '{code}'", shell=True, env={})
+        subprocess.run(["env", "-i", sys.executable, "-c", code])
+        os.system(f"PYTHONPATH=. {sys.executable} -c '{code}'")
+    """)
+    (note,) = profile.data.notes
+    assert (profile.total_ops, note[:17]) == (1, "2 child processes")
+
+
 def test_a_killed_child_counts_to_its_last_checkpoint(box):
     program = """
         if not os.fork():

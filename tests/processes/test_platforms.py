@@ -8,12 +8,28 @@ from hypothesis import strategies as st
 
 from ndprof.capture.environment import cpu_in_cpuinfo
 from ndprof.capture.lines.authors import library_of
-from ndprof.processes.inheritance import split_command_line
+from ndprof.processes.inheritance import drops_variables, split_at_python, split_command_line
 
 
 @given(st.lists(st.text("ab -.:é", min_size=1), max_size=5))
 def test_a_windows_command_line_splits_into_the_words_that_made_it(words):
     assert split_command_line(subprocess.list2cmdline(words)) == words
+
+
+@pytest.mark.parametrize(
+    ("argv", "is_lost"),
+    [
+        (["sudo", "-u", "nobody", "/usr/bin/python3", "-m", "job"], True),
+        (["ssh", "node", "cd work && python job.py"], True),
+        (["/usr/bin/env", "-u", "PYTHONPATH", "python", "job.py"], True),
+        (["sh", "-c", "PYTHONPATH=$PYTHONPATH:lib python job.py"], False),
+        (["env", "A=1", "python", "-i", "job.py"], False),
+        (["sudo", "apt", "install", "python3"], False),
+    ],
+)
+def test_which_commands_hide_a_python(argv, is_lost):
+    before, command = split_at_python(argv)
+    assert (bool(command) and drops_variables(before)) == is_lost
 
 
 def test_a_windows_launcher_is_not_the_users_code():

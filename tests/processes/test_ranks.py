@@ -1,9 +1,14 @@
 """Ranks never write over each other's files, whether or not their launcher is known."""
 
+import os
 import sys
+from pathlib import Path
 
 import pytest
 from running import NDPROF
+
+from ndprof.model.output import write_file
+from ndprof.processes.ranks import OwnFile
 
 RANKS = 3
 #: No rank ends before all have started, as after `MPI_Init`.
@@ -56,9 +61,38 @@ def test_no_rank_is_lost_under_an_unknown_launcher(box, command):
     assert not list(box.folder.glob(".*.claim"))
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
+def test_a_rank_that_starts_after_another_has_ended_keeps_its_files(box):
+    def run(rank, ops):
+        box.env["SLOT"] = str(rank)
+        program = f"import numpy; [numpy.ones(2) for _ in range({ops})]"
+        return box.finish(box.start(*RUN, "--report", "job.txt", "-c", program))[2]
+
+    run(0, 1)
+    printed = run(1, 10)
+    run(1, 100)  # the same one again
+    (kept,) = [path.name for path in box.folder.glob("job.*.ndprof")]
+    assert (box.saved(kept).total_ops, box.saved("job.ndprof").total_ops) == (1, 100)
+    assert kept in printed
+    assert len(list(box.folder.glob("job*.txt"))) == 2
+
+
+def test_a_checkpoint_that_a_late_rank_moved_aside_is_not_counted_twice(tmp_path, monkeypatch):
+    def start(rank):
+        monkeypatch.setenv("SLOT", str(rank))
+        file = OwnFile(str(tmp_path / "job.txt"))
+        return lambda text: file.write(lambda path: write_file(path, text))
+
+    early = start(0)
+    early(b"checkpoint")
+    start(1)(b"late rank")
+    early(b"early rank")
+    assert sorted(map(Path.read_bytes, tmp_path.iterdir())) == [b"early rank", b"late rank"]
+
+
 def test_a_later_run_replaces_the_file_even_after_one_that_was_killed(box):
     box.write("out.ndprof", "from an earlier run")
-    box.write(".out.ndprof.claim", "")
+    os.utime(box.write(".out.ndprof.claim", ""), (0, 0))
     assert box.profile("import numpy as np; np.ones(2)").total_ops == 1
     assert sorted(path.name for path in box.folder.iterdir()) == ["main.py", "out.ndprof"]
 
