@@ -8,6 +8,7 @@ import threading
 import time
 
 import numpy as np
+import psutil
 import pytest
 from running import posix_only
 
@@ -146,6 +147,10 @@ def test_idle_workers_are_in_no_share(box):
     assert profile.account.total.total == pytest.approx(profile.run_ns, rel=0.2)
 
 
+@pytest.mark.skipif(
+    getattr(psutil.Process().memory_info(), "num_page_faults", None) == 0,
+    reason="needs a system that counts page faults, which Wine does not",
+)
 def test_page_faults_are_counted_by_line():
     pages = 20_000
     with mmap.mmap(-1, pages * mmap.PAGESIZE) as memory, OpProfiler() as run:

@@ -39,8 +39,11 @@ def test_it_prints_a_diff_for_git_and_writes_nothing(box):
     status, diff, account = fix(box, "main.py", "--apply", stdin="31415.9")
     assert (status, kernel.read_bytes()) == (0, KERNEL.encode())
     assert "several times" in account.splitlines()[0]
-    assert "trace-of-product    safe    verified on " in account
-    assert " of 40 calls" in account
+    if hasattr(os, "fork"):
+        assert "trace-of-product    safe    verified on " in account
+        assert " of 40 calls" in account
+    else:
+        assert "trace-of-product    safe    checked by whole runs only" in account
     subprocess.run(["git", "apply"], input=diff.encode(), cwd=box.folder, check=True)
     assert "\treturn numpy.einsum(" in kernel.read_text(encoding="utf-8")
 
