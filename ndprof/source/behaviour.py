@@ -134,6 +134,8 @@ def _method(
         return Behaviour(kept=given, interacts=True)
     if targets != {"numpy.ndarray"} and module.project.defines(name):
         return None
+    if name in ("toarray", "todense") and not given:  # of a sparse matrix
+        return Behaviour()
     if name == "setflags":
         return Behaviour((receiver,), kept=(receiver,))
     if _resolve(f"numpy.ndarray.{name}") is not None:

@@ -103,6 +103,15 @@ class Draft:
         ]
         return edited(file, edits, file.start(node), file.end(node)).replace(file.newline, "\n")
 
+    def with_keyword(self, call: ast.Call, keyword: str) -> str:
+        """Return the user's own text for a call, with one more argument, as `order='F'`."""
+        text = self.text(call)
+        if self._file.comments(self._file.start(call), self._file.end(call)):
+            raise UnwritableError("a comment stands among the arguments")
+        arguments = text[:-1].rstrip().removesuffix(",")
+        added = self.fill(f"f({keyword})")[2:-1]
+        return f"{arguments}, {added}{text[len(arguments) :]}".replace(self._file.newline, "\n")
+
     def replace(self, node: Located, text: str) -> None:
         """Put code in the place of an expression or a statement."""
         if isinstance(node, ast.stmt):

@@ -272,6 +272,8 @@ class Observations:
                     found = self.forms(value)
                 case ast.For(iter=ast.Call(func=f)) | ast.comprehension(iter=ast.Call(func=f)):
                     found = (Value("int"),) if self._scopes.qualified(f) == "builtins.range" else ()
+                case ast.For(iter=items) | ast.comprehension(iter=items):
+                    found = tuple(call.result or _UNKNOWN for call in self._steps_through(items))
                 case ast.AugAssign() as update:
                     found = tuple(call.result or _UNKNOWN for call in self.calls(update))
                 case _:

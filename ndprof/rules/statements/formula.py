@@ -3,9 +3,14 @@
 import ast
 from collections.abc import Callable, Collection, Mapping
 
-from ndprof.rules.patterns import Match
+from ndprof.rules.expressions.spelling import dtype_code
+from ndprof.rules.patterns import Match, code
+from ndprof.rules.rule import Site
 from ndprof.source.module import Module
 from ndprof.source.shapes import elementwise_operands
+from ndprof.source.temporaries import sole_assignment
+
+_CAST = code("a.astype(dtype)")
 
 
 def is_outermost(module: Module, node: ast.AST) -> bool:
@@ -23,6 +28,35 @@ def ops_in(
     operands = elementwise_operands(module, root) if belongs(root) else []
     below = [op for operand in operands for op in ops_in(module, operand, belongs)]
     return [root, *below] if operands else []
+
+
+def cast_operand(module: Module, node: ast.AST) -> list[ast.expr]:
+    """Return the array that a node casts, if its dtype is written out and holds numbers."""
+    for match in _CAST(Site(module, node)):
+        dtype = match["dtype"]
+        is_written = isinstance(dtype, ast.Constant) or module.scopes.qualified(dtype)
+        if is_written and match.result.is_array and match.result.kind in "biufc":
+            return [match["a"]]
+    return []
+
+
+def ops_behind(
+    module: Module, value: ast.expr, reader: ast.AST, operands: Callable[[ast.expr], list[ast.expr]]
+) -> tuple[list[ast.expr], dict[ast.expr, ast.Assign]]:
+    """Return the ops that make a value, and the temporaries that can be written into its reader.
+
+    An op belongs if it has `operands`.
+    """
+    ops, pending = [], [value]
+    temporaries: dict[ast.expr, ast.Assign] = {}
+    while pending:
+        node = pending.pop()
+        assignment = sole_assignment(module, node, reader) if type(node) is ast.Name else None
+        if below := operands(op := assignment.value if assignment else node):
+            ops.append(op)
+            temporaries |= {node: assignment} if assignment else {}
+            pending += reversed(below)
+    return ops, temporaries
 
 
 def size(module: Module, node: ast.expr) -> int:
@@ -61,6 +95,9 @@ class Formula:
             name = self._names.setdefault(ast.dump(node), f"operand_{len(self._names)}")
             self.operands.setdefault(name, node)
             return ast.parse(operand(name), mode="eval").body
+        for cast in cast_operand(self.module, node):
+            dtype = ast.Name(dtype_code(self.module.seen.arrays(node)[0].dtype))
+            return ast.Call(ast.Attribute(self._tree(cast, operand), "astype"), [dtype], [])
         parts = [self._tree(each, operand) for each in elementwise_operands(self.module, node)]
         match node:
             case ast.BinOp(op=op):

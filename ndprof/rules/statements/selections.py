@@ -9,12 +9,11 @@ from ndprof.model.findings import PenaltyCause
 from ndprof.rules.conditions import where
 from ndprof.rules.naming import name_of
 from ndprof.rules.rule import Rewrite, Site, SourceRule, example
-from ndprof.rules.statements.formula import Formula, size
+from ndprof.rules.statements.formula import Formula, ops_behind, size
 from ndprof.rules.templates import rewritten
 from ndprof.source.effects import is_pure
 from ndprof.source.module import Module
 from ndprof.source.shapes import elementwise_operands, fits_into
-from ndprof.source.temporaries import sole_assignment
 
 
 class Selection(NamedTuple):
@@ -29,23 +28,15 @@ def _find(site: Site) -> Iterator[Selection]:
     module, node = site
     if not (isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Load)):
         return
-    found = Selection(module, node, [], {})
+
+    def at_full_size(op: ast.expr) -> list[ast.expr]:
+        """Smaller ops are left as operands."""
+        is_full = size(module, op) == size(module, node.value)
+        return elementwise_operands(module, op) if is_full else []
+
     if module.seen.arrays(node.value) and is_pure(module, node):
-        _gather(found, node.value)
-    yield from [found] if found.ops else ()
-
-
-def _gather(found: Selection, node: ast.expr) -> None:
-    """Add the ops that work at the full size. Smaller ones are left as operands."""
-    module = found.module
-    assignment = sole_assignment(module, node, found.node) if type(node) is ast.Name else None
-    op = assignment.value if assignment else node
-    operands = elementwise_operands(module, op)
-    if operands and size(module, op) == size(module, found.node.value):
-        found.ops.append(op)
-        found.temporaries.update({node: assignment} if assignment else {})
-        for operand in operands:
-            _gather(found, operand)
+        found = Selection(module, node, *ops_behind(module, node.value, node, at_full_size))
+        yield from [found] if found.ops else ()
 
 
 def _keeps_its_type(found: Selection) -> bool:
