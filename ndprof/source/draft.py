@@ -14,6 +14,7 @@ from ndprof.source.file import Located, SourceFile
 from ndprof.source.module import Module, remembered
 from ndprof.source.precedence import needs_parentheses
 from ndprof.source.scopes import Function
+from ndprof.source.wrapping import wrapped
 
 #: What the code in templates calls each module.
 TEMPLATE_MODULES = {"np": "numpy", "scipy": "scipy", "math": "math", "functools": "functools"}
@@ -126,6 +127,9 @@ class Draft:
                 raise UnwritableError("a comment inside the expression would be lost")
             indent = self._file.indent_of(self._file.statement(node)) + self._file.indent_step
             text = f"{head}(  " + f"\n{indent}".join([*comments, rest.lstrip()])
+        elif node.lineno != node.end_lineno and isinstance(node, ast.BinOp):
+            before = self._file.between(self._file.line_start(node.lineno), start)
+            text = wrapped(text, re.sub(r"\S", " ", before))
         span = _brackets(self._file, node)
         if span and text.isidentifier() and not self._file.text[span[0] - 1].isalnum():
             start, end = span  # a bare name reads better without them

@@ -85,7 +85,22 @@ class Formula:
         return ast.unparse(self._tree(node, operand))
 
     def match(self, node: ast.expr) -> Match:
-        return Match(self.module, node, self.text(node), self.operands, tuple(self.ops))
+        text = self.text(node)
+        names = {each.id for each in ast.walk(ast.parse(text)) if isinstance(each, ast.Name)}
+        operands = {name: each for name, each in self.operands.items() if name in names}
+        below = ops_in(self.module, node, self.ops.__contains__)
+        return Match(self.module, node, text, operands, tuple(self.ops if self._values else below))
+
+    def applied(self, op: ast.expr, parts: list[ast.expr]) -> ast.expr:
+        """Return one of the ops, with other code for its operands."""
+        match op:
+            case ast.BinOp(op=sign):
+                return ast.BinOp(parts[0], sign, parts[1])
+            case ast.Compare(ops=ops):
+                return ast.Compare(parts[0], ops, parts[1:])
+            case ast.UnaryOp(op=unary):
+                return ast.UnaryOp(unary, parts[0])
+        return ast.Call(ast.Name(f"np.{self.module.seen.calls(op)[0].op.name}"), parts, [])
 
     def _tree(self, node: ast.expr, operand: Callable[[str], str]) -> ast.expr:
         node = self._values.get(node, node)
@@ -99,11 +114,4 @@ class Formula:
             dtype = ast.Name(dtype_code(self.module.seen.arrays(node)[0].dtype))
             return ast.Call(ast.Attribute(self._tree(cast, operand), "astype"), [dtype], [])
         parts = [self._tree(each, operand) for each in elementwise_operands(self.module, node)]
-        match node:
-            case ast.BinOp(op=op):
-                return ast.BinOp(parts[0], op, parts[1])
-            case ast.Compare(ops=ops):
-                return ast.Compare(parts[0], ops, parts[1:])
-            case ast.UnaryOp(op=sign):
-                return ast.UnaryOp(sign, parts[0])
-        return ast.Call(ast.Name(f"np.{self.module.seen.calls(node)[0].op.name}"), parts, [])
+        return self.applied(node, parts)

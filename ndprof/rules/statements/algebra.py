@@ -1,0 +1,181 @@
+"""Formulas that take more passes over their arrays than they need."""
+
+import ast
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from ndprof.model.findings import PenaltyCause
+from ndprof.rules.conditions import where
+from ndprof.rules.expressions.spelling import dtype_code
+from ndprof.rules.rule import Rewrite, Site, SourceRule, example
+from ndprof.rules.statements.formula import Formula, is_outermost, ops_in, size
+from ndprof.rules.statements.terms import (
+    DIVISION,
+    Factor,
+    Term,
+    Writer,
+    bracketed,
+    passes,
+    simplified,
+)
+from ndprof.rules.templates import rewritten
+from ndprof.source.effects import is_pure
+from ndprof.source.module import Module
+from ndprof.source.rounding import is_cut
+from ndprof.source.shapes import elementwise_operands
+
+#: An operand is small if the result has at least this many times its elements.
+_RATIO = 4
+#: On fewer elements, a pass costs no more than arithmetic on a NumPy scalar.
+_FEWEST_ELEMENTS = 1000
+_ARITHMETIC = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.USub)
+
+
+class Form(NamedTuple):
+    code: ast.expr
+    passes: int
+
+
+class Simplifier:
+    """Finds the cheapest form of each part of a formula."""
+
+    def __init__(self, module: Module, root: ast.expr) -> None:
+        self.module, self.root = module, root
+        whole = size(module, root)
+        self.ops = ops_in(module, root, lambda op: size(module, op) * _RATIO > whole)
+        self.formula = Formula(module, self.ops)
+        self._whole = whole
+        self._best: dict[ast.expr, Form] = {}
+        self._open = set(filter(self._can_regroup, self.ops))
+        #: The ops whose own arithmetic is better written anew.
+        self.regrouped: set[ast.expr] = set()
+
+    def best(self, node: ast.expr) -> Form:
+        if node not in self.ops:
+            return Form(ast.parse(self.formula.text(node), mode="eval").body, 0)
+        if node not in self._best:
+            parts = list(map(self.best, elementwise_operands(self.module, node)))
+            code = self.formula.applied(node, [part.code for part in parts])
+            self._best[node] = Form(code, _own_passes(node) + sum(part.passes for part in parts))
+            if node in self._open:
+                terms = self._simplified(node)
+                if passes(terms) < self._best[node].passes:
+                    writer = Writer(dtype_code(self.module.seen.arrays(node)[0].dtype))
+                    self._best[node] = Form(writer.sum(terms), passes(terms))
+                    self.regrouped.add(node)
+        return self._best[node]
+
+    def _can_regroup(self, op: ast.expr) -> bool:
+        """In one precision, the scales neither wrap around nor round more coarsely among them."""
+        seen = self.module.seen
+        dtypes = {each.dtype for each in seen.types(op)}
+        types = (t for each in elementwise_operands(self.module, op) for t in seen.types(each))
+        return (
+            isinstance(getattr(op, "op", None), _ARITHMETIC)
+            and dtypes in ({"<f4"}, {"<f8"})
+            and all(each.is_python_number or each.dtype in dtypes for each in types)
+            and not is_cut(self.module, op)
+        )
+
+    def _simplified(self, node: ast.expr) -> Sequence[Term]:
+        # In single precision, a sum of scales such as `1 - 4 * dt` would bias every step alike.
+        is_double = self.module.seen.arrays(node)[0].dtype == "<f8"
+        return simplified(self._terms(node), collects=is_double)
+
+    def _terms(self, node: ast.expr) -> Sequence[Term]:
+        match node:
+            case ast.BinOp(left, ast.Add() | ast.Sub() as op, right) if node in self._open:
+                sign = Term(1 if isinstance(op, ast.Add) else -1)
+                return [*self._terms(left), sign * self._term(right)]
+        return [self._term(node)]
+
+    def _term(self, node: ast.expr) -> Term:
+        match node if node in self._open else None:
+            case ast.BinOp(left, ast.Mult(), right):
+                return self._term(left) * self._term(right)
+            case ast.BinOp(left, ast.Div(), right):
+                return self._term(left) * self._factor(right, divides=True)
+            case ast.BinOp():
+                return bracketed(self._simplified(node))
+            case ast.UnaryOp(operand=operand):
+                return Term(-1) * self._term(operand)
+        return self._factor(node)
+
+    def _factor(self, node: ast.expr, *, divides: bool = False) -> Term:
+        form, types = self.best(node), self.module.seen.types(node)
+        is_python = any(each.is_python_number for each in types)
+        factors = (Factor(ast.unparse(form.code), divides, form.passes, is_python),)
+        is_small = not any(each.ndim for each in types)
+        is_small |= size(self.module, node) * _RATIO <= self._whole
+        return Term(scale=factors) if is_small else Term(arrays=factors)
+
+
+def _own_passes(op: ast.expr) -> int:
+    return DIVISION if isinstance(getattr(op, "op", None), ast.Div) else 1
+
+
+def _find(site: Site) -> Iterator[Simplifier]:
+    module, node = site
+    if isinstance(node, ast.expr) and is_outermost(module, node):
+        found = Simplifier(module, node)
+        if found.best(node).passes < sum(map(_own_passes, found.ops)):
+            yield found
+
+
+def _simplify(found: Simplifier) -> Iterator[Rewrite]:
+    module = found.module
+    around = [op for op in found.ops if all(module.file.is_within(n, op) for n in found.regrouped)]
+    # A formula of several lines is broken into lines anew, and that as a whole.
+    node = around[-1] if around[-1].lineno == around[-1].end_lineno else around[0]
+    ops = [op for op in found.ops if module.file.is_within(op, node)]
+    best = found.best(node)
+    saving = 0.7 * (1 - best.passes / sum(map(_own_passes, ops)))
+    yield rewritten(found.formula.match(node), ast.unparse(best.code), saving=saving)
+
+
+_SCALED = {"a": "array(n, m)", "b": "array(n, m)", "dt": "number()", "mass": "number()"}
+
+FOLD_SCALARS = SourceRule(
+    name="fold-scalars",
+    cause=PenaltyCause.TEMPORARIES,
+    explanation="Each number that scales an array takes a pass over it, and a division takes "
+    "longest. Combining the numbers first, and the terms that share a factor, leaves fewer. Values "
+    "that are then cut to whole numbers or bins stay as they are.",
+    example=example("return -a * dt * mass / 2 + b / mass", **_SCALED),
+    pattern=_find,
+    conditions=[
+        where(
+            "the operands have no effects",
+            lambda found: is_pure(found.module, found.root),
+            example(
+                "return a * 2 * a.size * bump(a)",
+                "def bump(a):\n    a += 1\n    return 2.0",
+                a="array(n, m)",
+            ),
+        ),
+    ],
+    pays=lambda found: size(found.module, found.root) >= _FEWEST_ELEMENTS,
+    replacement=_simplify,
+    reorders=True,
+    more_examples=[
+        example("return a * np.exp(dt) / np.cosh(mass) * a", **_SCALED),
+        example("return np.exp(-(a**2) / dt**2) * -2 / mass - dt * (a / 3 + b / 7)", **_SCALED),
+        example("return 1 - a * b - a * np.sin(b) + dt * a / b - dt * b / a", **_SCALED),
+        example(
+            """
+            return (
+                a[1:-1, 1:-1]
+                + dt * (a[1:-1, 2:] - 2 * a[1:-1, 1:-1] + a[1:-1, :-2])
+                + dt * (a[2:, 1:-1] - 2 * a[1:-1, 1:-1] + a[:-2, 1:-1])
+            )
+            """,
+            **_SCALED,
+        ),
+    ],
+    traps=[
+        example("return a * 100 * 2 / 4", a="array(n, m, dtype='i1')"),
+        example("cells = a / 49 * 2\nreturn cells.astype(int)", a="np.full(9, 49.0)"),
+        example("return np.arccos(a / a.max()) > 0", a="np.full(9, 49.0)"),
+        example("return (a + 1e17 - 1e17) * 3 / dt, 2 * (a - b) + 3 * (b - a) + a", **_SCALED),
+    ],
+)
