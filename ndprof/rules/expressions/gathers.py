@@ -41,7 +41,9 @@ def _is_gather(match: Match) -> bool:
 def _copies_short_runs(match: Match) -> bool:
     is_many = result_size(match) >= LARGE / 4 or match.module.seen.count(match.node) >= LARGE
     run = math.prod(match.shape("a")[_AXES[match.pattern] % match.ndim("a") + 1 :])
-    return is_many and match.ndim("a") > 1 and run <= 64 and is_c_ordered(match, "a")
+    return (
+        is_many and match.ndim("a") + match.ndim("i") > 2 and run <= 64 and is_c_ordered(match, "a")
+    )
 
 
 TAKE_FOR_ROWS = SourceRule(

@@ -9,10 +9,11 @@ from ndprof.rules.conditions import where
 from ndprof.rules.expressions.formulas import ends_of, formula, steps_of
 from ndprof.rules.expressions.gathers import is_mask
 from ndprof.rules.expressions.sizes import large
-from ndprof.rules.patterns import Match, code, is_same_value
+from ndprof.rules.patterns import Match, code, is_same_value, literal
 from ndprof.rules.rule import Rewrite, Site, SourceRule, example
-from ndprof.rules.templates import guarded, variants, written_as
+from ndprof.rules.templates import guarded, rewritten, variants, written_as
 from ndprof.source.effects import is_pure
+from ndprof.source.operands import OPERATORS
 from ndprof.source.types import type_of
 
 _SIGNS = ("", "+", "-", "*", "/")
@@ -62,12 +63,28 @@ def _keeps_dtype(match: Match) -> bool:
     return {each.dtype for each in types} == {match.dtype("a")} and not is_widened
 
 
+def _under_mask(whole: ast.expr) -> str:
+    """Return a formula of one ufunc as a call that writes into `a` where `m` is true."""
+    match whole:
+        case ast.BinOp(left, op, right):
+            ufunc, operands = f"np.{OPERATORS[type(op)]}", [left, right]
+        case ast.Call(function, operands) if ast.unparse(function).startswith("np."):
+            ufunc = ast.unparse(function)
+        case _:
+            return ""
+    is_single = all(type(o) is ast.Name or literal(o) is not NotImplemented for o in operands)
+    call = f"{ufunc}({', '.join(map(ast.unparse, operands))}, out=a, where=m)"
+    return call if is_single and ufunc not in ("np.clip", "np.where") else ""
+
+
 def _everywhere(match: Match) -> Iterator[Rewrite]:
     module, value = match.module, _value(match)
     names = [name for name in match.bindings if name.startswith("x")]
     whole = formula(module, value, dict(zip(ends_of(module, value), names, strict=True)))
     if sign := match.pattern.split()[1][:-1]:
         whole = ast.unparse(ast.parse(f"a {sign} ({whole})"))
+    if direct := _under_mask(ast.parse(whole, mode="eval").body):
+        yield rewritten(match, direct, saving=0.4, variant="where")
     stores = [f"np.putmask(a, m, {whole})", f"a[...] = np.where(m, {whole}, a)"]
     # What is computed outside the mask is dropped, and so are its warnings.
     quiet = 'with np.errstate(all="ignore"):\n    ' if match.names[1:] or sign else ""
@@ -78,8 +95,8 @@ MASKED_UPDATE = SourceRule(
     name="masked-update",
     cause=PenaltyCause.TEMPORARIES,
     explanation="A mask gathers each operand into a temporary, and scatters the result back. "
-    "Computing on the whole arrays and selecting once is quicker, unless the mask is sparse. "
-    "Elements outside the mask must not warn, so the statement gives no floating-point warnings.",
+    "One op can take the mask as `where`. More are computed on the whole arrays and selected once, "
+    "and then give no floating-point warnings, since elements outside the mask must not.",
     example=example("a[m] = x[m] + y[m]", a="array(n)", x="array(n)", y="array(n)", m="mask(n)"),
     pattern=_masked_updates,
     conditions=[

@@ -9,7 +9,7 @@ from ndprof.rules.conditions import keeps_dtype, rank, where
 from ndprof.rules.expressions.sizes import LARGE, large, result_size, size
 from ndprof.rules.patterns import Match, Pattern, code
 from ndprof.rules.rule import Rewrite, Site, SourceRule, example
-from ndprof.rules.templates import guarded, rewritten, written_as
+from ndprof.rules.templates import guarded, rewritten, written_as, written_by
 
 #: Another order must save this factor of the multiplications, to outweigh BLAS's own preferences.
 _LEAST_GAIN = 1.3
@@ -233,4 +233,37 @@ PART_OF_PRODUCT = SourceRule(
         example("return (a @ a.T)[i, i[::-1]]", a="array(n, k)", i="indices(m, below=n)"),
         example("p = a.dot(v)\nreturn p[keep]", a="array(n, k)", v="array(k)", keep="mask(n)"),
     ],
+)
+
+
+_OUTER_SUMS = {
+    f"np.outer(a, b) {sign} np.outer(c, d)": guarded(
+        f"np.array([a, c]).T @ np.array([b, {sign.strip('+')}d])",
+        "len(a) == len(c) and len(b) == len(d)",
+    )
+    for sign in "+-"
+}
+
+SUM_OF_OUTER_PRODUCTS = SourceRule(
+    name="sum-of-outer-products",
+    cause=PenaltyCause.TEMPORARIES,
+    explanation="Two outer products are written out and then added. "
+    "One matrix product of the stacked vectors writes their sum at once.",
+    example=example(
+        "return np.outer(a, b) + np.outer(c, d)",
+        a="array(n)",
+        b="array(m)",
+        c="array(n)",
+        d="array(m)",
+    ),
+    pattern=code(*_OUTER_SUMS).where(
+        lambda match: all(
+            match.is_array(name, 1) and match.dtype(name) == match.result.dtype in ("<f4", "<f8")
+            for name in "abcd"
+        )
+    ),
+    pays=lambda match: result_size(match) >= 4 * LARGE,
+    replacement=written_by(_OUTER_SUMS, saving=0.6),
+    reorders=True,
+    more_examples=[example("return np.outer(u, v) - np.outer(v, u)", u="array(n)", v="array(n)")],
 )

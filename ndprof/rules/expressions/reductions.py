@@ -232,6 +232,7 @@ SUM_OF_SLIDING_WINDOWS = SourceRule(
 )
 
 _TRIANGLES = {
+    "np.sum(np.triu(a, k=1))": "a.sum(where=~np.tri(*a.shape, dtype=bool))",
     "np.sum(np.tril(a, k=k))": "a.sum(where=np.tri(*a.shape, k, dtype=bool))",
     "np.sum(np.triu(a, k=k))": "a.sum(where=~np.tri(*a.shape, k - 1, dtype=bool))",
 }

@@ -2,7 +2,9 @@
 
 import ast
 from collections.abc import Iterator
+from itertools import product
 
+from ndprof.model.calls import Effect
 from ndprof.model.findings import PenaltyCause
 from ndprof.rules.expressions.formulas import ends_of, formula, steps_of
 from ndprof.rules.expressions.sizes import large
@@ -11,10 +13,51 @@ from ndprof.rules.patterns import Match, code, is_same_value
 from ndprof.rules.rule import Rewrite, Site, SourceRule, example
 from ndprof.rules.templates import rewritten, written_as
 from ndprof.source.effects import is_pure
+from ndprof.source.module import Module
 from ndprof.source.shapes import elementwise_operands
 
 #: A wider margin would cost much memory on a small array.
 _WIDEST_MARGIN = 8
+
+_NESTED = code("np.roll(np.roll(a, i, axis=first), j, axis=second)")
+_ANY_ROLL = code("np.roll(a, shift, axis=axis)").where(lambda match: not match.absorbed)
+
+
+def _double_rolls(site: Site) -> Iterator[Match]:
+    for match in (*_NESTED(site), *_stored_twice(site)):
+        is_whole = all(match.dtype(name)[1:2] == "i" and not match.ndim(name) for name in "ij")
+        has_axes = all(isinstance(match.literal(name), int) for name in ("first", "second"))
+        yield from [match] if match.is_array("a") and is_whole and has_axes else ()
+
+
+def _stored_twice(site: Site) -> Iterator[Match]:
+    """Find the second of two statements that each roll a view and write it back."""
+    module, node = site
+    if not isinstance(node, ast.Assign):
+        return
+    block = module.file.block(node)
+    for before in block[: block.index(node)][-1:]:
+        for one, two in product(_stored(module, before), _stored(module, node)):
+            if is_same_value(module, one["a"], two["a"]) and isinstance(before, ast.Assign):
+                names = {"a": two["a"], "i": one["shift"], "first": one["axis"]}
+                names |= {"j": two["shift"], "second": two["axis"]}
+                yield Match(module, two.node, "", names, (two.node, one.node), (before,))
+
+
+def _stored(module: Module, statement: ast.AST) -> Iterator[Match]:
+    """Yield the roll of `a[i] = np.roll(a[i], ...)`, if no element decides what is rolled."""
+    match statement:
+        case ast.Assign(targets=[ast.Subscript() as target], value=value):
+            for roll in _ANY_ROLL(Site(module, value)):
+                index = [*ast.walk(target.slice), *ast.walk(roll["shift"])]
+                names = (each for each in index if isinstance(each, ast.Name))
+                is_plain = not any(
+                    isinstance(n, ast.Attribute | ast.Call | ast.List) for n in index
+                )
+                is_view = all(each.effect is Effect.VIEW for each in module.seen.calls(roll["a"]))
+                is_fixed = is_plain and is_view and all(map(module.seen.is_number, names))
+                yield from [roll] if is_fixed and ast.unparse(target) == roll.text("a") else ()
+
 
 ROLL_OF_ROLL = SourceRule(
     name="roll-of-roll",
@@ -22,14 +65,30 @@ ROLL_OF_ROLL = SourceRule(
     explanation="An array is rolled along one axis and then along another, which copies it twice. "
     "One `roll` takes both shifts.",
     example=example("return np.roll(np.roll(a, 1, axis=0), -1, axis=1)", a="array(n, m)"),
-    pattern=code("np.roll(np.roll(a, i, axis=first), j, axis=second)").where(
-        lambda match: (
-            match.is_array("a")
-            and all(match.dtype(name)[1:2] == "i" and not match.ndim(name) for name in "ij")
-            and all(isinstance(match.literal(name), int) for name in ("first", "second"))
-        )
-    ),
+    pattern=_double_rolls,
     replacement=written_as("np.roll(a, (i, j), axis=(first, second))", saving=0.3),
+    more_examples=[
+        example(
+            """
+            for k in range(2):
+                a[..., k] = np.roll(a[..., k], k, axis=1)
+                a[..., k] = np.roll(a[..., k], -1, axis=0)
+            """,
+            a="array(n, m, 2)",
+        )
+    ],
+    traps=[
+        example(
+            """
+            for k in np.zeros((1, 2), int):
+                a[k] = np.roll(a[k], 1, axis=1)
+                a[k] = np.roll(a[k], 1, axis=0)
+            a[:] = np.roll(a[:], 1, axis=0)
+            a[:] = np.roll(a[:], int(a[0, 0] > 2), axis=1)
+            """,
+            a="array(n, m)",
+        )
+    ],
 )
 
 _ROLL = code("np.roll(a, shift, axis=axis)", axis="None").where(
