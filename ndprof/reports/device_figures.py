@@ -70,7 +70,8 @@ def remarks(analysis: Analysis) -> list[str]:
     if untimed := _untimed(commands):
         sentences.append(
             f"The time of {counted(untimed, 'command')} is unknown: a queue that was made before"
-            " profiling began keeps no times, unless it has PROFILING_ENABLE."
+            " profiling began keeps no times, unless it has PROFILING_ENABLE, and some drivers do"
+            " not time every command."
         )
     queued = commands.work(commands.of(*QUEUED))
     if unfinished := queued.commands - queued.completed:

@@ -40,10 +40,9 @@ static inline Counters process_counters(void) {
 #ifdef __APPLE__
 #include <libproc.h>
 #include <mach/mach.h>
-#include <mach/mach_vm.h>
 static inline int copy_memory(void *to, uintptr_t from, size_t size) {
-    mach_vm_size_t copied;
-    return !mach_vm_read_overwrite(mach_task_self(), from, size, (mach_vm_address_t)to, &copied);
+    vm_size_t copied;
+    return !vm_read_overwrite(mach_task_self(), from, size, (vm_address_t)to, &copied);
 }
 static inline int64_t thread_cpu_ns(unsigned long id) {
     struct proc_threadinfo info;
