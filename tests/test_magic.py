@@ -74,7 +74,8 @@ def test_stacks_start_at_the_cell(run, folder):
     profile = ndprof.load(folder / "my run.ndprof")
     stack = [(frame.filename, frame.lineno) for frame in profile.context.stack(0)]
     assert stack == [(cell.name, 2), (defined.name, 2)]
-    assert len(profile.data.frames) == 2
+    own = {frame.filename for frame in profile.data.frames if not frame.library}
+    assert own == {cell.name, defined.name}
     assert defined.name in (folder / "page.html").read_text("utf-8")
 
 
@@ -102,10 +103,9 @@ def test_a_cell_may_await_on_the_kernels_own_loop(run, folder):
     assert run("float(b[0])").value == "2.0"
     profile = ndprof.load(folder / "awaited.ndprof")
     assert profile.op_counts == {"multiply": 1, "add": 1}
-    assert [(frame.filename, frame.lineno) for frame in profile.data.frames] == [
-        (cell.name, 2),
-        (cell.name, 3),
-    ]
+    stacks = map(profile.context.stack, range(len(profile.data.rows)))
+    places = [[(frame.filename, frame.lineno) for frame in stack] for stack in stacks]
+    assert places == [[(cell.name, 2)], [(cell.name, 3)]]
 
 
 def test_a_line_may_await_and_sees_local_names(run):
