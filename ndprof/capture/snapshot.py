@@ -119,6 +119,8 @@ def _sections(parts: Iterable[SectionTimes], scopes: Iterable[Scope]) -> tuple[S
                 earlier.first_ns,
                 recursive_calls=earlier.recursive_calls + part.recursive_calls,
                 overlap_ns=earlier.overlap_ns + part.overlap_ns,
+                warmup_calls=earlier.warmup_calls + part.warmup_calls,
+                warmup_ns=earlier.warmup_ns + part.warmup_ns,
             )
         totals[part.name] = part
     # A section that was entered before the recording began has ops, but no call.

@@ -27,7 +27,7 @@ def add_selection_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--skip-warmup",
         action="store_true",
-        help="leave out the first call of each section that is called again",
+        help="leave out each section's warm-up, by default its first call",
     )
 
 

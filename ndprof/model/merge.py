@@ -40,10 +40,7 @@ ROW_RULES: Rules = {
     "work": total_work,
 }
 LINK_RULES: Rules = dict.fromkeys(("count", "last_uses", "only_uses"), sum)
-SECTION_RULES: Rules = dict.fromkeys(
-    ("calls", "total_ns", "self_ns", "first_ns", "first_calls", "recursive_calls", "overlap_ns"),
-    sum,
-)
+SECTION_RULES: Rules = dict.fromkeys(set(SectionTimes.__struct_fields__) - {"name"}, sum)
 LINE_RULES: Rules = {
     **dict.fromkeys(set(LineTime.__struct_fields__) - {"stack", "scope"}, sum),
     "window": hull,

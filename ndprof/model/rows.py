@@ -2,6 +2,8 @@
 
 import enum
 
+from msgspec.structs import force_setattr
+
 from ndprof.aggregators.timing import Timing
 from ndprof.model.device import DeviceWork
 from ndprof.model.record import NOWHERE, IndexOrNowhere, Natural, Record
@@ -95,6 +97,9 @@ class Scope(Record, frozen=True, order=True):
     warming: tuple[str, ...] = ()
 
 
+_AS_FIRST = -1
+
+
 class SectionTimes(Record, frozen=True):
     """Wall time during which at least one call of a section was open."""
 
@@ -110,10 +115,24 @@ class SectionTimes(Record, frozen=True):
     recursive_calls: Natural = 0
     #: What the durations of the others add up to beyond `total_ns`, as those of threads do.
     overlap_ns: Natural = 0
+    #: The warm-up calls, and their durations added up. Where these are not given, as in format 1,
+    #: they are the first calls.
+    warmup_calls: Natural = _AS_FIRST
+    warmup_ns: Natural = _AS_FIRST
+
+    def __post_init__(self) -> None:
+        if _AS_FIRST in (self.warmup_calls, self.warmup_ns):
+            force_setattr(self, "warmup_calls", self.first_calls)
+            force_setattr(self, "warmup_ns", self.first_ns)
+
+    @property
+    def calls_after_warmup(self) -> int:
+        """A recursive call is a part of the one around it."""
+        return max(self.calls - self.warmup_calls - self.recursive_calls, 0)
 
     @property
     def later_calls(self) -> int:
-        """The calls after the first. A recursive call is a part of the one around it."""
+        """The calls after the first, likewise."""
         return max(self.calls - self.first_calls - self.recursive_calls, 0)
 
     @property

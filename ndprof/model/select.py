@@ -23,7 +23,8 @@ def select(
 ) -> ProfileData:
     """Return the part of `data` inside `section`, the sections nested in it included.
 
-    A warm-up call is the first call, in each process, of a section that was called again.
+    A section's warm-up calls, by default its first in each process, are left out only if it has
+    other calls too.
     """
     if section is None and not skip_warmup:
         return data
@@ -31,7 +32,7 @@ def select(
     if section is not None and section not in times:
         known = ", ".join(map(repr, sorted(times))) or "none"
         raise UnknownSectionError(f"no section is named {section!r}; this profile has {known}")
-    repeated = {name for name, entry in times.items() if entry.later_calls}
+    repeated = {name for name, entry in times.items() if entry.calls_after_warmup}
     cut = _Cut(data.scopes, section, repeated if skip_warmup else set())
     names = set(times) if section is None else {section, *cut.nested_names()}
     sections = tuple(
@@ -44,15 +45,15 @@ def select(
         listed = ", ".join(map(repr, partial))
         notes.append(f"The calls and times of {listed} include calls outside this selection.")
     if skip_warmup and repeated.isdisjoint(names):
-        notes.append("No warm-up was skipped: that needs a section which is called more than once.")
+        notes.append("No warm-up was skipped: that needs a section with calls after its warm-up.")
     elif skip_warmup:
-        notes.append("The first call of each repeated section is left out as warm-up.")
+        notes.append("The warm-up calls of each repeated section are left out.")
 
     process_ns, processes = data.process_ns, data.processes
     if section is not None:
         process_ns = times[section].total_ns
         processes = min(processes, times[section].first_calls or processes)
-    warmup_ns = sum(times[name].first_ns for name in cut.outermost_warmups())
+    warmup_ns = sum(times[name].warmup_ns for name in cut.outermost_warmups())
     process_ns = max(process_ns - warmup_ns, 0)
     # Sections keep no time per process, so over many processes this takes the mean.
     if section is None:
@@ -152,17 +153,20 @@ def _usage_of(lines: Sequence[LineTime], data: ProfileData) -> Usage:
 
 
 def _steady_state(entry: SectionTimes) -> SectionTimes:
-    # Later calls that overlapped the first lasted at least as long as their mean.
-    mean_ns = min(entry.later_ns // entry.later_calls, entry.total_ns)
-    total_ns = max(entry.total_ns - entry.first_ns, mean_ns)
+    # Later calls that overlapped the warm-up lasted at least as long as their mean.
+    warm_ns = max(entry.total_ns + entry.overlap_ns - entry.warmup_ns, 0)
+    mean_ns = min(warm_ns // entry.calls_after_warmup, entry.total_ns)
+    total_ns = max(entry.total_ns - entry.warmup_ns, mean_ns)
     return replace(
         entry,
-        calls=entry.calls - entry.first_calls,
+        calls=entry.calls - entry.warmup_calls,
         total_ns=total_ns,
         self_ns=entry.self_ns * total_ns // max(entry.total_ns, 1),
         first_ns=0,
         first_calls=0,
-        overlap_ns=max(entry.later_ns - total_ns, 0),
+        overlap_ns=max(warm_ns - total_ns, 0),
+        warmup_calls=0,
+        warmup_ns=0,
     )
 
 

@@ -142,12 +142,34 @@ def test_nothing_is_kept_while_off_and_a_pause_is_not_timed():
     assert profile.sections["paused"].total_seconds <= profile.data.wall_ns / 1e9
 
 
-def test_more_warm_up_calls_can_be_asked_for():
+@pytest.mark.parametrize(("warmup", "kept"), [(0, 10), (1, 9), (3, 7), (10, 10)])
+def test_skipping_warm_up_leaves_out_its_calls_with_their_ops(warmup, kept):
     with OpProfiler() as run:
         for _ in range(10):
-            with section("step", warmup=3):
+            with section("step", warmup=warmup):
                 A + A
-    assert run.profile.only(skip_warmup=True).total_ops == 7
+    step = run.profile.only(skip_warmup=True).sections["step"]
+    assert (step.calls, step.ops) == (kept, kept)
+
+
+def test_skipping_warm_up_leaves_out_the_time_of_all_its_calls():
+    with OpProfiler() as run:
+        for nap in (0, NAP, 0):
+            with section("step", warmup=2):
+                time.sleep(nap)
+    whole, warm = (p.sections["step"] for p in (run.profile, run.profile.only(skip_warmup=True)))
+    assert whole.total_seconds - warm.total_seconds >= NAP
+
+
+def test_blocks_inside_a_recording_keep_calls_and_ops_in_step():
+    with OpProfiler() as run:
+        for _ in range(2):
+            with OpProfiler():
+                for _ in range(3):
+                    with section("step"):
+                        A + A
+    step = run.profile.only(skip_warmup=True).sections["step"]
+    assert step.calls == step.ops < 6
 
 
 def test_endless_names_are_capped():

@@ -22,6 +22,7 @@ cdef class Totals:
     cdef str name
     cdef i64 calls, recursive_calls, first_start, first_ns
     cdef i64 summed_ns  # of the ended calls that were not recursive
+    cdef i64 warmup_calls, warmup_ns  # likewise without recursive ones
     cdef Span any_call, innermost
 
 

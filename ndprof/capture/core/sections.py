@@ -46,6 +46,7 @@ class Totals:
         self.id = session.new_id()
         self.name = name
         self.calls = self.recursive_calls = self.first_start = self.summed_ns = 0
+        self.warmup_calls = self.warmup_ns = 0
         self.first_ns = -1
         self.any_call = Span()
         self.innermost = Span()
@@ -107,6 +108,7 @@ class Section:
         visit.outer = outer
         visit.repeats_outer = visit.recursive()
         totals.recursive_calls += visit.repeats_outer
+        totals.warmup_calls += visit.warming and not visit.repeats_outer
         innermost_visit.set(visit)
         self.latest = visit
         session.open_sections += 1
@@ -146,6 +148,8 @@ class Section:
             visit.totals.innermost.change(-1, now)
         if not visit.repeats_outer:
             visit.totals.summed_ns += now - visit.start
+            if visit.warming:
+                visit.totals.warmup_ns += now - visit.start
         if visit.first:
             visit.totals.first_ns = now - visit.start
         if visit.outer is not None:
@@ -221,7 +225,14 @@ def times_of(totals: Totals) -> Any:
     first_ns: i64 = totals.first_ns if totals.first_ns >= 0 else now - totals.first_start
     total_ns, self_ns = totals.any_call.total(now), totals.innermost.total(now)
     overlap_ns: i64 = max(totals.summed_ns - total_ns, 0)
-    recursive_calls = totals.recursive_calls
     return SectionTimes(
-        totals.name, totals.calls, total_ns, self_ns, first_ns, 1, recursive_calls, overlap_ns
+        totals.name,
+        totals.calls,
+        total_ns,
+        self_ns,
+        first_ns,
+        recursive_calls=totals.recursive_calls,
+        overlap_ns=overlap_ns,
+        warmup_calls=totals.warmup_calls,
+        warmup_ns=max(totals.warmup_ns, first_ns) if totals.warmup_calls else 0,
     )
