@@ -28,6 +28,8 @@ from ndprof.text.wording import duration
 _LEAST_SHARE, _LEAST_SECONDS = 0.01, 0.002
 #: It must save that share for every so many characters that it adds, but never more than this.
 _CHARACTERS, _ALWAYS_WORTH_SHARE = 30, 0.07
+#: Changes may each save this many times less than that, if whole runs can show what they add up to.
+_EASING = 3
 #: Whole runs cannot show a saving below this share.
 _LEAST_VISIBLE_SHARE = 0.04
 #: The most candidates that a round tries, and the most of them that only whole runs can judge.
@@ -88,7 +90,7 @@ class Round:
 
     def _proposals(self) -> list[Proposal]:
         """Return the new candidates that their rules expect most of."""
-        search, least_ns = self._search, _LEAST_SHARE * self._profiled_ns
+        search, least_ns = self._search, _LEAST_SHARE / _EASING * self._profiled_ns
         project = Project(Context(self._data), search.contents)
         rules, dependencies = source_rules(search.options.ignored), search.options.dependencies
         ownership = Ownership(search.program.words, spares_tests=search.program.is_pytest)
@@ -136,15 +138,19 @@ class Round:
         if run and not search.contents:
             search.outputs.learn(run)
         uses = Counter(edit for each in proposals for edit in each.candidate.rewrite.draft.imports)
-        left = []
+        sound = [each for each in proposals if each not in faults]
+        passing = ([p for p in sound if not self._objection(p, uses, n)] for n in (1, _EASING))
+        strict, eased = (sum(each.seconds_saved for each in compatible(some)) for some in passing)
+        adds_up = eased - strict >= _LEAST_VISIBLE_SHARE * (self._work_seconds - strict)
+        easing, left = _EASING if adds_up else 1, []
         for proposal in proposals:
-            if fault := faults.get(proposal) or self._objection(proposal, uses):
+            if fault := faults.get(proposal) or self._objection(proposal, uses, easing):
                 self._reject(proposal, fault)
             else:
                 left.append(proposal)
         return left
 
-    def _objection(self, proposal: Proposal, uses: Counter[Edit]) -> Fault | None:
+    def _objection(self, proposal: Proposal, uses: Counter[Edit], easing: int) -> Fault | None:
         """Return why a proposal that no trial has refuted is still not for this patch.
 
         `uses` has how many proposals share each import and helper.
@@ -153,7 +159,7 @@ class Round:
         shared = proposal.candidate.rewrite.draft.imports
         growth = proposal.growth + sum(characters(edit.text) / uses[edit] for edit in shared)
         share = min(_LEAST_SHARE * max(growth / _CHARACTERS, 1), _ALWAYS_WORTH_SHARE)
-        share = share if proposal.is_timed else max(share, _LEAST_VISIBLE_SHARE)
+        share = share / easing if proposal.is_timed else max(share, _LEAST_VISIBLE_SHARE)
         if proposal.seconds_saved < max(share * self._work_seconds, _LEAST_SECONDS):
             saved = duration(1e9 * proposal.seconds_saved, sampled=True)
             return Fault(Outcome.DOES_NOT_PAY, f"it would save only {saved}")
