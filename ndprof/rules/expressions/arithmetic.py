@@ -121,67 +121,6 @@ POWER_OF_CONSTANT = SourceRule(
 )
 
 
-def _without_abs(match: Match) -> Iterator[Rewrite]:
-    template = "x.real**2 + x.imag**2" if match.dtype("x")[1] == "c" else "x**2"
-    yield rewritten(match, template, saving=0.2)
-
-
-SQUARE_OF_ABS = SourceRule(
-    name="square-of-abs",
-    cause=PenaltyCause.SLOW_IDIOM,
-    explanation="`abs` is computed only to be squared. "
-    "A real square needs no `abs`, and for complex numbers it undoes a careful square root.",
-    example=example("return np.abs(x) ** 2", x="array(n, dtype='c16')"),
-    pattern=code("abs(x) ** 2", "abs(x) ** 2.0", "np.square(abs(x))", "abs(x) * abs(x)").where(
-        lambda match: _has_array(match) and match.dtype("x")[1:2] in ("f", "c")
-    ),
-    pays=large("x"),
-    replacement=_without_abs,
-    reorders=True,
-)
-
-SUM_OF_SQUARED_ABS = SourceRule(
-    name="sum-of-squared-abs",
-    cause=PenaltyCause.SLOW_IDIOM,
-    explanation="Magnitudes and their squares are written out only to be summed. "
-    "`vdot` of the array with itself gives that sum in one pass.",
-    example=example("return np.sum(np.abs(x) ** 2)", x="array(n, m, dtype='c16')"),
-    pattern=code("np.sum(abs(x) ** 2)", "np.mean(abs(x) ** 2)").where(_has_array),
-    conditions=[dtypes(("f8", "c16"), "x")],
-    pays=large("x"),
-    replacement=lambda match: variants(
-        match, ["np.vdot(x, x).real" + (" / x.size" if "mean" in match.names else "")], saving=0.8
-    ),
-    reorders=True,
-)
-
-_UNIT_PHASOR = """
-def _exp_of_imaginary(angle):
-    result = np.empty(angle.shape, np.result_type(angle, np.complex64))
-    np.cos(angle, out=result.real)
-    np.sin(angle, out=result.imag)
-    return result
-"""
-
-EXP_OF_IMAGINARY = SourceRule(
-    name="exp-of-imaginary",
-    cause=PenaltyCause.SLOW_IDIOM,
-    explanation="`exp` of an imaginary array takes the general complex routine. "
-    "The cosine and the sine of the real angle give the same.",
-    example=example("return np.exp(1j * x)", x="array(n, m)"),
-    pattern=code("np.exp(1j * x)", "np.exp(-1j * x)").where(_has_array),
-    conditions=[dtypes(("f4", "f8"), "x")],
-    pays=large("x"),
-    replacement=lambda match: variants(
-        match,
-        [f"_exp_of_imaginary({'-x' if '-' in match.pattern else 'x'})"],
-        helper=_UNIT_PHASOR,
-        saving=0,
-    ),
-    reorders=True,
-    more_examples=[example("return np.exp(x * -1j)", x="array(n)")],
-)
-
 HYPOT_AS_SQRT = SourceRule(
     name="hypot-as-sqrt",
     cause=PenaltyCause.SLOW_IDIOM,

@@ -1,10 +1,11 @@
 """Choices between values that take more passes, or more branches, than they need."""
 
 from collections.abc import Iterator
+from itertools import permutations
 
 from ndprof.model.findings import PenaltyCause
 from ndprof.rules.conditions import kinds
-from ndprof.rules.expressions.sizes import large
+from ndprof.rules.expressions.sizes import LARGE, large
 from ndprof.rules.patterns import Match, code
 from ndprof.rules.rule import Rewrite, SourceRule, example
 from ndprof.rules.templates import guarded, rewritten, variants
@@ -110,4 +111,39 @@ SELECT_AS_WHERE = SourceRule(
     example=example("return np.select([x < 1, x < 2], [x, 2 * x])", x="array(n)"),
     pattern=code(*map(_select_of, range(1, 5)), default="0").where(_chooses_numbers),
     replacement=_by_wheres,
+)
+
+_CLIPS = [
+    f"np.{outer}({', '.join(operands)})"
+    for outer, last, inner, first in (
+        ("minimum", "high", "maximum", "low"),
+        ("maximum", "low", "minimum", "high"),
+    )
+    for call in (f"np.{inner}(x, {first})", f"np.{inner}({first}, x)")
+    for operands in permutations((call, last))
+]
+
+
+def _has_two_limits(match: Match) -> bool:
+    are_numbers = all(match.module.seen.is_number(match[name]) for name in ("low", "high"))
+    return are_numbers and match.is_array("x") and match.dtype("x") == match.result.dtype
+
+
+def _as_clip(match: Match) -> Iterator[Rewrite]:
+    test = "low <= high" if match.names[0] == "maximum" else ""
+    yield rewritten(match, guarded("np.clip(x, low, high)", test), saving=0.5)
+
+
+EXTREMES_AS_CLIP = SourceRule(
+    name="extremes-as-clip",
+    cause=PenaltyCause.TEMPORARIES,
+    explanation="`minimum` and `maximum` each take a pass to keep an array between two numbers. "
+    "`clip` takes one, with a quicker loop.",
+    example=example(
+        "return np.maximum(low, np.minimum(x, high))", x="array(n)", low="number()", high="number()"
+    ),
+    pattern=code(*_CLIPS).where(lambda match: _has_two_limits(match) and match.result.kind == "f"),
+    pays=large("x", 2 * LARGE),
+    replacement=_as_clip,
+    more_examples=[example("return np.minimum(np.maximum(x, 1), 2.5)", x="array(n, m)")],
 )

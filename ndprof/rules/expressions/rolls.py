@@ -1,4 +1,4 @@
-"""`roll` copies the whole array, so several of them copy it several times."""
+"""`roll` copies the whole array each time, and takes long to begin."""
 
 import ast
 from collections.abc import Iterator
@@ -7,11 +7,12 @@ from itertools import product
 from ndprof.model.calls import Effect
 from ndprof.model.findings import PenaltyCause
 from ndprof.rules.expressions.formulas import ends_of, formula, steps_of
-from ndprof.rules.expressions.sizes import large
-from ndprof.rules.expressions.spelling import axes_of
+from ndprof.rules.expressions.gathers import is_integer
+from ndprof.rules.expressions.sizes import SMALL, large, often, size
+from ndprof.rules.expressions.spelling import at_axis, axes_of
 from ndprof.rules.patterns import Match, code, is_same_value
 from ndprof.rules.rule import Rewrite, Site, SourceRule, example
-from ndprof.rules.templates import rewritten, written_as
+from ndprof.rules.templates import calling, rewritten, written_as
 from ndprof.source.effects import is_pure
 from ndprof.source.module import Module
 from ndprof.source.shapes import elementwise_operands
@@ -88,6 +89,57 @@ ROLL_OF_ROLL = SourceRule(
             """,
             a="array(n, m)",
         )
+    ],
+)
+
+_BY_CONCATENATING = '''
+def _roll(a, shift, axis):
+    """Return np.roll(a, shift, axis), without the work that several axes need."""
+    cut, before = -int(shift) % (a.shape[axis] or 1), (slice(None),) * (axis % a.ndim)
+    return np.concatenate((a[(*before, slice(cut, None))], a[(*before, slice(cut))]), axis)
+'''
+#: Beyond so many elements, the copy takes nearly all of a `roll`'s time.
+_MOST_ELEMENTS = 100_000
+
+
+def _has_one_axis(match: Match) -> bool:
+    if match.literal("axis") is NotImplemented:
+        return is_integer(match, "axis")
+    return len(axes_of(match.literal("axis"), match.ndim("a"))) == 1
+
+
+def _by_concatenating(match: Match) -> Iterator[Rewrite]:
+    axes, shift = axes_of(match.literal("axis"), match.ndim("a")), match.literal("k")
+    saving = 0.7 if size(match, "a") <= SMALL else 0.3
+    if axes and shift in (1, -1):
+        cut, axis = "1" if shift == -1 else "-1", axes[0]
+        halves = f"a{at_axis(axis, f'{cut}:')}, a{at_axis(axis, f':{cut}')}"
+        joined = f"np.concatenate(({halves}){f', axis={axis}' if axis else ''})"
+        yield rewritten(match, joined, saving=saving)
+    else:
+        arguments = f"a, k, {axes[0] if axes else 'axis'}"
+        yield calling(match, _BY_CONCATENATING, arguments, saving=saving)
+
+
+SMALL_ROLL = SourceRule(
+    name="small-roll",
+    cause=PenaltyCause.TINY_OPS,
+    explanation="Unless its array is large, `roll` spends much of its time working out its slices. "
+    "`concatenate` of the two parts gives the same.",
+    example=example("return np.roll(a, 1)", a="array(n)"),
+    pattern=code("np.roll(a, k, axis=axis)", axis="None").where(
+        lambda match: (
+            match.is_array("a")
+            and match.dtype("a")[0] != ">"
+            and is_integer(match, "k")
+            and _has_one_axis(match)
+        )
+    ),
+    pays=lambda match: size(match, "a") <= _MOST_ELEMENTS and often(match),
+    replacement=_by_concatenating,
+    more_examples=[
+        example("return np.roll(a, -k, 1), np.roll(a, -1, -1)", a="array(n, m)", k="k"),
+        example("return np.roll(a, 2, axis=axis)", a="array(n, m)", axis="n % 4 - 2"),
     ],
 )
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from ndprof.model.findings import PenaltyCause
 from ndprof.rules.conditions import dtypes
 from ndprof.rules.expressions.sizes import small_and_often
-from ndprof.rules.expressions.spelling import at_axis, axes_of, length
+from ndprof.rules.expressions.spelling import axes_of, length
 from ndprof.rules.patterns import Match, code
 from ndprof.rules.rule import Rewrite, SourceRule, example
 from ndprof.rules.templates import guarded, rewritten, variants, written_as, written_by
@@ -53,36 +53,6 @@ SMALL_CROSS = SourceRule(
     conditions=[dtypes(("f8",), "a", "b")],
     pays=small_and_often,
     replacement=written_as("_cross(a, b)", helper=_CROSS, saving=0.9),
-)
-
-
-def _by_concatenating(match: Match) -> Iterator[Rewrite]:
-    (axis,), shift = axes_of(match.literal("axis"), match.ndim("a")), match.literal("k")
-    cut = -shift if isinstance(shift, int) else "-k"
-    halves = f"a{at_axis(axis, f'{cut}:')}, a{at_axis(axis, f':{cut}')}"
-    joined = f"np.concatenate(({halves}){f', axis={axis}' if axis else ''})"
-    test = "" if shift in (1, -1) else f"abs(k) <= {length('a', axis)}"
-    yield rewritten(match, guarded(joined, test), saving=0.7)
-
-
-SMALL_ROLL = SourceRule(
-    name="small-roll",
-    cause=PenaltyCause.TINY_OPS,
-    explanation="On a small array, `roll` spends most of its time working out its slices. "
-    "`concatenate` of the two parts gives the same.",
-    example=example("return np.roll(a, 1)", a="array(n)"),
-    pattern=code("np.roll(a, k, axis=axis)", axis="None").where(
-        lambda match: (
-            match.is_array("a")
-            and match.dtype("a")[0] != ">"
-            and match.dtype("k") == "<i8"
-            and not match.ndim("k")
-            and len(axes_of(match.literal("axis"), match.ndim("a"))) == 1
-        )
-    ),
-    pays=small_and_often,
-    replacement=_by_concatenating,
-    more_examples=[example("return np.roll(a, -k, 1)", a="array(n, m)", k="k")],
 )
 
 

@@ -69,11 +69,12 @@ class Simplifier:
         """In one precision, the scales neither wrap around nor round more coarsely among them."""
         seen = self.module.seen
         dtypes = {each.dtype for each in seen.types(op)}
+        exact = dtypes | {"<f8"} if dtypes == {"<c16"} else dtypes
         types = (t for each in elementwise_operands(self.module, op) for t in seen.types(each))
         return (
             isinstance(getattr(op, "op", None), _ARITHMETIC)
-            and dtypes in ({"<f4"}, {"<f8"})
-            and all(each.is_python_number or each.dtype in dtypes for each in types)
+            and dtypes in ({"<f4"}, {"<f8"}, {"<c16"})
+            and all(each.is_python_number or each.dtype in exact for each in types)
             and not is_cut(self.module, op)
         )
 
@@ -160,6 +161,7 @@ FOLD_SCALARS = SourceRule(
     more_examples=[
         example("return a * np.exp(dt) / np.cosh(mass) * a", **_SCALED),
         example("return np.exp(-(a**2) / dt**2) * -2 / mass - dt * (a / 3 + b / 7)", **_SCALED),
+        example("return dt * (-1j * a / 2) * (b + 1j), 1j * a - 1j * b", **_SCALED),
         example("return 1 - a * b - a * np.sin(b) + dt * a / b - dt * b / a", **_SCALED),
         example(
             """

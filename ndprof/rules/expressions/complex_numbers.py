@@ -1,0 +1,125 @@
+"""General routines for complex numbers, where a part of the work is real."""
+
+from collections.abc import Iterator
+
+from ndprof.model.findings import PenaltyCause
+from ndprof.rules.conditions import dtypes
+from ndprof.rules.expressions.sizes import large
+from ndprof.rules.patterns import Match, code
+from ndprof.rules.rule import Rewrite, SourceRule, example
+from ndprof.rules.templates import calling, guarded, name_of, rewritten, variants
+
+
+def _without_abs(match: Match) -> Iterator[Rewrite]:
+    template = "x.real**2 + x.imag**2" if match.dtype("x")[1] == "c" else "x**2"
+    yield rewritten(match, template, saving=0.2)
+
+
+SQUARE_OF_ABS = SourceRule(
+    name="square-of-abs",
+    cause=PenaltyCause.SLOW_IDIOM,
+    explanation="`abs` is computed only to be squared. "
+    "A real square needs no `abs`, and for complex numbers it undoes a careful square root.",
+    example=example("return np.abs(x) ** 2", x="array(n, dtype='c16')"),
+    pattern=code("abs(x) ** 2", "abs(x) ** 2.0", "np.square(abs(x))", "abs(x) * abs(x)").where(
+        lambda match: match.is_array("x") and match.dtype("x")[1:2] in ("f", "c")
+    ),
+    pays=large("x"),
+    replacement=_without_abs,
+    reorders=True,
+)
+
+SUM_OF_SQUARED_ABS = SourceRule(
+    name="sum-of-squared-abs",
+    cause=PenaltyCause.SLOW_IDIOM,
+    explanation="Magnitudes and their squares are written out only to be summed. "
+    "`vdot` of the array with itself gives that sum in one pass.",
+    example=example("return np.sum(np.abs(x) ** 2)", x="array(n, m, dtype='c16')"),
+    pattern=code("np.sum(abs(x) ** 2)", "np.mean(abs(x) ** 2)").where(
+        lambda match: match.is_array("x")
+    ),
+    conditions=[dtypes(("f8", "c16"), "x")],
+    pays=large("x"),
+    replacement=lambda match: variants(
+        match, ["np.vdot(x, x).real" + (" / x.size" if "mean" in match.names else "")], saving=0.8
+    ),
+    reorders=True,
+)
+
+_BY_COSINE_AND_SINE = """
+def _exp_of_imaginary(angle):
+    result = np.empty(angle.shape, np.result_type(angle, np.complex64))
+    np.cos(angle, out=result.real)
+    np.sin(angle, out=result.imag)
+    return result
+"""
+_BY_TANGENT = '''
+def _unit_phasor(angle):
+    """Return exp(1j * angle) from the tangent of half the angle, which has a SIMD loop."""
+    tangent = np.tan(0.5 * angle)
+    factor = 2 / (1 + tangent * tangent)
+    result = np.empty(angle.shape, complex)
+    np.subtract(factor, 1, out=result.real)
+    np.multiply(factor, tangent, out=result.imag)
+    return result
+'''
+#: The angle of each exponent.
+_ANGLES = {"np.exp(1j * x)": "x", "np.exp(-1j * x)": "-x", "np.exp(x)": "x.imag"}
+
+
+def _has_angle(match: Match) -> bool:
+    kinds = ("<c8", "<c16") if match.pattern == "np.exp(x)" else ("<f4", "<f8")
+    return match.is_array("x") and match.dtype("x") in kinds
+
+
+def _from_angle(match: Match) -> Iterator[Rewrite]:
+    helper = _BY_TANGENT if match.result.dtype == "<c16" else _BY_COSINE_AND_SINE
+    if match.pattern != "np.exp(x)":
+        yield calling(match, helper, _ANGLES[match.pattern], saving=0)
+    else:  # only a trial on the program's values can tell whether they are imaginary
+        template = guarded(f"{name_of(helper)}(x.imag)", "not x.real.any()")
+        yield rewritten(match, template, helper=helper, saving=0, benchmark=None)
+
+
+EXP_OF_IMAGINARY = SourceRule(
+    name="exp-of-imaginary",
+    cause=PenaltyCause.SLOW_IDIOM,
+    explanation="`exp` of an imaginary array takes the general complex routine, one element at a "
+    "time. Functions of the real angle give the same, and some of those have SIMD loops.",
+    example=example("return np.exp(1j * x)", x="array(n, m)"),
+    pattern=code(*_ANGLES).where(_has_angle),
+    pays=large("x"),
+    replacement=_from_angle,
+    reorders=True,
+    more_examples=[
+        example("return np.exp(x * -1j)", x="array(n)"),
+        example("return np.exp(-2j * dt * x), np.exp(1j + x)", x="array(n)", dt="number()"),
+    ],
+)
+
+
+def _by_reciprocal(match: Match) -> Iterator[Rewrite]:
+    is_python = any(each.is_python_number for each in match.types("x"))
+    # Python raises where a number is divided by zero, and NumPy does not.
+    may_raise = is_python and match.literal("x") in (0, NotImplemented)
+    yield rewritten(match, f"z * (1 / {'np.float64(x)' if may_raise else 'x'})", saving=0.6)
+
+
+COMPLEX_OVER_REAL = SourceRule(
+    name="complex-over-real",
+    cause=PenaltyCause.HIDDEN_CAST,
+    explanation="A real divisor is cast to complex, and a complex division has a branch for each "
+    "element. It multiplies by a reciprocal in the end, which can be done at once.",
+    example=example("return z / x", z="array(n, m, dtype='c16')", x="array(m)"),
+    pattern=code("z / x").where(
+        lambda match: (
+            match.is_array("z")
+            and match.dtype("z") == "<c16"
+            and match.dtype("x") in ("<f8", "<i8")
+        )
+    ),
+    pays=large("z"),
+    replacement=_by_reciprocal,
+    reorders=True,
+    more_examples=[example("return z / 3, z / x", z="array(n, dtype='c16')", x="number() + 5")],
+)
