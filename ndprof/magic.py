@@ -82,7 +82,7 @@ class ProfilerMagics(Magics):
         -o               return the `Profile`, and not the value of the last expression
         --save FILE      also save the profile
         --html OUT       also write the page
-        --time-every-op  do not sample the time of hot, tiny ops
+        --time-every-op  time every call, even of short, frequent ops
         """
         __tracebackhide__ = True
         job = _Job(self.shell, line, cell)

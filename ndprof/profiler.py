@@ -65,7 +65,7 @@ class OpProfiler:
 
     Both take the same options:
 
-    time_every_op: also time each call of hot, tiny ops, whose time is otherwise sampled.
+    time_every_op: time every call, also of short, frequent ops, which are otherwise sampled.
     events: keep a timeline for the Chrome trace, of a million calls or of as many as given.
     panic: "nan", "inf" or "any": raise `PanicError` at the first op that gives such a value.
     panic_exempt: the names of modules or packages whose ops never panic.

@@ -36,7 +36,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(
         prog="ndprof",
         description="An op-level profiler for NumPy and pyopencl programs.",
-        epilog="Start with `ndprof run script.py`. Each command has its own --help.",
+        epilog="`ndprof fix script.py` makes a program faster, and `ndprof run script.py` shows "
+        "where its time goes. Each command has its own --help.",
     )
     parser.add_argument("--version", action="version", version=f"ndprof {ndprof.__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)

@@ -24,9 +24,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_program_arguments(parser)
     group = parser.add_argument_group("which patches")
     group.add_argument(
-        "--assume", action="store_true", help="also those that need a fact, which a comment states"
+        "--assume",
+        action="store_true",
+        help="also those that need a fact about your data, such as no NaN; a comment states it",
     )
-    group.add_argument("--exact", action="store_true", help="only those that were bit-identical")
+    group.add_argument(
+        "--exact", action="store_true", help="only those whose results were the same to the bit"
+    )
     group.add_argument("--numba", action="store_true", help="also those that compile with Numba")
     options.add_ignore_argument(group)
     group.add_argument(

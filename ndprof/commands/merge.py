@@ -8,7 +8,9 @@ from ndprof.commands import files
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("files", nargs="+", metavar="FILE", help="the profiles")
     parser.add_argument("-o", "--output", required=True, metavar="OUT", help="the file to write")
-    parser.add_argument("--no-sources", action="store_true", help="leave the source lines out")
+    parser.add_argument(
+        "--no-sources", action="store_true", help="leave source lines and patches out"
+    )
 
 
 @files.collector_paused()

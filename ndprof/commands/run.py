@@ -21,7 +21,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("where the results go")
     group.add_argument("-o", "--output", metavar="FILE", help="also save the profile")
     group.add_argument(
-        "--no-sources", action="store_true", help="leave source lines out of it, and of --html"
+        "--no-sources",
+        action="store_true",
+        help="leave source lines and patches out of -o and --html",
     )
     where = group.add_mutually_exclusive_group()
     where.add_argument(
@@ -30,30 +32,44 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     where.add_argument("-q", "--quiet", action="store_true", help="print no report")
 
     group = parser.add_argument_group("recording")
-    group.add_argument("--no-children", action="store_true", help="leave child processes alone")
+    group.add_argument("--no-children", action="store_true", help="do not profile child processes")
     group.add_argument(
-        "--time-every-op", action="store_true", help="do not sample the time of hot, tiny ops"
+        "--time-every-op",
+        action="store_true",
+        help="time every call, also of short ops that run many times",
     )
     group.add_argument("--events", action="store_true", help="keep a timeline for a Chrome trace")
     group.add_argument(
-        "--panic", choices=("nan", "inf", "any"), help="raise at the first op that makes one"
+        "--panic",
+        choices=("nan", "inf", "any"),
+        help="raise at the first op whose output holds a NaN, an infinity, or either",
     )
     group.add_argument(
         "--panic-exempt",
         default="",
         metavar="MODULES",
-        help="modules that may, with commas between",
+        help="modules whose ops never panic, separated by commas",
     )
     group.add_argument(
         "--long-op-ms", type=options.amount, metavar="MS", help="warn when an op takes longer"
     )
 
-    group = parser.add_argument_group("pricing the findings, after the program has ended")
-    group.add_argument(
-        "--replay-seconds", type=options.amount, default=2.0, metavar="S", help="default: 2"
+    group = parser.add_argument_group(
+        "measuring the fixes on made-up arrays, after the program has ended"
     )
     group.add_argument(
-        "--replay-mb", type=options.amount, default=512, metavar="MB", help="default: 512"
+        "--replay-seconds",
+        type=options.amount,
+        default=2.0,
+        metavar="S",
+        help="the most time to spend (default: 2)",
+    )
+    group.add_argument(
+        "--replay-mb",
+        type=options.amount,
+        default=512,
+        metavar="MB",
+        help="the most memory to use (default: 512)",
     )
     group.add_argument("--no-replay", action="store_true", help="estimate, and measure nothing")
     options.add_report_arguments(parser)

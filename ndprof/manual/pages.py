@@ -8,16 +8,21 @@ from typing import NamedTuple
 from tabulate import tabulate
 
 from ndprof.model.findings import Safety
-from ndprof.rules.rule import Rule, SourceRule
+from ndprof.rules.rule import Example, Rule, SourceRule
 from ndprof.source.edits import edited
 
 WIDEST = 100
 _INTRODUCTION = """\
 # Rules
 
-Each finding comes from one of these rules. `ndprof rules` lists them, and `ndprof rules NAME`
-explains one. [Findings](causes.md) says what `safe`, `assumes` and `hint` mean, and how to turn a
-rule off. A rule also takes other spellings than its example's, and may have more than one patch.
+Each finding comes from one of these rules, which are grouped by [cause](causes.md#causes).
+`ndprof rules` lists them, and `ndprof rules NAME` explains one. [Findings](causes.md) says what a
+safe patch is, and how to turn a rule off.
+
+A rule that shows a diff writes a patch. It also matches other spellings than its example's, and may
+have more than one patch. The others give advice, though those about memory order add a patch where
+they can. An example's first line gives its inputs: `array(n, m)` is any n x m array of float64,
+`mask` holds booleans, and `indices` holds integers. In the OpenCL examples, `x` is on the device.
 
 <!-- Written by `ndprof rules --markdown`. Change the rule, not this page. -->
 """
@@ -42,7 +47,7 @@ def explanation(rule: Rule, width: int) -> str:
     entry = _entry(rule)
     paragraphs = [textwrap.fill(text, width, break_on_hyphens=False) for text in entry.paragraphs]
     example = [textwrap.indent(entry.code, "    ")] if entry.code else []
-    ignoring = f"To turn it off on one line, end that with `# ndprof: ignore[{rule.name}]`."
+    ignoring = f"To turn it off for one line, end that line with `# ndprof: ignore[{rule.name}]`."
     return (
         "\n\n".join([f"{rule.name} ({rule.cause.value})", *paragraphs, *example, ignoring]) + "\n"
     )
@@ -62,7 +67,9 @@ def markdown(rules: Sequence[Rule]) -> str:
 
 
 def _entry(rule: Rule) -> _Entry:
-    code = textwrap.dedent(rule.example.code).strip("\n") if rule.example else ""
+    inputs = _inputs(rule.example) if rule.example else []
+    parts = [*inputs, rule.example.preamble, rule.example.code] if rule.example else []
+    code = "\n".join(textwrap.dedent(part).strip("\n") for part in parts if part)
     if not isinstance(rule, SourceRule):
         return _Entry([rule.explanation], code)
     from ndprof.manual.examples import patches  # only here is NumPy needed
@@ -81,7 +88,14 @@ def _entry(rule: Rule) -> _Entry:
     old, new = file.text.splitlines(), edited(file, found.edits).splitlines()
     difference = list(difflib.unified_diff(old, new, n=len(old), lineterm=""))[3:]
     shown = [line.rstrip() for line in difference if line[1:] != "import numpy as np"]
+    shown[:0] = (f" {line}" for line in inputs)
     return _Entry(paragraphs, "\n".join(line for line in shown if line[1:]), "diff")
+
+
+def _inputs(example: Example) -> list[str]:
+    """Return the comment that says what an example runs on, if it takes anything."""
+    given = "; ".join(f"{name} = {made}" for name, made in example.inputs.items())
+    return [f"# {given}"] if given else []
 
 
 def _kind(rule: Rule) -> str:

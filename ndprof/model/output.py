@@ -61,9 +61,9 @@ def check_writable(
                 if source.exists() and source.samefile(path):
                     raise OSError(errno.EEXIST, "it is also an input; choose another name")
             if Path(path).suffix in _SOURCE_SUFFIXES:
-                raise OSError(errno.EEXIST, "it is a program; put the output's name before it")
+                raise OSError(errno.EEXIST, "it is a program; did you forget the output's name?")
             if not for_profile and _is_profile(Path(path)):
-                raise OSError(errno.EEXIST, "it is a profile; put the output's name before it")
+                raise OSError(errno.EEXIST, "it is a profile; did you forget the output's name?")
         with _draft(path):
             pass
 

@@ -12,7 +12,7 @@ from ndprof.summaries.sections import SectionSummary
 from ndprof.text.wording import byte_size, counted, describe_operands, duration, percent
 
 ESTIMATE_NOTE = "~ marks an estimate."
-SAMPLING_NOTE = "Hot, tiny ops are counted exactly and timed by sample."
+SAMPLING_NOTE = "Short, frequent ops are counted exactly and timed by sample."
 
 TIME_HEADERS = ("count", "total", "share", "min", "median", "max")
 SECTION_HEADERS = ("calls", "ops", "total", "self", "first", "steady", "allocated", "peak")

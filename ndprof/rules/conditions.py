@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from ndprof.rules.patterns import Match
 from ndprof.rules.rule import Condition, Example
+from ndprof.text.wording import dtype_name
 
 Found = TypeVar("Found")
 
@@ -46,9 +47,8 @@ def dtypes(allowed: tuple[str, ...], *names: str) -> Condition[Match]:
         others = (dtype for each in _DTYPES.values() for dtype in each if dtype not in allowed)
         return (cast(example, dtype, *names) for dtype in others)
 
-    return Condition(
-        f"the dtype of {_listed(names)} is {' or '.join(allowed)}", holds, counterexamples
-    )
+    held = " or ".join(dtype_name(f"<{dtype}") for dtype in allowed)
+    return Condition(f"the dtype of {_listed(names)} is {held}", holds, counterexamples)
 
 
 def keeps_dtype(name: str, unless: Example) -> Condition[Match]:

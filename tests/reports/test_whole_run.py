@@ -77,7 +77,7 @@ def test_the_public_figures():
 def test_the_first_screen_has_the_lines_and_what_remains():
     lines = dashboard(made())
     assert "~700 ms 70% - 100% - - a.py:2 c = blur(b)" in lines
-    assert "~500 ms (imports, in no share)" in lines
+    assert "~500 ms (imports, not part of the run)" in lines
     assert lines[lines.index("What remains: large costs with no known fix") + 2] == "100% lib.blur"
     assert "40 ~700 ms 70% ~17.5 ms lib.blur(float64[100])" in lines
     assert any(line.startswith("Findings: none, but 80% of the run") for line in lines)

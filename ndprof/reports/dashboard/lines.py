@@ -37,7 +37,9 @@ def write_lines(page: Page) -> None:
         share = share_of_run(analysis, outside_ns)
         rows.append((duration(outside_ns, True), share, *blank, "(outside your files)"))
     if account.clock.import_ns > least_ns:
-        rows.append((duration(account.clock.import_ns, True), "", *blank, "(imports, in no share)"))
+        rows.append(
+            (duration(account.clock.import_ns, True), "", *blank, "(imports, not part of the run)")
+        )
     # The text of the lines needs the room of the columns that have nothing in them.
     columns = zip((*words.LINE_HEADERS, "line"), *rows, strict=True)
     header, *rows = zip(*(it for it in columns if set(it[1:]) - {"", ABSENT.text}), strict=True)

@@ -29,7 +29,7 @@ def write_overhead(page: Page) -> None:
     if not sites:
         page.nothing(title)
         return
-    page.heading(title, "batch where fixed leads, tune where work does")
+    page.heading(title, "where fixed is the larger, make fewer calls")
     groups = {group.key: group for group in page.analysis.by_site}
     rows = []
     for site in sites:

@@ -131,7 +131,7 @@ def _lines_table(analysis: Analysis) -> Table:
         share = Figure(share_of_run(analysis, outside_ns), outside_ns)
         table.rows.append(without_a_line("(outside your files)", outside_ns, share))
     if import_ns := account.clock.import_ns:
-        table.rows.append(without_a_line("(imports, in no share)", import_ns, ABSENT))
+        table.rows.append(without_a_line("(imports, not part of the run)", import_ns, ABSENT))
     return table._replace(detail="ops, library, Python and waiting are shares of the line")
 
 

@@ -31,8 +31,8 @@ _APPEAL = 0.7
 @device_hint(
     "device-float64",
     PenaltyCause.DEVICE_FLOAT64,
-    "Kernels compute in float64, on a device that measures much slower at it than at float32. Use"
-    " float32 if 7 digits are enough.",
+    "Kernels compute in float64, and this device is much slower at that than at float32. Use "
+    "float32 if 7 digits are enough.",
     "return clmath.exp(x.astype(np.float64))",
 )
 def device_float64(rule: Rule, costs: DeviceCosts) -> Iterator[Saving]:

@@ -42,8 +42,8 @@ def _as_one_product(match: Match) -> Iterator[Rewrite]:
 DOT_OF_STACK = SourceRule(
     name="dot-of-stack",
     cause=PenaltyCause.BLAS_FALLBACK,
-    explanation="Beyond two dimensions, `dot` and `inner` compute each element on its own. "
-    "`@` and `tensordot` hand whole matrices to BLAS.",
+    explanation="On arrays with more than two axes, `dot` and `inner` compute each element on its "
+    "own. `@` and `tensordot` hand whole matrices to BLAS.",
     example=example("return np.dot(a, b)", a="array(2, n, k)", b="array(k, m)"),
     pattern=code("np.dot(a, b)", "np.inner(a, b)").where(
         lambda match: match.is_array("a") and match.is_array("b") and max(map(match.ndim, "ab")) > 2
@@ -118,7 +118,7 @@ PRODUCT_WITHOUT_BLAS = SourceRule(
     name="product-without-blas",
     cause=PenaltyCause.BLAS_FALLBACK,
     explanation="BLAS has no routines for integers, booleans or float16, so the product runs in a "
-    "plain loop. Converting to floats and back is far quicker, and gives the same.",
+    "plain loop. Converting to floats and back is far quicker, and gives the same result.",
     example=example("return a @ b", a="array(n, k, dtype='i8')", b="array(k, m, dtype='i8')"),
     pattern=_PRODUCT.where(lambda match: match.result.kind in "biu" or match.result.dtype == "<f2"),
     pays=_multiplies_matrices,
@@ -129,8 +129,9 @@ PRODUCT_WITHOUT_BLAS = SourceRule(
 REAL_TIMES_COMPLEX = SourceRule(
     name="real-times-complex",
     cause=PenaltyCause.HIDDEN_CAST,
-    explanation="The real factor of a product is cast to complex, which doubles the work as well. "
-    "Two real products, one for each part of the other factor, need no cast.",
+    explanation="A real matrix is cast to complex to be multiplied with a complex one, which also "
+    "doubles the work. Multiplying it with the real and the imaginary part separately needs no "
+    "cast.",
     example=example("return a @ b", a="array(n, k)", b="array(k, dtype='c16')"),
     pattern=_PRODUCT.where(
         lambda match: (
@@ -165,8 +166,8 @@ _UNFLIPPED = {
 FLIPPED_FACTOR = SourceRule(
     name="flipped-factor",
     cause=PenaltyCause.BLAS_COPY,
-    explanation="BLAS cannot step backwards through a matrix, so a flipped one is copied for every "
-    "product. Flipping the result, or the smaller factor, gives the same.",
+    explanation="BLAS cannot step backwards through a matrix, so a flipped one is copied for every"
+    " product. Flip the result instead, or the smaller of the two matrices.",
     example=example("return np.dot(a[::-1], b)", a="array(n, k)", b="array(k)"),
     pattern=code(
         *(f"np.{name}({pair})" for pair in _UNFLIPPED for name in ("dot", "matmul"))

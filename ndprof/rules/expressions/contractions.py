@@ -243,8 +243,8 @@ def _is_large(found: Contraction) -> bool:
 SUM_OF_PRODUCTS = SourceRule(
     name="sum-of-products",
     cause=PenaltyCause.TEMPORARIES,
-    explanation="The products fill an array that is read once, to be summed. "
-    "One contraction multiplies and adds in a single pass.",
+    explanation="The products fill an array that is read once, to be summed. `einsum` or `dot` "
+    "multiplies and adds in a single pass.",
     example=example("return (a * b).sum(axis=1)", a="array(n, m)", b="array(n, m)"),
     pattern=_contractions(
         {"sum", "mean"},
@@ -337,8 +337,8 @@ DIAGONAL_OF_PRODUCT = SourceRule(
 PRODUCT_OF_PRODUCT = SourceRule(
     name="product-of-product",
     cause=PenaltyCause.SLOW_IDIOM,
-    explanation="A large product is made only to be multiplied down to a small result. "
-    "As one contraction in the best order, it is never made.",
+    explanation="A large product is made only to be multiplied again, giving a small result. One "
+    "`einsum` with `optimize` never makes the large one.",
     example=example("return np.outer(u, v) @ w", u="array(n)", v="array(m)", w="array(m)"),
     pattern=_contractions(
         {"dot", "einsum", "matmul", "tensordot"},

@@ -65,9 +65,9 @@ def _by_transform(match: Match) -> Iterator[Rewrite]:
 LONG_CONVOLUTION = SourceRule(
     name="long-convolution",
     cause=PenaltyCause.SLOW_IDIOM,
-    explanation="`convolve` and `correlate` multiply every sample with every tap. With a long "
-    "kernel, a Fourier transform is cheaper. Where its rounding would show, the patch keeps to "
-    "the direct sum.",
+    explanation="`convolve` and `correlate` multiply every sample with every weight of the kernel."
+    " With a long kernel, a Fourier transform is cheaper. The patch falls back to the old call "
+    "where the transform's rounding would be noticed, as on whole numbers.",
     example=example("return np.convolve(a, b, mode='same')", a="array(n)", b="array(m)"),
     pattern=code(
         "np.convolve(a, b, mode=mode)", "np.correlate(a, b, mode=mode)", mode="None"
@@ -110,7 +110,7 @@ CONVOLUTION_OF_LINES = SourceRule(
     name="convolution-of-lines",
     cause=PenaltyCause.SLOW_IDIOM,
     explanation="A kernel with one row or column goes through SciPy's general loop for two "
-    "dimensions. NumPy's routine for one is many times quicker.",
+    "dimensions. NumPy's one-dimensional routine is many times quicker.",
     example=example(
         "return signal.correlate2d(a[None], b[None], mode='valid')",
         _SIGNAL,
@@ -143,9 +143,9 @@ def _by_fftconvolve(match: Match) -> Iterator[Rewrite]:
 LARGE_KERNEL = SourceRule(
     name="large-kernel",
     cause=PenaltyCause.SLOW_IDIOM,
-    explanation="`convolve2d` and `correlate2d` multiply every pixel with every tap. Unless the "
-    "kernel is tiny, `fftconvolve` is cheaper. Where its rounding would show, the patch keeps to "
-    "the direct sum.",
+    explanation="`convolve2d` and `correlate2d` multiply every pixel with every weight of the "
+    "kernel. Unless the kernel is tiny, `fftconvolve` is cheaper. The patch falls back to the old "
+    "call where the transform's rounding would be noticed, as on whole numbers.",
     example=example(
         "return signal.convolve2d(a, b, 'same')", _SIGNAL, a="array(n, m)", b="array(k, 2)"
     ),
@@ -199,9 +199,9 @@ def _padded_by_fftconvolve(match: Match) -> Iterator[Rewrite]:
 LARGE_FILTER_KERNEL = SourceRule(
     name="large-filter-kernel",
     cause=PenaltyCause.SLOW_IDIOM,
-    explanation="`ndimage.convolve` multiplies every element with every tap. With a large kernel, "
-    "`fftconvolve` of a padded copy is cheaper. Where its rounding would show, the patch keeps to "
-    "the direct sum.",
+    explanation="`ndimage.convolve` multiplies every element with every weight of the kernel. With"
+    " a large kernel, `fftconvolve` of a padded copy is cheaper. The patch falls back to the old "
+    "call where the transform's rounding would be noticed, as on whole numbers.",
     example=example(
         "return ndimage.convolve(a, b)",
         "from scipy import ndimage",
@@ -265,8 +265,8 @@ def _by_own_filter(match: Match) -> Iterator[Rewrite]:
 FILTER_WITH_CALLBACK = SourceRule(
     name="filter-with-callback",
     cause=PenaltyCause.SLOW_IDIOM,
-    explanation="`generic_filter` calls a Python function for every pixel. "
-    "SciPy has a compiled filter for the mean, the median and each extreme.",
+    explanation="`generic_filter` calls a Python function for every pixel. SciPy has a compiled "
+    "filter for the mean, the median, the minimum and the maximum.",
     example=example(
         "return ndimage.generic_filter(a, np.max, size=3)",
         "from scipy import ndimage",

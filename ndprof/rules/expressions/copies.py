@@ -93,7 +93,8 @@ NEEDLESS_COPY = SourceRule(
     pattern=code(*_WITHOUT_COPY).where(lambda match: match.is_array("a")),
     conditions=[
         where(
-            "nothing else uses the source any more, or neither it nor the copy changes or escapes",
+            "the original is not used again, or neither it nor the copy is changed or handed to "
+            "other code",
             lambda match: _is_spare(match) or _stays_equal(match) is not None,
             example("x = a.flatten()\na *= 2\nreturn x.sum()", a="array(n, m)"),
             example("x = np.array(a)\nx *= 2\nreturn x.sum()", a="array(n)"),

@@ -50,8 +50,8 @@ def _by_index(match: Match) -> Iterator[Rewrite]:
 CHOICE_OF_ONE = SourceRule(
     name="choice-of-one",
     cause=PenaltyCause.TINY_OPS,
-    explanation="`choice` converts and checks its arguments at length to draw one item. "
-    "Drawing its index directly takes the same numbers from the stream.",
+    explanation="`choice` takes far longer to convert and check its arguments than to draw one "
+    "item. Drawing an index directly gives the same item, and the same random numbers afterwards.",
     example=example("return np.random.choice(a)", a="array(n)"),
     pattern=_single_choices,
     pays=often,

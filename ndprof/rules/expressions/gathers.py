@@ -97,7 +97,8 @@ def _compressed(match: Match) -> Iterator[Rewrite]:
 COMPRESS_FOR_MASK = SourceRule(
     name="compress-for-mask",
     cause=PenaltyCause.SLOW_IDIOM,
-    explanation="A mask is applied with a branch at every change in it. `compress` has none.",
+    explanation="Indexing with a mask is slow where true and false alternate often. `compress` "
+    "selects the same elements at a steady speed.",
     example=example("return a[i]", a="array(n, 3)", i="mask(n)"),
     pattern=code(*_AXES).where(lambda match: _is_gather(match) and is_mask(match, "i")),
     pays=lambda match: large("i")(match) and is_c_ordered(match, "a"),
@@ -147,8 +148,8 @@ _RUN_GATHERS = {
 RANGE_AS_INDEX = SourceRule(
     name="range-as-index",
     cause=PenaltyCause.SLOW_IDIOM,
-    explanation="A run of indices is listed, and its elements are fetched one by one. "
-    "A slice copies them in one piece.",
+    explanation="Consecutive indices are listed with `arange`, and its elements are fetched one by"
+    " one. A slice copies them in one piece.",
     example=example("return a[np.arange(1, n)]", a="array(n)", n="n"),
     pattern=code(*_RUN_GATHERS).where(
         lambda match: (
@@ -192,7 +193,7 @@ CHAINED_INDEXING = SourceRule(
 MASK_LISTED_AS_INDICES = SourceRule(
     name="mask-listed-as-indices",
     cause=PenaltyCause.SLOW_IDIOM,
-    explanation="A mask is turned into an index array for each of its axes, and it could index by "
+    explanation="A mask is turned into index arrays, only to index with them. Index with the mask "
     "itself.",
     example=example("return a[np.where(i)]", a="array(n, m)", i="mask(n, m)"),
     pattern=code(

@@ -61,8 +61,8 @@ HISTOGRAM_WITH_EVEN_EDGES = SourceRule(
     name="histogram-with-even-edges",
     cause=PenaltyCause.SLOW_IDIOM,
     explanation="Given edges, `histogram` sorts the values, even if the edges are evenly spaced. "
-    "Given their number and range, it computes the bin of each; and values outside need no "
-    "sorting.",
+    "Given the number of bins and their range, it computes each value's bin directly. Values "
+    "outside the edges need no sorting either.",
     example=example(
         "return np.histogram(x, bins=edges)", x="array(n, m)", edges="np.linspace(0, 2, k + 2)"
     ),

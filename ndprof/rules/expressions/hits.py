@@ -26,8 +26,8 @@ def _listed_flat(match: Match) -> Iterator[Rewrite]:
 NONZERO_OF_FLAT_MASK = SourceRule(
     name="nonzero-of-flat-mask",
     cause=PenaltyCause.SLOW_IDIOM,
-    explanation="`nonzero` has a fast loop for a flat array of booleans only. "
-    "The indices along each axis follow from the flat ones.",
+    explanation="`nonzero` is fast only on a one-dimensional array of booleans. Find the flat "
+    "indices, and work out those of each axis from them.",
     example=example("return np.nonzero(a)", a="array(n, m)"),
     pattern=code(
         *(f"np.{name}(a)" for name in ("nonzero", "where", "argwhere", "flatnonzero"))
@@ -69,8 +69,8 @@ def _by_argmax(match: Match) -> Iterator[Rewrite]:
 FIRST_OF_ALL_HITS = SourceRule(
     name="first-of-all-hits",
     cause=PenaltyCause.SLOW_IDIOM,
-    explanation="The index of every hit is listed, and one is read. "
-    "`argmax` of the mask stops at the first.",
+    explanation="The indices of all true elements are listed, and only one is used. `argmax` of "
+    "the mask stops at the first.",
     example=example("return np.where(i)[0][0]", i="mask(n)"),
     pattern=code(
         *(

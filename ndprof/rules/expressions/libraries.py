@@ -93,7 +93,7 @@ PLAIN_LOGSUMEXP = SourceRule(
     name="plain-logsumexp",
     cause=PenaltyCause.TINY_OPS,
     explanation="SciPy's `logsumexp` runs dozens of ops to cover weights, signs and infinities. "
-    "Finite values need five.",
+    "For finite values, five ops are enough.",
     example=example("return logsumexp(a)", "from scipy.special import logsumexp", a="array(n)"),
     pattern=code(
         "scipy.special.logsumexp(a, axis=axis, keepdims=keepdims)", axis="None", keepdims="False"

@@ -50,7 +50,7 @@ def _solved(match: Match) -> Iterator[Rewrite]:
 
 
 _SOLVES_ALIKE: Condition[Match] = where(
-    "`b` has the dtype of the result, or that has double precision",
+    "the result has double precision, or the dtype of `b`",
     lambda match: match.dtype("b") == match.result.dtype or match.result.dtype in ("<f8", "<c16"),
     example(
         "return np.linalg.inv(a) @ b", a="invertible(n).astype('f4')", b="array(n, dtype='i1')"
@@ -131,8 +131,8 @@ def _solved_in_einsum(match: Match) -> Iterator[Rewrite]:
 INVERSE_IN_EINSUM = SourceRule(
     name="inverse-in-einsum",
     cause=PenaltyCause.SLOW_IDIOM,
-    explanation="Matrices are inverted only to be applied by `einsum`. "
-    "`solve` takes stacks too, and a third of the work.",
+    explanation="Matrices are inverted only to be applied by `einsum`. `solve` works on stacks of "
+    "matrices too, and takes a third of the work.",
     example=example(
         "return np.einsum('nij,nj->ni', np.linalg.inv(a), b)", a="invertible(n, k)", b="array(n, k)"
     ),
@@ -251,8 +251,8 @@ def _is_oblong(match: Match) -> bool:
 FULL_SVD = SourceRule(
     name="full-svd",
     cause=PenaltyCause.SLOW_IDIOM,
-    explanation="By default `svd` completes the vectors of the longer side to a square matrix, and "
-    "nothing reads them. `full_matrices=False` leaves that out.",
+    explanation="By default `svd` computes extra vectors to make both `u` and `vt` square, and "
+    "nothing reads them. `full_matrices=False` leaves them out.",
     example=example("_, s, vt = np.linalg.svd(a)\nreturn s, vt", a="array(4 * n, k).clip(-9, 9)"),
     pattern=_FACTORISATION.where(
         lambda match: (

@@ -143,8 +143,8 @@ def _holds_value(match: Match) -> bool:
 MASKED_FILL = SourceRule(
     name="masked-fill",
     cause=PenaltyCause.SLOW_IDIOM,
-    explanation="Assigning through a mask costs a mispredicted branch at every change in it. "
-    "`putmask` has a tighter loop.",
+    explanation="Assigning through a mask is slow where true and false alternate often. `putmask` "
+    "has a quicker loop.",
     example=example("a[m] = 0", a="array(n, k)", m="mask(n, k)"),
     pattern=code("a[m] = v").where(lambda match: _masks_whole(match) and _holds_value(match)),
     pays=large("a"),
@@ -190,8 +190,8 @@ def _times_mask(match: Match) -> Iterator[Rewrite]:
 SUM_UNDER_MASK = SourceRule(
     name="sum-under-mask",
     cause=PenaltyCause.SLOW_IDIOM,
-    explanation="A selection is made, with a branch for each element, only to be summed. "
-    "Multiplying by the mask has no branch.",
+    explanation="Elements are selected with a mask, which is slow, only to be summed. Multiplying "
+    "by the mask and summing gives the same.",
     example=example("return a[m].sum()", a="array(n)", m="mask(n)"),
     pattern=code("np.sum(a[m])", "np.mean(a[m])", "np.sum(a, where=m)").where(
         lambda match: (

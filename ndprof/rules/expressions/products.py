@@ -141,7 +141,7 @@ KRONECKER_FACTOR = SourceRule(
     ),
     conditions=[
         where(
-            "`a` and `b` have one dtype with the result",
+            "`a` and `b` have the dtype of the result",
             lambda match: match.dtype("a") == match.dtype("b") == match.result.dtype,
             example(
                 "return np.kron(a, b) @ v",

@@ -63,8 +63,8 @@ def _in_narrow_integers(match: Match) -> Iterator[Rewrite]:
 SUM_OF_NARROW_INTEGERS = SourceRule(
     name="sum-of-narrow-integers",
     cause=PenaltyCause.HIDDEN_CAST,
-    explanation="`sum` and `mean` widen each small integer to eight bytes. "
-    "Along an axis that is not too long, a narrower total cannot overflow either.",
+    explanation="`sum` and `mean` widen each small integer to eight bytes. Along a short axis, a "
+    "narrower dtype is quicker and still cannot overflow.",
     example=example("return a.sum(axis=0)", a="array(n, m, dtype='u1')"),
     pattern=reductions("sum", "mean").where(
         lambda match: (
@@ -153,8 +153,8 @@ _SKIPPING = ("sum", "mean", "std", "var", "prod", "cumsum", "argmax", "argmin", 
 NAN_FUNCTION_WITHOUT_NANS = SourceRule(
     name="nan-function-without-nans",
     cause=PenaltyCause.HIDDEN_COPY,
-    explanation="A function that skips NaNs copies its input to mask them, even if there are none. "
-    "One pass tells whether the plain function will do.",
+    explanation="A function that skips NaNs copies its input to mask them, even if there are none."
+    " Checking for NaNs first lets the plain function run when there are none.",
     example=example("return np.nanmean(a, axis=0)", a="array(n, m)"),
     pattern=code(
         *(f"np.nan{name}(a, axis=axis, ddof=ddof, keepdims=keepdims)" for name in _SKIPPING),
@@ -240,8 +240,8 @@ _TRIANGLES = {
 SUM_OF_TRIANGLE = SourceRule(
     name="sum-of-triangle",
     cause=PenaltyCause.TEMPORARIES,
-    explanation="A matrix is copied with one triangle zeroed, only to be summed. "
-    "`where` sums the other triangle in place.",
+    explanation="A matrix is copied with one triangle zeroed, only to be summed. `sum(where=...)` "
+    "adds up the other triangle with no copy.",
     example=example("return np.sum(np.triu(a, 1))", a="array(n, m)"),
     pattern=code(*_TRIANGLES, k="0").where(
         lambda match: match.is_array("a", 2) and match.dtype("a") in ("<f8", "<i8", "|b1")
@@ -255,8 +255,8 @@ SUM_OF_TRIANGLE = SourceRule(
 LARGEST_MAGNITUDE = SourceRule(
     name="largest-magnitude",
     cause=PenaltyCause.TEMPORARIES,
-    explanation="`abs` fills an array of which only the largest element is wanted. "
-    "That is the maximum or minus the minimum, and finding those writes nothing.",
+    explanation="`abs` fills an array of which only the largest element is wanted. That comes from"
+    " the maximum or the minimum, which need no new array.",
     example=example("return np.abs(a).max()", a="array(n, m)"),
     pattern=code("np.max(abs(a))").where(lambda match: match.is_array("a")),
     conditions=[kinds("f", "a")],

@@ -104,7 +104,7 @@ REDUCTION_OF_SHORT_ROWS = SourceRule(
     name="reduction-of-short-rows",
     cause=PenaltyCause.SHORT_INNER_LOOP,
     explanation="Along a short axis, NumPy starts its inner loop anew for every few elements. "
-    "Combining the slices across that axis runs a few long loops instead.",
+    "Combining whole slices, as in `a[:, 0] + a[:, 1]`, runs a few long loops instead.",
     example=example("return a.sum(axis=1)", a="array(n, 3)"),
     pattern=reductions(*_FOLDS, "ptp").where(
         lambda match: _along_one_axis(match) and match.dtype("a")[1] in "biufc"
@@ -130,8 +130,8 @@ def _column_by_column(match: Match) -> Iterator[Rewrite]:
 REDUCTION_DOWN_FEW_COLUMNS = SourceRule(
     name="reduction-down-few-columns",
     cause=PenaltyCause.SHORT_INNER_LOOP,
-    explanation="Down a table with few columns, NumPy starts its inner loop anew for every row. "
-    "Reducing one column at a time runs a few long loops instead.",
+    explanation="To reduce each column of a narrow table, NumPy starts its inner loop anew for "
+    "every row. Reducing one column at a time runs a few long loops instead.",
     example=example("return a.sum(axis=0)", a="array(n, 3)"),
     pattern=reductions(*_FOLDS, "std", "var").where(
         lambda match: (
@@ -180,7 +180,8 @@ ARGMAX_ACROSS_MEMORY = SourceRule(
     name="argmax-across-memory",
     cause=PenaltyCause.HIDDEN_COPY,
     explanation="Along any axis but the last, `argmax` and `argmin` first make a transposed copy. "
-    "Comparing each slice with the extreme reads the array in its own order.",
+    "Finding the maximum or minimum first, and comparing each slice with it, reads the array in "
+    "its own order.",
     example=example("return a.argmax(axis=0)", a="array(n, m)"),
     pattern=reductions("argmax", "argmin").where(
         lambda match: _along_one_axis(match) and match.dtype("a")[1] in "biuf"
@@ -214,8 +215,9 @@ def _running_by_slices(match: Match) -> Iterator[Rewrite]:
 ACCUMULATION_BY_SLICES = SourceRule(
     name="accumulation-by-slices",
     cause=PenaltyCause.SHORT_INNER_LOOP,
-    explanation="`cumsum` and its like follow one line at a time, even if it is short or crosses "
-    "memory. Combining each slice with the one before runs long loops in memory order.",
+    explanation="`cumsum` and similar functions finish one row or column at a time, which is slow "
+    "if it is short or its elements lie far apart. Adding each whole slice to the next runs long "
+    "loops in memory order.",
     example=example("return a.cumsum(axis=1)", a="array(n, 3)"),
     pattern=code(*(f"np.{name}(a, axis=axis)" for name in _ACCUMULATIONS)).where(
         lambda match: _along_one_axis(match) and match.dtype("a")[1] in "iufc"

@@ -96,7 +96,8 @@ SORT_FOR_FEW = SourceRule(
 SORT_FOR_ONE = SourceRule(
     name="sort-for-one",
     cause=PenaltyCause.SLOW_IDIOM,
-    explanation="Everything is sorted to read one position. A partition finds what stands there.",
+    explanation="Everything is sorted to read one position. `partition` finds that value without "
+    "sorting the rest.",
     example=example("return np.sort(a)[len(a) // 2]", a="array(n)"),
     pattern=code("np.sort(a)[k]").where(
         lambda match: (
@@ -183,8 +184,8 @@ _UNCACHED = 50_000
 SEARCH_IN_RANDOM_ORDER = SourceRule(
     name="search-in-random-order",
     cause=PenaltyCause.SLOW_IDIOM,
-    explanation="Keys in random order miss the cache at every step of a search in a large table. "
-    "In sorted order, each search passes where the last one did.",
+    explanation="Searching a large array for values in random order misses the cache at every "
+    "step. If the values are sorted first, each search finds in the cache what the last one read.",
     example=example("return np.searchsorted(a, v)", a="np.sort(array(n))", v="array(m)"),
     pattern=_SEARCH.where(lambda match: match.is_array("v", 1)),
     pays=lambda match: min(size(match, "a"), size(match, "v")) >= _UNCACHED,
@@ -201,8 +202,8 @@ def _search_without_cast(table, keys, side):
 SEARCH_CASTS_TABLE = SourceRule(
     name="search-casts-table",
     cause=PenaltyCause.HIDDEN_CAST,
-    explanation="The keys have a wider dtype, so every search first casts the whole table. "
-    "Keys that the table's dtype holds exactly can be cast instead.",
+    explanation="`searchsorted` is given values of a wider dtype than the sorted array, so every "
+    "call first casts that whole array. Cast the values instead, if that loses nothing.",
     example=example("return a.searchsorted(v)", a="np.sort(array(n, dtype='i4'))", v="number(int)"),
     pattern=_SEARCH.where(
         lambda match: (
@@ -234,7 +235,8 @@ def _inverse_permutation(order):
 RANKS_BY_SORTING_TWICE = SourceRule(
     name="ranks-by-sorting-twice",
     cause=PenaltyCause.SLOW_IDIOM,
-    explanation="The second `argsort` only inverts a permutation. One scatter does that.",
+    explanation="The second `argsort` only inverts a permutation. One indexed assignment does that"
+    " without sorting.",
     example=example("return np.argsort(np.argsort(a))", a="array(n)"),
     pattern=code("np.argsort(order, axis=axis)", axis="-1").where(
         lambda match: (

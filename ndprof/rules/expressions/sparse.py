@@ -56,8 +56,8 @@ _SPARSE = "from scipy.sparse import csr_matrix"
 DENSIFIED_MATRIX = SourceRule(
     name="densified-matrix",
     cause=PenaltyCause.SLOW_IDIOM,
-    explanation="A sparse matrix is written out with all its zeros for a product or a sum, which "
-    "it can do itself without them.",
+    explanation="A sparse matrix is written out with all its zeros for a product or a sum. The "
+    "sparse matrix can compute that directly.",
     example=example(
         "matrix = csr_matrix(a)\nreturn matrix.toarray() @ v",
         _SPARSE,

@@ -118,8 +118,8 @@ def _is_half(array: Array) -> bool:
 @hint(
     "cast-on-every-call",
     PenaltyCause.HIDDEN_CAST,
-    "An array that stays the same is cast to another dtype for each op that it takes part in. A"
-    " converted copy, made once, spares that.",
+    "An array that stays the same is cast to another dtype for each op that it takes part in. "
+    "Convert it once, and use that copy.",
     example("return [a @ v for v in b]", a="array(300, 300).astype(int)", b="array(9, 300)"),
 )
 def cast_on_every_call(rule: Rule, costs: Costs) -> Iterator[Saving]:

@@ -48,8 +48,8 @@ def _is_always_freed(costs: Costs, use: Use) -> bool:
 @hint(
     "copy-only-read",
     PenaltyCause.HIDDEN_COPY,
-    "`astype`, `array` and `flatten` copy even when the operand would do as it is. Where neither"
-    " array is written while both live, the copy is not needed.",
+    "`astype`, `array` and `flatten` copy even when the array could be used as it is. The copy is "
+    "needed only if one of the two is changed while the other is still in use.",
     example("return a.flatten().max()", a="array(500, 500)"),
 )
 def copy_only_read(rule: Rule, costs: Costs) -> Iterator[Saving]:
@@ -106,8 +106,8 @@ def output_overlaps_input(rule: Rule, costs: Costs) -> Iterator[Saving]:
 @hint(
     "operand-could-hold-result",
     PenaltyCause.TEMPORARIES,
-    "An op allocates a large result, and an operand of the same form is freed right after it."
-    " Writing the result over that operand spares the fresh memory.",
+    "An op allocates a large result, and an operand of the same shape and dtype is freed right "
+    "after it. Write the result over that operand, with `+=` or `out`.",
     example("total = a * 2\nfor _ in range(5):\n    total = total + a", a="array(200_000)"),
 )
 def operand_could_hold_result(rule: Rule, costs: Costs) -> Iterator[Saving]:
@@ -131,8 +131,8 @@ def operand_could_hold_result(rule: Rule, costs: Costs) -> Iterator[Saving]:
 @hint(
     "array-grown-in-loop",
     PenaltyCause.GROWING_ARRAY,
-    "`append`, `concatenate`, `delete` or their kin take their own earlier result, so every step"
-    " copies all of it. Collect the pieces, and join them once.",
+    "A loop gives `append`, `concatenate`, `delete` or the like its own earlier result, so every "
+    "step copies all of it. Collect the pieces, and join them once.",
     example(
         "stream = np.empty(0)\nfor row in a:\n    stream = np.append(stream, row)\nreturn stream",
         a="array(100, 500)",

@@ -86,8 +86,8 @@ def _transposing(costs: Costs) -> Iterator[Node]:
 @hint(
     "transpose-in-blocks",
     PenaltyCause.MIXED_ORDER,
-    "A large array is turned into another order in one pass, which evicts each cache line before"
-    " its neighbours are used. Doing it in strips keeps them in cache.",
+    "A large array is copied into another memory order in one pass, so each cache line is evicted "
+    "before all of it has been used. Copying in narrow strips keeps it in the cache.",
     example("return np.ascontiguousarray(a.T)", a="array(600, 500)"),
 )
 def transpose_in_blocks(rule: Rule, costs: Costs) -> Iterator[Saving]:

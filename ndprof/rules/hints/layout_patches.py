@@ -40,7 +40,7 @@ def order_patch(costs: Costs, roots: Plan, names: str) -> tuple[Patch, list[Node
                 if is_shared or order != axis_order(form):
                     return None
                 converted += [] if is_free else [maker]
-        assumption = f"no code relies on the memory order of {names}, as compiled code may"
+        assumption = f"no code relies on the memory order of {names} (compiled code may)"
         return Patch(
             Safety.ASSUMES, _diff(costs, [d for d, _ in drafts.values()]), assumption
         ), converted

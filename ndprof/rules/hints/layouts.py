@@ -74,7 +74,7 @@ _CAUSES: dict[PenaltyCause, tuple[Callable[[Access], bool], str]] = {
     ),
     PenaltyCause.STRIDED: (
         layouts.is_strided,
-        "The op skips through memory, so it wastes most of each cache line and its SIMD loop.",
+        "The op skips through memory, so it wastes most of each cache line and cannot use SIMD.",
     ),
     PenaltyCause.NON_CONTIGUOUS: (
         layouts.is_non_contiguous,
@@ -90,8 +90,8 @@ _RULES: dict[PenaltyCause, HintRule] = {}
 
 def _rule(name: str, cause: PenaltyCause, sample: Example) -> HintRule:
     explanation = (
-        f"{_CAUSES[cause][1]} Store the array, and those that it meets, with the axes in another"
-        " order, or keep a contiguous copy of the part that is used."
+        f"{_CAUSES[cause][1]} Store the array in another memory order, along with the arrays that"
+        " it is combined with. Or keep a contiguous copy of the part that is used."
     )
     rule = HintRule(name=name, cause=cause, explanation=explanation, example=sample, finder=_find)
     return _RULES.setdefault(cause, rule)

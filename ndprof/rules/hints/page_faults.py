@@ -27,7 +27,7 @@ _LEAST_SHARE = 0.1
 _LEAST_QUESTION_NS = 5_000_000
 #: An op has to compute for some of its time.
 _LARGEST_SHARE = 0.85
-_MOVING = "Reusing memory in one op only moves the faults to the next."
+_MOVING = "If only one op reuses its memory, the faults move to the next."
 
 
 @hint(

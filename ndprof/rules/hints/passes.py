@@ -39,8 +39,8 @@ def _passes(node: Node) -> int:
 @hint(
     "one-pass-per-value",
     PenaltyCause.SLOW_IDIOM,
-    "A loop compares, searches or partitions a whole array once for each value that it wants. One"
-    " pass can answer for all the values.",
+    "A loop compares, searches or partitions a whole array once for each value that it wants. One "
+    "call, such as `bincount`, can handle all the values.",
     example("return [np.sum(a == k) for k in range(30)]", a="indices(50_000, below=30)"),
 )
 def one_pass_per_value(rule: Rule, costs: Costs) -> Iterator[Saving]:
@@ -91,8 +91,8 @@ def _groups(rule: Rule, node: Node, name: str, passes: int) -> Iterator[Saving]:
 @hint(
     "one-solve-per-vector",
     PenaltyCause.SLOW_IDIOM,
-    "A loop solves with the same matrix for one right-hand side at a time, and so factorises it"
-    " again for each.",
+    "A loop solves with the same matrix for one right-hand side at a time, and so factorises it "
+    "again for each. Pass them all at once, as the columns of a matrix.",
     example("return [np.linalg.solve(a, v) for v in b]", a="invertible(100)", b="array(20, 100)"),
 )
 def one_solve_per_vector(rule: Rule, costs: Costs) -> Iterator[Saving]:
@@ -115,8 +115,8 @@ def one_solve_per_vector(rule: Rule, costs: Costs) -> Iterator[Saving]:
 @hint(
     "rolled-buffer",
     PenaltyCause.SLOW_IDIOM,
-    "A whole buffer is rolled to make room for one entry. A position that wraps around moves"
-    " nothing.",
+    "A whole buffer is rolled to make room for one entry. Overwrite the oldest entry instead, at "
+    "an index that wraps around.",
     example(
         "for v in b:\n    a = np.roll(a, -1, 0)\n    a[-1] = v",
         a="array(500, 99)",
@@ -167,8 +167,8 @@ def overlapping_windows(rule: Rule, costs: Costs) -> Iterator[Saving]:
 @hint(
     "reduce-slice-by-slice",
     PenaltyCause.SHORT_INNER_LOOP,
-    "A reduction along a short axis starts its loop anew for every few elements. Combining the"
-    " slices across that axis as whole arrays takes a few long loops.",
+    "A reduction along a short axis starts its loop anew for every few elements. Combining whole "
+    "slices, as in `np.maximum(a[0], a[1])`, takes a few long loops.",
     example("return a.argmax(axis=0)", a="array(3, 100_000)"),
 )
 def reduce_slice_by_slice(rule: Rule, costs: Costs) -> Iterator[Saving]:

@@ -49,8 +49,9 @@ def product_without_blas_dtype(rule: Rule, costs: Costs) -> Iterator[Saving]:
 @hint(
     "product-in-plain-loop",
     PenaltyCause.BLAS_FALLBACK,
-    "`dot` and `inner` on more than two axes make one BLAS call for each element of the result, and"
-    " `einsum` without `optimize` makes none. `tensordot` and `optimize` make one in all.",
+    "`dot` and `inner` on more than two axes make one BLAS call for each element of the result, "
+    "and `einsum` without `optimize` makes none. `tensordot`, or `einsum` with `optimize=True`, "
+    "needs one call for the whole result.",
     example("return np.dot(a, b)", a="array(20, 50, 100)", b="array(100, 100)"),
 )
 def product_in_plain_loop(rule: Rule, costs: Costs) -> Iterator[Saving]:

@@ -30,8 +30,8 @@ _PRECISION = "single precision, about 7 digits, is enough"
 @hint(
     "promoted-to-float64",
     PenaltyCause.HIDDEN_CAST,
-    "A float64 scalar or array meets float32 data, so that op and all that follow from it run at"
-    " twice the width. The finding stands where the promotion starts.",
+    "A float64 scalar or array meets float32 data, so that op and all that use its result run in "
+    "float64. Make it float32, or a Python `float`.",
     example("return np.exp(a * w).sum(0)", a="array(500, 500, dtype='f4')", w="array(500)"),
 )
 def promoted_to_float64(rule: Rule, costs: Costs) -> Iterator[Saving]:

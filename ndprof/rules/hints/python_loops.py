@@ -64,8 +64,9 @@ def loop_of_tiny_ops(rule: Rule, costs: Costs) -> Iterator[Saving]:
 @hint(
     "library-call-overhead",
     PenaltyCause.TINY_OPS,
-    "A library's function checks, converts and wraps for far longer than it computes, and is called"
-    " many times. Give it all the data at once, or work on plain arrays in the loop.",
+    "A library function is called many times, and spends far longer on checking and converting its"
+    " arguments than on computing. Give it all the data at once, or work on plain arrays in the "
+    "loop.",
     example(
         "return [logsumexp(v) for v in a]", "from scipy.special import logsumexp", a="array(300, 9)"
     ),

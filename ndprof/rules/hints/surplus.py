@@ -78,7 +78,7 @@ def result_mostly_dropped(rule: Rule, costs: Costs) -> Iterator[Saving]:
         cure = "Pick that part of the operands first, and compute only it."
         if is_sort:
             better = node.name.replace("sort", "partition")
-            cure = f"Select those with `{better}` and sort only them; ties may then come otherwise."
+            cure = f"Select those with `{better}` and sort only them; the order of ties may change."
         advice = (
             f"{costs.names.op(node)} makes {result.size:,} elements, and the program picks about"
             f" {round(read):,} of them at {costs.names.place(node.readers[0])}. {cure}"
@@ -108,7 +108,8 @@ def _is_cut_short(sort: Node, whole: Array) -> bool:
 @hint(
     "vectors-never-read",
     PenaltyCause.SLOW_IDIOM,
-    "`svd`, `eig` or `eigh` compute vectors that nothing reads, and those take most of the time.",
+    "`svd`, `eig` or `eigh` compute vectors that nothing reads, and those take most of the time. "
+    "Ask for the values alone, as with `eigvalsh`.",
     example("values = np.linalg.eigh(a)[0]\nreturn values.max()", a="invertible(150)"),
 )
 def vectors_never_read(rule: Rule, costs: Costs) -> Iterator[Saving]:
@@ -153,8 +154,8 @@ def dense_meshgrid(rule: Rule, costs: Costs) -> Iterator[Saving]:
 @hint(
     "sample-by-shuffling",
     PenaltyCause.SLOW_IDIOM,
-    "The legacy `choice` without replacement shuffles the whole population to draw a few. That of a"
-    " `Generator` does not.",
+    "The legacy `choice` without replacement shuffles the whole population to draw a few. The "
+    "`choice` of `np.random.default_rng()` does not.",
     example("return np.random.RandomState(0).choice(200_000, 5, replace=False)"),
 )
 def sample_by_shuffling(rule: Rule, costs: Costs) -> Iterator[Saving]:
@@ -163,8 +164,8 @@ def sample_by_shuffling(rule: Rule, costs: Costs) -> Iterator[Saving]:
         if is_legacy and node.setting("replace") is False and node.result:
             share = 1 - (_SAMPLE_NS + node.result.size * _SAMPLE_ITEM_NS) / node.call_ns
             advice = (
-                "This `choice` shuffles the whole population to draw a few. That of a generator"
-                " from `default_rng` does not."
+                "This `choice` shuffles the whole population to draw a few. The `choice` of a "
+                "generator from `default_rng` does not."
             )
             yield Saving(
                 rule, node, shares_of([node], share), advice, caveat="It draws other numbers."

@@ -97,12 +97,13 @@ CACHE_BLOCKS = SourceRule(
     name="cache-blocks",
     cause=PenaltyCause.TEMPORARIES,
     explanation="Each op of a long formula writes an array that is too large for the processor's "
-    "cache, and the next reads it back. Working on a few rows at a time keeps them there.",
+    "cache, and the next reads it back. Working on a few rows at a time keeps the data in the "
+    "cache.",
     example=example("return 0.5 * (a - b) ** 2 + a * b", a="array(n, m)", b="array(n, m)"),
     pattern=_find,
     conditions=[
         where(
-            "the operands have no effects",
+            "the operands have no side effects",
             lambda found: is_pure(found.module, found.node),
             example("return (np.random.rand(4) - np.random.rand(4)) * 2 + 1"),
         )

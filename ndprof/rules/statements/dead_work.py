@@ -79,7 +79,7 @@ def _drop(store: Store) -> Iterator[Rewrite]:
 
 
 _HAS_NO_EFFECTS: Condition[Store] = where(
-    "the expression has no effects, and draws no random numbers",
+    "the expression has no side effects, and draws no random numbers",
     lambda store: (
         is_pure(store.module, store.statement.value)
         and reads_no_iterator(store.module, store.statement.value)

@@ -59,9 +59,9 @@ KEEP_FREED_MEMORY = SourceRule(
     name="keep-freed-memory",
     cause=PenaltyCause.PAGE_FAULTS,
     explanation="glibc gives freed arrays back to the system, which must map and clear the pages "
-    "again for the next ones. It stops that for arrays up to the size of the largest block that it "
-    "has seen freed, so one block of 32 MB, which is never touched, ends those faults. The process "
-    "then keeps up to 64 MB more. Other allocators are not affected.",
+    "again for the next ones. But it keeps arrays that are smaller than the largest block that it "
+    "has seen freed. So making and freeing one array of 32 MB, which is never touched, ends those "
+    "page faults. The process then keeps up to 64 MB more. Other allocators are not affected.",
     example=example("return (a * a + 2 * a).sum()", a="array(n, m)"),
     pattern=_find,
     pays=lambda found: has_glibc() and sum(found.allocated.values()) >= _LEAST_CHURN_BYTES,

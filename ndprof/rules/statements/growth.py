@@ -122,8 +122,8 @@ _ROWS = {"rows": "array(n, m)"}
 GROWING_ARRAY = SourceRule(
     name="growing-array",
     cause=PenaltyCause.GROWING_ARRAY,
-    explanation="Appending to an array copies all of it, so a loop that does so takes time with "
-    "the square of its length. Collecting the pieces in a list and joining them once does not.",
+    explanation="Appending to an array copies all of it, so a loop that appends takes quadratic "
+    "time. Collect the pieces in a list, and join them once.",
     example=example(
         """
         stream = np.empty(0)

@@ -182,7 +182,7 @@ IN_PLACE = SourceRule(
     name="in-place",
     cause=PenaltyCause.TEMPORARIES,
     explanation="Each elementwise op makes a new array, although its operand is never read again. "
-    "Writing over that operand saves the memory, and the time to touch it first.",
+    "Writing over that operand saves the memory, and the time to allocate it.",
     example=example(
         """
         total = rate.copy()
@@ -204,7 +204,7 @@ IN_PLACE = SourceRule(
             example("a = rate * 2\nrow = a[:1]\na = a + 1\nreturn a, row", rate="array(n, m)"),
         ),
         where(
-            "the other operands have no effects",
+            "the other operands have no side effects",
             lambda chain: is_pure(chain.module, chain.ops[-1]),
             example("return np.random.rand() - np.sin(np.random.rand(4))"),
         ),

@@ -75,7 +75,7 @@ class Invariant:
 _ROWS = {"a": "array(n, n)", "rows": "array(m, n)"}
 _CONDITIONS: list[Condition[Invariant]] = [
     where(
-        "the expression has no effects, and draws no random numbers",
+        "the expression has no side effects, and draws no random numbers",
         lambda found: found.value.is_pure and reads_no_iterator(found.loop.module, found.node),
         example("return [x + np.random.rand(3).sum() for x in rows]", rows="array(m, n)"),
     ),
@@ -223,9 +223,9 @@ def _advice(group: Sequence[Invariant], passes: int) -> str:
 HOIST_INVARIANT = SourceRule(
     name="hoist-invariant",
     cause=PenaltyCause.REPEATED_OP,
-    explanation="A loop computes the same value on every pass. Computing it once, before the loop, "
-    "gives the same. This covers calls of your own functions and of SciPy too, if they have no "
-    "effects. Code that could fail runs only if the loop would have run it.",
+    explanation="A loop computes the same value on every pass. Computing it once, before the loop,"
+    " gives the same. This covers calls of your own functions and of SciPy too, if they have no "
+    "side effects. Code that could fail runs only if the loop would have run it.",
     example=example(
         """
         scores = []

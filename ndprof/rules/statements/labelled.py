@@ -76,8 +76,8 @@ _XARRAY = "import xarray as xr"
 VALUES_FIRST = SourceRule(
     name="values-first",
     cause=PenaltyCause.TINY_OPS,
-    explanation="Indexing a labelled array builds a new one, labels and all, and then only its "
-    "numbers are taken. Indexing its values gives the same numbers.",
+    explanation="Indexing a labelled array, as of xarray, builds a new one, labels and all, and "
+    "then only its numbers are taken. Indexing its values gives the same numbers.",
     example=example(
         "field = xr.DataArray(a)\nreturn [field[i].values.sum() for i in range(len(a))]",
         _XARRAY,

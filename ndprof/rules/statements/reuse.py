@@ -144,7 +144,7 @@ REUSE_BUFFER = SourceRule(
             ),
         ),
         where(
-            "nothing keeps it beyond its pass",
+            "nothing refers to the array after its pass of the loop",
             _lives_one_pass,
             example(
                 """

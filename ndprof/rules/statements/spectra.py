@@ -266,7 +266,7 @@ REAL_FFT = SourceRule(
             example("return np.fft.ifft(np.fft.fft(v) * 2).real", v="array(n, dtype='c16')"),
         ),
         where(
-            "the filter has no effects, and is not made from the spectrum",
+            "the filter has no side effects, and is not made from the spectrum",
             _has_pure_factors,
             example("s = np.fft.fft(v)\nreturn np.fft.ifft(s * s).real", v="array(n)"),
         ),

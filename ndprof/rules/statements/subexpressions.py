@@ -140,13 +140,13 @@ _PAIR = {"a": "array(n, m)", "b": "array(n, m)"}
 COMMON_SUBEXPRESSION = SourceRule(
     name="common-subexpression",
     cause=PenaltyCause.REPEATED_OP,
-    explanation="The same expression, or the same call of a function without effects, is computed "
-    "more than once from the same values. A variable can hold the first result.",
+    explanation="The same expression, or the same call of a function without side effects, is "
+    "computed more than once from the same values. A variable can hold the first result.",
     example=example("return 3 * (a * b + 1) + (a * b + 1) ** 2", **_PAIR),
     pattern=_find,
     conditions=[
         where(
-            "the expression has no effects, and draws no random numbers",
+            "the expression has no side effects, and draws no random numbers",
             lambda found: is_pure(found.module, found.nodes[0]),
             example("x = 2 * np.random.rand(3)\nreturn x - 2 * np.random.rand(3)"),
         ),
