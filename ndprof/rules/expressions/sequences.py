@@ -9,7 +9,7 @@ from ndprof.rules.conditions import where
 from ndprof.rules.expressions.sizes import LARGE, often, result_size
 from ndprof.rules.patterns import Match, code
 from ndprof.rules.rule import Rewrite, SourceRule, example
-from ndprof.rules.templates import guarded, rewritten, variants
+from ndprof.rules.templates import calling, guarded, rewritten, variants
 from ndprof.source.types import Type, type_of
 
 #: From so many elements on, one call of NumPy beats a walk that makes a scalar of each.
@@ -193,6 +193,45 @@ ARRAY_OF_RANGE = SourceRule(
         saving=0.9,
     ),
     more_examples=[example("return np.array(list(range(1, j, 2)))", j="n + 1")],
+)
+
+_ZIPPED = """
+def _zipped(*columns):
+    are_arrays = all(type(each) is np.ndarray and each.dtype.kind in "biufc" for each in columns)
+    if are_arrays and len(columns[0]) and len({each.shape for each in columns}) == 1:
+        return np.stack(columns, axis=1)
+    return np.array(list(zip(*columns)))
+"""
+_LISTED = ("list(a)", "a.tolist()", "list(zip(a, b))", "list(zip(a, b, c))")
+
+
+def _is_round_trip(match: Match) -> bool:
+    if "tolist" in match.pattern:  # which widens any other dtype
+        return match.is_array("a") and match.dtype("a") == match.result.dtype
+    return bool(_walked(match)) and ("zip" in match.pattern or _walked_type(match).kind in "biufc")
+
+
+def _without_list(match: Match) -> Iterator[Rewrite]:
+    if "zip" in match.pattern:
+        yield calling(match, _ZIPPED, ", ".join(match.bindings), saving=0.95)
+        return
+    is_array = "" if match.is_array("a") else "type(a) is np.ndarray"
+    # An empty sequence makes an array of floats.
+    yield rewritten(match, guarded("a.copy()", is_array, "a.size"), saving=0.95)
+
+
+ARRAY_THROUGH_LIST = SourceRule(
+    name="array-through-list",
+    cause=PenaltyCause.SCALAR_ACCESS,
+    explanation="Arrays are taken apart into a list of Python objects, from which an array is made "
+    "again. NumPy can copy or stack them directly.",
+    example=example("return np.array(list(zip(x, y)))", x="array(n)", y="array(n)"),
+    pattern=code(
+        *(f"np.{name}({listed})" for name in ("array", "asarray") for listed in _LISTED)
+    ).where(lambda match: match.result.dtype != "<u8" and _is_round_trip(match)),
+    pays=lambda match: result_size(match) >= _LONG,
+    replacement=_without_list,
+    more_examples=[example("return np.array(list(a)), np.array(a.tolist())", a="array(n, m)")],
 )
 
 STACK_OF_SMALL_ARRAYS = SourceRule(

@@ -46,10 +46,10 @@ def _repeats_in(module: Module, scope: ast.AST) -> dict[ast.AST, Repeats]:
     found: dict[ast.AST, Repeats] = {}
     covered: set[ast.AST] = set()
     for nodes in alike.values():
-        nodes = sorted(set(nodes) - covered, key=lambda each: _turn(module, each))
+        nodes = sorted(set(nodes) - covered, key=lambda each: turn(module, each))
         while len(nodes) > 1 and computes(module, nodes[0]):
             first, *rest = nodes
-            later = [each for each in rest[:_MOST_REPEATS] if _follows(module, first, each)]
+            later = [each for each in rest[:_MOST_REPEATS] if follows(module, first, each)]
             if later and runs_first(module, first):
                 covered.update(inner for each in later for inner in ast.walk(each))
                 found[later[0]] = Repeats(module, (first, *later))
@@ -65,7 +65,7 @@ def _is_computed_in(module: Module, node: ast.expr, scope: ast.AST) -> bool:
     return isinstance(getattr(node, "ctx", ast.Load()), ast.Load) and not is_in_string
 
 
-def _turn(module: Module, node: ast.expr) -> tuple[int, bool, int, int]:
+def turn(module: Module, node: ast.expr) -> tuple[int, bool, int, int]:
     """Sort by when nodes run: the value of an assignment comes before its target."""
     statement = module.file.statement(node)
     targets = statement.targets if isinstance(statement, ast.Assign) else []
@@ -73,7 +73,7 @@ def _turn(module: Module, node: ast.expr) -> tuple[int, bool, int, int]:
     return statement.lineno, is_target, node.lineno, node.col_offset
 
 
-def _follows(module: Module, first: ast.expr, second: ast.expr) -> bool:
+def follows(module: Module, first: ast.expr, second: ast.expr) -> bool:
     """Whether the second is in the statement of the first, or in a later one of its block."""
     statement = module.file.statement(first)
     block = module.file.block(statement)
@@ -92,7 +92,7 @@ def _change(found: Repeats, later: ast.expr) -> Effects:
     return effects(module, steps[0], *inside) | effects_between(module, first, later)
 
 
-def _is_unchanged(found: Repeats) -> bool:
+def is_unchanged(found: Repeats) -> bool:
     value = effects(found.module, found.nodes[0])
     changes = (_change(found, later) for later in found.nodes[1:])
     return all(leaves_alone(found.module, change, value) == frozenset() for change in changes)
@@ -152,7 +152,7 @@ COMMON_SUBEXPRESSION = SourceRule(
         ),
         where(
             "nothing in between can write to what it reads",
-            _is_unchanged,
+            is_unchanged,
             example("first = a.sum()\na[:] = b\nreturn first, a.sum()", **_PAIR),
         ),
         where(
