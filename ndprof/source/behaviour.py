@@ -156,7 +156,7 @@ def _numpy_call(
         scalar_type = _resolve(f"numpy.{name}")
         if name in _WALKERS or getattr(scalar_type, "__name__", "") in _scalar_types():
             return Behaviour(viewed=given)
-        return Behaviour(interacts=True) if name in _FILES else None
+        return Behaviour(interacts=True) if name in _FILES or name == "setbufsize" else None
     has_copy = any(keyword.arg == "copy" for keyword in call.keywords)
     mutated = _outputs(call, given)
     calls = module.seen.calls(call)

@@ -2,19 +2,22 @@
 
 import ast
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
+from ndprof.model.calls import Array
 from ndprof.model.findings import PenaltyCause
 from ndprof.ops.layout import moving_axes
 from ndprof.rules.conditions import where
-from ndprof.rules.naming import name_of
-from ndprof.rules.rule import Benchmark, Rewrite, Site, SourceRule, example
-from ndprof.rules.statements.formula import Formula, is_outermost, ops_in, size
-from ndprof.source.draft import Draft, Filling
-from ndprof.source.effects import is_path, is_pure
+from ndprof.rules.expressions.spelling import dtype_code, reduced_axes
+from ndprof.rules.naming import names_for
+from ndprof.rules.patterns import Match, code
+from ndprof.rules.rule import Rewrite, Site, SourceRule, example
+from ndprof.rules.statements.formula import Formula, is_outermost, ops_behind, size
+from ndprof.rules.templates import rewritten
+from ndprof.source.effects import is_pure
 from ndprof.source.module import Module
-from ndprof.source.temporaries import runs_first
-from ndprof.text.wording import dtype_name
+from ndprof.source.shapes import elementwise_operands
 
 #: A few temporaries of this many elements fit in the cache that a core has to itself.
 _BLOCK_ELEMENTS = 16_384
@@ -22,6 +25,16 @@ _BLOCK_ELEMENTS = 16_384
 _LEAST_BYTES = 2_000_000
 #: With fewer ops, the copy into the result takes what the blocks save.
 _FEWEST_OPS = 3
+#: Over all elements, these give the same when they are applied to the results of blocks.
+_COMBINING = ("all", "any", "max", "min", "sum")
+_REDUCTION = code(
+    *(
+        f"np.{name}(a, axis=axis, keepdims=keepdims)"
+        for name in (*_COMBINING, "argmax", "argmin", "linalg.norm", "mean", "prod", "std", "var")
+    ),
+    axis="None",
+    keepdims="False",
+).where(lambda match: reduced_axes(match) and match.dtype("a") != "<f2")
 
 
 class Whole(NamedTuple):
@@ -29,76 +42,94 @@ class Whole(NamedTuple):
     node: ast.expr
     #: The ops that work at the full size. Smaller ones are computed once, as operands.
     ops: list[ast.expr]
+    temporaries: dict[ast.expr, ast.Assign]
+    #: What `node` is, if it is not itself the last of those ops.
+    reduction: Match | None
+
+    @property
+    def largest(self) -> Array:
+        return max(self.module.seen.arrays(self.ops[0]), key=lambda each: each.size)
 
 
 def _find(site: Site) -> Iterator[Whole]:
     module, node = site
-    if isinstance(node, ast.expr) and is_outermost(module, node) and runs_first(module, node):
-        ops = ops_in(module, node, lambda op: size(module, op) == size(module, node))
-        if len(ops) >= _FEWEST_OPS and module.seen.type(node):
-            yield Whole(module, node, ops)
+    reduction = next(filter(_goes_by_rows, _REDUCTION(site)), None)
+    if not isinstance(node, ast.expr) or not (reduction or is_outermost(module, node)):
+        return
+    value = reduction["a"] if reduction else node
+
+    def at_full_size(op: ast.expr) -> list[ast.expr]:
+        return elementwise_operands(module, op) if size(module, op) == size(module, value) else []
+
+    ops, temporaries = ops_behind(module, value, node, at_full_size)
+    is_in_class = isinstance(module.scopes.frame(node), ast.ClassDef)
+    if (
+        len(ops) >= (1 if reduction else _FEWEST_OPS)
+        and module.seen.type(value)
+        and not is_in_class
+    ):
+        yield Whole(module, node, ops, temporaries, reduction)
+
+
+def _goes_by_rows(reduction: Match) -> bool:
+    is_total = reduction.literal("axis") is None and not reduction.literal("keepdims")
+    return 0 not in reduced_axes(reduction) or (is_total and reduction.names[0] in _COMBINING)
 
 
 def _pays(found: Whole) -> bool:
-    array = max(found.module.seen.arrays(found.node), key=lambda each: each.nbytes)
+    array = found.largest
     has_short_rows = array.size <= 8 * _BLOCK_ELEMENTS * array.shape[0]
     return array.nbytes >= _LEAST_BYTES and moving_axes(array)[-1] == 0 and has_short_rows
 
 
 def _in_blocks(found: Whole) -> Iterator[Rewrite]:
-    module, node = found.module, found.node
-    seen, statement = module.seen, module.file.statement(node)
-    formula = Formula(module, found.ops)
-    old = formula.text(node)
-    arrays = [
-        n for n, operand in formula.operands.items() if min(t.ndim for t in seen.types(operand))
-    ]
-    result = max(seen.arrays(node), key=lambda array: array.size)
-    rows = max(1, _BLOCK_ELEMENTS * result.shape[0] // max(result.size, 1))
-    dtype = "" if result.dtype == "<f8" else f", dtype={_dtype(result.dtype)}"
-    wholes = ", ".join(f"{name}_all" for name in arrays)
-    spread = (
-        f"{wholes} = np.broadcast_arrays({', '.join(arrays)})"
-        if arrays[1:]
-        else f"{wholes} = {arrays[0]}"
+    module, reduction, largest = found.module, found.reduction, found.largest
+    values = {name: assignment.value for name, assignment in found.temporaries.items()}
+    formula = Formula(module, found.ops, values)
+    value = reduction["a"] if reduction else found.node
+    match = replace(
+        formula.match(value),
+        node=found.node,
+        ops=(*(reduction.ops if reduction else ()), *found.ops),
+        absorbed=tuple(found.temporaries.values()),
     )
-    block = formula.text(node, lambda name: f"{name}_all[rows]" if name in arrays else name)
-    lines = [
-        spread,
-        f"result = np.empty({arrays[0]}_all.shape{dtype})",
-        f"for start in range(0, len(result), {rows}):",
-        f"    rows = slice(start, start + {rows})",
-        f"    result[rows] = {block}",
-    ]
-    benchmark = Benchmark(old, "\n".join([*lines, "result"]), formula.operands)
-
-    draft = Draft(module, statement)
-    fillings: dict[str, Filling] = {**formula.operands}
-    fillings |= {name: draft.fresh(name, f"block_{name}") for name in ("result", "start", "rows")}
-    for name, operand in formula.operands.items():
-        if name in arrays:
-            fillings[f"{name}_all"] = draft.fresh(f"{name_of(operand)}_all")
-        elif not is_path(operand) and any(isinstance(each, ast.Call) for each in ast.walk(operand)):
-            fillings[name] = draft.fresh("factor")
-            draft.insert_before(statement, draft.fill("a = b", {"a": fillings[name], "b": operand}))
-    if len(arrays) == 1 and is_path(only := formula.operands[arrays[0]]):
-        fillings[f"{arrays[0]}_all"], lines = only, lines[1:]
-    draft.insert_before(statement, draft.fill("\n".join(lines), fillings))
-    draft.replace(node, draft.text(fillings["result"]))
-    site = max(found.ops, key=seen.own_nanoseconds)
-    yield Rewrite(draft, site, saving=0.3, affected=found.ops, benchmark=benchmark)
+    lines, wholes = formula.broadcast()
+    block = formula.text(value, lambda name: f"{wholes[name]}[rows]" if name in wholes else name)
+    step = max(1, _BLOCK_ELEMENTS * largest.shape[0] // max(largest.size, 1))
+    first = next(iter(wholes.values()))
+    if reduction:
+        lines += [
+            f"blocks = [slice(k, k + {step}) for k in range(0, len({first}) or 1, {step})]",
+            _reduced(reduction, block),
+        ]
+    else:
+        result = names_for(module, value)[0]
+        dtype = "" if largest.dtype == "<f8" else f", dtype={dtype_code(largest.dtype)}"
+        lines += [
+            f"{result} = np.empty({first}.shape{dtype})",
+            f"for start in range(0, len({result}), {step}):",
+            f"    rows = slice(start, start + {step})",
+            f"    {result}[rows] = {block}",
+            result,
+        ]
+    yield rewritten(match, "\n".join(lines), saving=0.3)
 
 
-def _dtype(dtype: str) -> str:
-    return "bool" if dtype == "|b1" else f"np.{dtype_name(dtype)}"
+def _reduced(reduction: Match, block: str) -> str:
+    """Return the template that reduces each of the `blocks`, and joins the results."""
+    function = f"np.{reduction.names[0]}"
+    if reduction.literal("axis") is None:
+        return f"{function}([{function}({block}) for rows in blocks])"
+    settings = (f"{n}={reduction.text(n)}" for n in ("axis", "keepdims") if reduction.is_given(n))
+    return f"np.concatenate([{function}({block}, {', '.join(settings)}) for rows in blocks])"
 
 
 CACHE_BLOCKS = SourceRule(
     name="cache-blocks",
     cause=PenaltyCause.TEMPORARIES,
-    explanation="Each op of a long formula writes an array that is too large for the processor's "
-    "cache, and the next reads it back. Working on a few rows at a time keeps the data in the "
-    "cache.",
+    explanation="Each op of a formula writes an array that is too large for the processor's cache, "
+    "and the next op or a reduction reads it back. Working on a few rows at a time keeps them "
+    "there, and an array that is only reduced is never made whole.",
     example=example("return 0.5 * (a - b) ** 2 + a * b", a="array(n, m)", b="array(n, m)"),
     pattern=_find,
     conditions=[
@@ -110,8 +141,16 @@ CACHE_BLOCKS = SourceRule(
     ],
     pays=_pays,
     replacement=_in_blocks,
+    reorders=True,
     more_examples=[
         example("a[1:-1] = (a[2:] + a[:-2] - 2 * a[1:-1]) / np.sqrt(2)\nreturn a", a="array(n, m)"),
         example("return (a * a - a) / 2 > 1", a="array(n)"),
+        example(
+            "gaps = a[:, None] - b\nreturn np.abs(gaps).max(axis=-1), (a * 2).sum(), (b > 1).any()",
+            a="array(n, k)",
+            b="array(m, k)",
+        ),
+        example("return np.argmin(a**2, 1, keepdims=True), np.min(a - 1)", a="array(n, m)"),
     ],
+    traps=[example("return (a * 2).sum(0), np.mean(a * 2), np.argmax(-a)", a="array(9000, 4)")],
 )

@@ -40,7 +40,7 @@ def _columns(site: Site) -> Iterator[Columns]:
         return
     found = Columns(module, loop, [], {})
     for node in ast.walk(loop):
-        if isinstance(node, ast.Subscript) and (name := _indexed_by_column(module, node)):
+        if isinstance(node, ast.Subscript) and (name := indexed_by_column(module, node)):
             makers = dict(found.makers)
             if _add_makers(module, name, frame, makers):
                 found.makers.update(makers)
@@ -49,7 +49,7 @@ def _columns(site: Site) -> Iterator[Columns]:
         yield found
 
 
-def _indexed_by_column(module: Module, node: ast.Subscript) -> ast.Name | None:
+def indexed_by_column(module: Module, node: ast.Subscript) -> ast.Name | None:
     """Return the array of `a[:, i]` or `a[mask, i]`, if it is in C order."""
     match node:
         case ast.Subscript(ast.Name() as name, ast.Tuple([first, *middle, last])):
@@ -129,11 +129,10 @@ def _store_by_columns(found: Columns) -> Iterator[Rewrite]:
 
 
 def _in_f_order(draft: Draft, value: ast.expr) -> str:
-    found, text = operation(draft.module, value), draft.text(value)
-    if isinstance(value, ast.Call) and found and found.name in _CREATORS:
-        settings, quote = {each.arg for each in value.keywords}, draft.module.file.quote
-        if len(value.args) < 3 and not settings & {"order", None} and "\n" not in text:
-            return f"{text[:-1].rstrip(', ')}, order={quote}F{quote})"
+    found = operation(draft.module, value)
+    takes_order = found and found.name in _CREATORS and "order" not in found.keywords
+    if takes_order and isinstance(value, ast.Call) and len(value.args) < 3:
+        return draft.with_keyword(value, "order='F'")
     return draft.fill("np.asfortranarray(x)", {"x": value})
 
 

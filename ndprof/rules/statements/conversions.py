@@ -12,16 +12,19 @@ from ndprof.ops.table import OpClass, facts_of
 from ndprof.rules.conditions import where
 from ndprof.rules.naming import name_of
 from ndprof.rules.rule import Rewrite, Site, SourceRule, example
+from ndprof.rules.statements.columns import indexed_by_column
 from ndprof.rules.statements.repetition import Repetition
 from ndprof.source.draft import Draft
 from ndprof.source.effects import effects, is_path
 from ndprof.source.switches import is_switched
-from ndprof.source.values import is_new_array, runs
+from ndprof.source.values import computes, is_new_array, runs
 
 #: One conversion costs about what this many uses gain.
 _FEWEST_USES = 4
 _LEAST_ELEMENTS = 64
 _LEAST_BYTES = 32_000
+#: Unlike F order, this leaves each plane in C order, and with it what is computed from one.
+_BY_PLANES = "np.moveaxis(np.moveaxis(x, -1, 0).copy(), 0, -1)"
 
 
 class Operand(NamedTuple):
@@ -35,7 +38,9 @@ class Operand(NamedTuple):
 
     @property
     def ops(self) -> list[ast.expr]:
-        return [_op_of(self.loop, use) for use in self.uses]
+        ops = [_op_of(self.loop, use) for use in self.uses]
+        views = [op for op in ops if not computes(self.loop.module, op)]
+        return [*(op for op in ops if op not in views), *(_op_of(self.loop, op) for op in views)]
 
 
 def _op_of(loop: Repetition, use: ast.expr) -> ast.expr:
@@ -68,12 +73,19 @@ def _can_precede(found: Operand) -> bool:
 
 def _conversion(loop: Repetition, node: ast.expr, form: Argument) -> tuple[str, str] | None:
     module = loop.module
+    indexing = module.file.parent(node)
+    is_column = isinstance(indexing, ast.Subscript) and indexed_by_column(module, indexing) is node
     op = _op_of(loop, node)
+    if is_column and not is_new_array(module, op):  # a view, whose reader must not keep it
+        op = _op_of(loop, op)
     calls = module.seen.calls(op)
     if not calls or any(c.effect is not Effect.COMPUTE or c.destination is not None for c in calls):
         return None
     if not (module.seen.is_number(op) or is_new_array(module, op)):
         return None
+    if is_column:
+        is_matrix = isinstance(form, Array) and len(form.shape) == 2
+        return "np.asfortranarray(x)" if is_matrix else _BY_PLANES, "by_columns"
     if isinstance(form, Array):
         is_awkward = not (is_dense(form) and form.aligned) and 0 not in form.strides
         reads_all = not isinstance(op, ast.Subscript) and not form.subclass
@@ -136,7 +148,8 @@ CONVERT_ONCE = SourceRule(
     name="convert-once",
     cause=PenaltyCause.HIDDEN_CAST,
     explanation="A loop passes NumPy the same list, or the same array with gaps in it, again and "
-    "again, and each call converts or gathers it anew. That can be done once, before the loop.",
+    "again, or reads the columns of an array in C order. Each call converts or gathers its operand "
+    "anew. That can be done once, before the loop.",
     example=example(
         "return [run[keep].sum() for run in runs]",
         runs="array(n, m)",
@@ -163,11 +176,15 @@ CONVERT_ONCE = SourceRule(
     pays=_pays,
     replacement=_convert_once,
     traps=[
+        example("return [a[:, j] for j in range(a.shape[1])]", a="array(n, m)"),
+        example(
+            "for j in range(2):\n    np.negative(b, out=a[:, j])", a="array(n, 2)", b="array(n)"
+        ),
         example(
             "for v in vs:\n    if column is not None:\n        v += column.sum()",
             column="array(n, 2)[:, 0] if n == 5 else None",
             vs="array(k, m)",
-        )
+        ),
     ],
     more_examples=[
         example(
@@ -175,6 +192,8 @@ CONVERT_ONCE = SourceRule(
             a="array(n, m, dtype='c16')",
             vs="array(k, m)",
         ),
+        example("return [a[:, j] @ a[:, 0] for j in range(a.shape[1])]", a="array(n, m)"),
+        example("return [a[..., j] * 2 for j in range(3)]", a="array(n, m, 3)"),
         example("return [v * weights for v in vs]", weights="array(m).tolist()", vs="array(k, m)"),
     ],
 )

@@ -4,10 +4,11 @@ import ast
 from collections.abc import Callable, Collection, Mapping
 
 from ndprof.rules.expressions.spelling import dtype_code
+from ndprof.rules.naming import name_of, names_for
 from ndprof.rules.patterns import Match, code
 from ndprof.rules.rule import Site
 from ndprof.source.module import Module
-from ndprof.source.shapes import elementwise_operands
+from ndprof.source.shapes import elementwise_operands, fits_into
 from ndprof.source.temporaries import sole_assignment
 
 _CAST = code("a.astype(dtype)")
@@ -64,6 +65,10 @@ def size(module: Module, node: ast.expr) -> int:
     return max((array.size for array in module.seen.arrays(node)), default=1)
 
 
+def _is_op(node: ast.expr) -> bool:
+    return isinstance(node, ast.BinOp | ast.Call | ast.Compare | ast.UnaryOp)
+
+
 class Formula:
     """Gives each operand that is not among the ops a name. Equal operands get the same."""
 
@@ -91,6 +96,21 @@ class Formula:
         below = ops_in(self.module, node, self.ops.__contains__)
         return Match(self.module, node, text, operands, tuple(self.ops if self._values else below))
 
+    def broadcast(self) -> tuple[list[str], dict[str, str]]:
+        """Return the line, if any, that brings the arrays to one shape, and their new names."""
+        module = self.module
+        arrays = {
+            name: operand
+            for name, operand in self.operands.items()
+            if any(each.ndim for each in module.seen.types(operand))
+        }
+        if all(fits_into(module, a, b) for a in arrays.values() for b in arrays.values()):
+            return [], {name: name for name in arrays}
+        stems = [names_for(module, a)[0] if _is_op(a) else name_of(a) for a in arrays.values()]
+        numbered = [f"{s}_all{i + 1 if stems.count(s) > 1 else ''}" for i, s in enumerate(stems)]
+        line = f"{', '.join(numbered)} = np.broadcast_arrays({', '.join(arrays)})"
+        return [line], dict(zip(arrays, numbered, strict=True))
+
     def applied(self, op: ast.expr, parts: list[ast.expr]) -> ast.expr:
         """Return one of the ops, with other code for its operands."""
         match op:
@@ -100,7 +120,10 @@ class Formula:
                 return ast.Compare(parts[0], ops, parts[1:])
             case ast.UnaryOp(op=unary):
                 return ast.UnaryOp(unary, parts[0])
-        return ast.Call(ast.Name(f"np.{self.module.seen.calls(op)[0].op.name}"), parts, [])
+        spelled = self.module.scopes.qualified(getattr(op, "func", op)) or ""
+        package, _, name = spelled.partition(".")
+        name = name if package == "numpy" else self.module.seen.calls(op)[0].op.name
+        return ast.Call(ast.Name(f"np.{name}"), parts, [])
 
     def _tree(self, node: ast.expr, operand: Callable[[str], str]) -> ast.expr:
         node = self._values.get(node, node)

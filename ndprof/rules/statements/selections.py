@@ -7,13 +7,12 @@ from typing import NamedTuple
 
 from ndprof.model.findings import PenaltyCause
 from ndprof.rules.conditions import where
-from ndprof.rules.naming import name_of
 from ndprof.rules.rule import Rewrite, Site, SourceRule, example
 from ndprof.rules.statements.formula import Formula, ops_behind, size
 from ndprof.rules.templates import rewritten
 from ndprof.source.effects import is_pure
 from ndprof.source.module import Module
-from ndprof.source.shapes import elementwise_operands, fits_into
+from ndprof.source.shapes import elementwise_operands
 
 
 class Selection(NamedTuple):
@@ -53,17 +52,7 @@ def _select_first(found: Selection) -> Iterator[Rewrite]:
     values = {name: assignment.value for name, assignment in found.temporaries.items()}
     formula = Formula(module, found.ops, values)
     match = formula.match(whole)
-    arrays = {
-        name: operand
-        for name, operand in formula.operands.items()
-        if any(each.ndim for each in module.seen.types(operand))
-    }
-    wholes, lines = {name: name for name in arrays}, []
-    if not all(fits_into(module, a, b) for a in arrays.values() for b in arrays.values()):
-        stems = list(map(name_of, arrays.values()))
-        numbered = (f"{s}_all{i + 1 if stems.count(s) > 1 else ''}" for i, s in enumerate(stems))
-        wholes = dict(zip(arrays, numbered, strict=True))
-        lines = [f"{', '.join(wholes.values())} = np.broadcast_arrays({', '.join(arrays)})"]
+    lines, wholes = formula.broadcast()
     lines.append(formula.text(whole, lambda n: f"{wholes[n]}[index]" if n in wholes else n))
     match = replace(
         match,

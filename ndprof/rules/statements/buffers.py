@@ -1,0 +1,123 @@
+"""Long rows that ufuncs copy through their buffers, although they could read them in place."""
+
+import ast
+from collections.abc import Iterator
+from itertools import takewhile
+from typing import NamedTuple
+
+from ndprof.model.calls import Call, Family
+from ndprof.model.findings import PenaltyCause
+from ndprof.ops.layout import is_packed
+from ndprof.ops.table import OpClass, facts_of
+from ndprof.rules.rule import Rewrite, Site, SourceRule, example
+from ndprof.source.draft import Draft
+from ndprof.source.effects import effects
+from ndprof.source.module import Module, remembered
+
+#: A buffer of so many elements still spreads the cost of starting a loop.
+_BUFFER_LENGTH = 256
+#: The rows that fill such a buffer, and of which NumPy's default one takes several.
+_ROW_LENGTHS = range(3 * _BUFFER_LENGTH // 4, 4097)
+#: Below this, the ops gain no more than the two further calls cost.
+_FEWEST_ELEMENTS = 20_000
+_COMMENT = "# With a short buffer, ufuncs read long rows in place instead of copying them."
+
+
+class Stretch(NamedTuple):
+    module: Module
+    statements: list[ast.stmt]
+
+    @property
+    def ops(self) -> list[ast.expr | ast.stmt]:
+        """The nodes whose ufuncs go through a buffer."""
+        nodes = (node for statement in self.statements for node in ast.walk(statement))
+        located = (node for node in nodes if isinstance(node, ast.expr | ast.stmt))
+        return [node for node in located if any(map(_is_buffered, self.module.seen.calls(node)))]
+
+
+def _is_buffered(call: Call) -> bool:
+    """Whether an elementwise op has long rows with gaps between them, or broadcasts along them."""
+    if call.op.family is not Family.UFUNC or call.op.core_signature or not call.arrays:
+        return False
+    shape = getattr(call.result, "shape", ())
+    if len(shape) < 2 or getattr(call.result, "size", 0) < _FEWEST_ELEMENTS:
+        return False
+    is_one_run = all(
+        each.size == 1 or (each.shape == shape and is_packed(each)) for each in call.arrays
+    )
+    return not is_one_run and any(n in _ROW_LENGTHS for n in (shape[-1], shape[-1] * shape[-2]))
+
+
+@remembered
+def _is_straight(module: Module, statement: ast.stmt) -> bool:
+    """Whether it only computes and assigns, or is a loop of such statements."""
+    if isinstance(statement, ast.For):
+        body = [*statement.body, *statement.orelse]
+        is_known = not effects(module, statement.iter).unknown
+        return is_known and all(_is_straight(module, each) for each in body)
+    return (
+        isinstance(statement, ast.Assign | ast.AugAssign) and not effects(module, statement).unknown
+    )
+
+
+def _find(site: Site) -> Iterator[Stretch]:
+    """Find a run of such statements at its first, and cut it down to the part that gains."""
+    module, node = site
+    if not isinstance(node, ast.stmt) or not _is_straight(module, node):
+        return
+    block, parent = module.file.block(node), module.file.parent(node)
+    if isinstance(parent, ast.For) and _is_straight(module, parent):
+        return
+    if "setbufsize" in module.file.text and "setbufsize" in ast.unparse(module.scopes.frame(node)):
+        return
+
+    def gains(statement: ast.stmt) -> bool:
+        return bool(Stretch(module, [statement]).ops)
+
+    def straight(statements: list[ast.stmt]) -> list[ast.stmt]:
+        return list(takewhile(lambda each: _is_straight(module, each), statements))
+
+    position = block.index(node)
+    if gains(node) and not any(map(gains, straight(block[:position][::-1]))):
+        run = straight(block[position:])
+        found = Stretch(module, run[: max(k for k, each in enumerate(run) if gains(each)) + 1])
+        yield from [found] if _adds_in_double(found) else ()
+
+
+def _adds_in_double(found: Stretch) -> bool:
+    """Each buffer's sum is added in turn, so short buffers round more."""
+    seen = found.module.seen
+    calls = map(seen.context.call, seen.rows_in(*found.statements))
+    others = (c for c in calls if facts_of(c.op.name).op_class is OpClass.ACCUMULATION)
+    return not any(each.dtype[1:] in ("f2", "f4", "c8") for call in others for each in call.arrays)
+
+
+def _shorten(found: Stretch) -> Iterator[Rewrite]:
+    first, last = found.statements[0], found.statements[-1]
+    draft = Draft(found.module, first)
+    name = draft.fresh("buffer_size", "old_buffer_size")
+    draft.insert_before(first, draft.fill(f"{_COMMENT}\n{name} = np.setbufsize({_BUFFER_LENGTH})"))
+    draft.insert_after(last, draft.fill(f"np.setbufsize({name})"))
+    # When NumPy buffers differs between its versions, so only a trial can tell.
+    site = max(found.ops, key=found.module.seen.own_nanoseconds)
+    yield Rewrite(draft, site, saving=0, affected=found.ops)
+
+
+SHORT_BUFFERS = SourceRule(
+    name="short-buffers",
+    cause=PenaltyCause.NON_CONTIGUOUS,
+    explanation="Where rows have gaps between them or are broadcast, a ufunc copies several rows "
+    "at a time into a buffer. For long rows the copy costs more than it saves, and with a shorter "
+    "buffer NumPy works on them in place.",
+    example=example(
+        """
+        grid = np.ones((100, 300))
+        for step in steps:
+            grid[:, 1:] -= step * (grid[:, 1:] + grid[:, :-1])
+        return grid[0, :9], np.getbufsize()
+        """,
+        steps="array(n)",
+    ),
+    pattern=_find,
+    replacement=_shorten,
+)
