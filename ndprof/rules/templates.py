@@ -171,9 +171,17 @@ def _without_settled_tests(match: Match, template: str) -> str:
         is_known = all(each.id in numbers for each in _names_in(node))
         return is_known and bool(eval(ast.unparse(node), numbers.copy()))
 
+    def shortened(node: ast.expr) -> ast.expr:
+        """Drop the first link of `0 <= 1 <= n`."""
+        if isinstance(node, ast.Compare) and node.ops[1:]:
+            middle, *rest = node.comparators
+            if is_settled(ast.Compare(node.left, node.ops[:1], [middle])):
+                return ast.Compare(middle, node.ops[1:], rest)
+        return node
+
     tree = ast.parse(test, mode="eval").body
     parts = tree.values if isinstance(tree, ast.BoolOp) and type(tree.op) is ast.And else [tree]
-    return guarded(fast, *(ast.unparse(part) for part in parts if not is_settled(part)))
+    return guarded(fast, *(ast.unparse(shortened(part)) for part in parts if not is_settled(part)))
 
 
 def _expanded(match: Match, template: str) -> str:
