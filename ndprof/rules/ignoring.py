@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ndprof.errors import NdprofError
 from ndprof.rules.candidate import Candidate
+from ndprof.rules.registry import rule_named
 
 _COMMENT = re.compile(r"#\s*ndprof:\s*ignore\b(?:\[([^\]]*)\])?")
 
@@ -47,5 +48,8 @@ def ignored_by_project(directory: str) -> Iterable[str]:
             names = settings.get("tool", {}).get("ndprof", {}).get("ignore", [])
             if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
                 raise SettingsError(f"{path}: `ignore` of [tool.ndprof] must be a list of names")
-            return names
+            try:
+                return [rule_named(name).name for name in names]
+            except NdprofError as error:
+                raise SettingsError(f"{path}: {error}") from error
     return ()

@@ -131,6 +131,12 @@ def test_broken_settings_cost_a_note_and_no_finding(unused, tmp_path):
     assert (len(priced.findings), len(priced.notes)) == (1, 1)
 
 
+def test_a_misspelt_rule_in_the_settings_is_pointed_out(unused, tmp_path):
+    (tmp_path / "pyproject.toml").write_text("[tool.ndprof]\nignore = ['unused_result']")
+    (note,) = price(replace(unused, notes=()), None).notes
+    assert "did you mean unused-result?" in note
+
+
 def test_a_rule_that_raises_costs_a_note_and_no_other_finding(unused, monkeypatch):
     broken = SourceRule(
         name="broken",
