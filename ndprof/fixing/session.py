@@ -139,7 +139,7 @@ class Session:
         plain = judge.runs({}), judge.runs(contents)
         if any(each.rule == KEEP_FREED_MEMORY.name for each in search.changes):
             settings = " ".join(f"{name}={value}" for name, value in allocator_settings().items())
-            notes.append(f"In place of {KEEP_FREED_MEMORY.name}, you can run it with {settings}.")
+            notes.append(f"To do without the change {KEEP_FREED_MEMORY.name}, run with {settings}.")
         elif contents and (allocator or any(map(faults_differ, *plain))):
             notes.append(_PAGE_FAULTS)
         return FixResult(

@@ -87,8 +87,8 @@ POWER_BY_MULTIPLYING = SourceRule(
 POWER_OF_CONSTANT = SourceRule(
     name="power-of-constant",
     cause=PenaltyCause.SLOW_IDIOM,
-    explanation="A constant is raised to an array of powers with the general `pow`. "
-    "`exp` does that sooner.",
+    explanation="A constant is raised to an array of powers with the general `pow`. `exp` is "
+    "quicker.",
     example=example("return 10 ** x", x="array(n)"),
     pattern=code("base ** x").where(
         lambda match: (
@@ -102,7 +102,8 @@ POWER_OF_CONSTANT = SourceRule(
     conditions=[
         dtypes(("f4", "f8"), "x"),
         where(
-            "the powers are not cut to whole numbers or bins, where the last digit would decide",
+            "the powers are not rounded to whole numbers or sorted into bins, where a rounding "
+            "error could change the outcome",
             lambda match: isinstance(match.node, ast.expr) and not is_cut(match.module, match.node),
             example("return (10**x).astype(int)", x="np.arange(16.0)"),
         ),
@@ -179,8 +180,9 @@ def _without_remainder(match: Match) -> Iterator[Rewrite]:
 REMAINDER_BY_CONSTANT = SourceRule(
     name="remainder-by-constant",
     cause=PenaltyCause.SLOW_IDIOM,
-    explanation="`%` divides each element exactly, one at a time, and so does `//` on floats. "
-    "A plain division has a SIMD loop, and the remainder follows from it.",
+    explanation="`%` divides each element exactly, one at a time, and so does `//` on floats. The "
+    "remainder can come from a plain division, which uses SIMD, or be skipped for values that are "
+    "already in range.",
     example=example("return x % 7", x="array(n, dtype='i8')"),
     pattern=code("x % k", "x // k").where(
         lambda match: (
@@ -209,7 +211,8 @@ def _polyval_in_place(coefficients, x):
 POLYVAL_IN_PLACE = SourceRule(
     name="polyval-in-place",
     cause=PenaltyCause.TEMPORARIES,
-    explanation="`polyval` makes new arrays for each coefficient. One array can take every step.",
+    explanation="`polyval` makes new arrays for each coefficient. Updating one array in place "
+    "gives the same.",
     example=example("return np.polyval(p, x)", p="array(k)", x="array(n)"),
     pattern=code("np.polyval(p, x)").where(
         lambda match: (

@@ -37,8 +37,8 @@ def _as_extreme(match: Match) -> Iterator[Rewrite]:
 WHERE_AS_EXTREME = SourceRule(
     name="where-as-extreme",
     cause=PenaltyCause.SLOW_IDIOM,
-    explanation="`where` picks the larger or the smaller of two values through a mask, with a "
-    "branch for each element. `maximum`, `minimum`, `fmax` and `fmin` need neither.",
+    explanation="`where` picks the larger or the smaller of two values through a mask. `maximum`, "
+    "`minimum`, `fmax` and `fmin` do that in one quicker pass, with no mask.",
     example=example("return np.where(x > 0, x, 0)", x="array(n)"),
     pattern=code(*_CHOICES).where(
         lambda match: (
@@ -66,7 +66,7 @@ NAN_TO_NUM_WITHOUT_INFINITIES = SourceRule(
     name="nan-to-num-without-infinities",
     cause=PenaltyCause.SLOW_IDIOM,
     explanation="`nan_to_num` makes several passes to find and replace each kind of infinity. "
-    "One pass tells that there is none.",
+    "Checking first lets a quicker call run when there is none.",
     example=example("return np.nan_to_num(x)", x="array(n)"),
     pattern=code("np.nan_to_num(x, nan=value)", value="0.0").where(
         lambda match: match.is_array("x") and isinstance(match.literal("value"), int | float)

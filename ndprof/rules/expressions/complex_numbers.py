@@ -18,8 +18,8 @@ def _without_abs(match: Match) -> Iterator[Rewrite]:
 SQUARE_OF_ABS = SourceRule(
     name="square-of-abs",
     cause=PenaltyCause.SLOW_IDIOM,
-    explanation="`abs` is computed only to be squared. "
-    "A real square needs no `abs`, and for complex numbers it undoes a careful square root.",
+    explanation="`abs` is computed only to be squared. A real number can be squared as it is. For "
+    "a complex one, `abs` takes a slow square root that the square then undoes.",
     example=example("return np.abs(x) ** 2", x="array(n, dtype='c16')"),
     pattern=code("abs(x) ** 2", "abs(x) ** 2.0", "np.square(abs(x))", "abs(x) * abs(x)").where(
         lambda match: match.is_array("x") and match.dtype("x")[1:2] in ("f", "c")
@@ -108,8 +108,8 @@ def _by_reciprocal(match: Match) -> Iterator[Rewrite]:
 COMPLEX_OVER_REAL = SourceRule(
     name="complex-over-real",
     cause=PenaltyCause.HIDDEN_CAST,
-    explanation="A real divisor is cast to complex, and a complex division has a branch for each "
-    "element. It multiplies by a reciprocal in the end, which can be done at once.",
+    explanation="Dividing a complex array by a real one casts the divisor to complex, and complex "
+    "division is slow. Multiplying by the reciprocal gives the same.",
     example=example("return z / x", z="array(n, m, dtype='c16')", x="array(m)"),
     pattern=code("z / x").where(
         lambda match: (

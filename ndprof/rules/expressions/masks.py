@@ -94,9 +94,10 @@ def _everywhere(match: Match) -> Iterator[Rewrite]:
 MASKED_UPDATE = SourceRule(
     name="masked-update",
     cause=PenaltyCause.TEMPORARIES,
-    explanation="A mask gathers each operand into a temporary, and scatters the result back. "
-    "One op can take the mask as `where`. More are computed on the whole arrays and selected once, "
-    "and then give no floating-point warnings, since elements outside the mask must not.",
+    explanation="A mask gathers each operand into a temporary, and scatters the result back. A "
+    "single op can take the mask as `where`. A longer formula is computed on the whole arrays and "
+    "selected once. Its floating-point warnings are turned off, or elements outside the mask could"
+    " cause them.",
     example=example("a[m] = x[m] + y[m]", a="array(n)", x="array(n)", y="array(n)", m="mask(n)"),
     pattern=_masked_updates,
     conditions=[

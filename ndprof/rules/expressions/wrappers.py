@@ -25,7 +25,7 @@ SMALL_NORM = SourceRule(
     name="small-norm",
     cause=PenaltyCause.TINY_OPS,
     explanation="On a short vector, `norm` spends most of its time deciding which norm is meant. "
-    "The root of the vector's product with itself is the same.",
+    "`np.sqrt(a.dot(a))` gives the same.",
     example=example("return np.linalg.norm(a)", a="array(3)"),
     pattern=code("np.linalg.norm(a, ord=order)", order="None").where(
         lambda match: _are_vectors(match) and match.literal("order") in (None, 2)
@@ -46,8 +46,8 @@ def _cross(a, b):
 SMALL_CROSS = SourceRule(
     name="small-cross",
     cause=PenaltyCause.TINY_OPS,
-    explanation="`cross` of two vectors moves axes and makes a dozen calls for six products. "
-    "Python's own floats compute them sooner.",
+    explanation="`cross` of two vectors makes a dozen calls to compute six products. Python's own "
+    "floats are quicker.",
     example=example("return np.cross(a, b)", a="array(3)", b="array(3)"),
     pattern=code("np.cross(a, b)").where(_are_vectors),
     conditions=[dtypes(("f8",), "a", "b")],
@@ -110,7 +110,7 @@ SMALL_MEAN = SourceRule(
     name="small-mean",
     cause=PenaltyCause.TINY_OPS,
     explanation="On a small array, `mean`, `var` and `std` spend most of their time on counting "
-    "and on dtypes. A sum and a division give the same.",
+    "elements and choosing a dtype. A sum and a division give the same.",
     example=example("return np.mean(a)", a="array(n)"),
     pattern=code(
         *(f"np.{name}(a, axis=axis)" for name in ("mean", "var", "std")), axis="None"
@@ -133,8 +133,8 @@ def _as_method(match: Match) -> Iterator[Rewrite]:
 FUNCTION_FOR_METHOD = SourceRule(
     name="function-for-method",
     cause=PenaltyCause.TINY_OPS,
-    explanation="On a small array, `np.sum` and its like take as long to find the array's method "
-    "as that takes to run. Call the method.",
+    explanation="On a small array, functions such as `np.sum` spend half their time on getting to "
+    "the array's method. Call the method directly.",
     example=example("return np.sum(a)", a="array(n)"),
     pattern=code(*(f"np.{name}(a, axis=axis)" for name in _METHODS), axis="None").where(
         lambda match: (
@@ -197,7 +197,8 @@ SMALL_VECTOR_WRAPPER = SourceRule(
     name="small-vector-wrapper",
     cause=PenaltyCause.TINY_OPS,
     explanation="On short vectors, `append`, `hstack`, `outer`, `diff` and their like spend most "
-    "of their time preparing arguments. The one op that each ends in gives the same.",
+    "of their time preparing arguments. Write the one op that does the work, such as a subtraction"
+    " of slices for `diff`.",
     example=example("return np.diff(a)", a="array(n)"),
     pattern=code(*_PLAIN).where(
         lambda match: _are_vectors(match) and match.dtype("a")[1] in "iufc"
@@ -271,8 +272,8 @@ def _joins_neighbours(match: Match) -> bool:
 SMALL_TENSORDOT = SourceRule(
     name="small-tensordot",
     cause=PenaltyCause.TINY_OPS,
-    explanation="On small arrays, `tensordot` spends most of its time arranging axes. "
-    "Over one pair of neighbouring axes it is `dot`.",
+    explanation="On small arrays, `tensordot` spends most of its time arranging axes. Where it "
+    "sums over the last axis of one and the first of the other, `dot` gives the same.",
     example=example("return np.tensordot(a, b, axes=1)", a="array(n, k)", b="array(k, m)"),
     pattern=code("np.tensordot(a, b, axes=axes)").where(
         lambda match: (

@@ -146,7 +146,7 @@ FOLD_SCALARS = SourceRule(
     pattern=_find,
     conditions=[
         where(
-            "the operands have no effects",
+            "the operands have no side effects",
             lambda found: is_pure(found.module, found.root),
             example(
                 "return a * 2 * a.size * bump(a)",
