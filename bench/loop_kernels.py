@@ -1,8 +1,10 @@
 """Compares `ndprof fix`, with and without `--numba`, to `numba.njit` on public kernels.
 
 Give it checkouts of spcl/npbench or of serge-sans-paille/numpy-benchmarks. Each kernel becomes a
-program that calls it for a few seconds. Every figure is the best time of one call, without
-compilation, and `njit` counts as 1x where it fails or loses.
+program that calls it for a moment. Every figure is the best time of one call, without
+compilation, and `njit` counts as 1x where it fails or loses. So that a moment is enough, the
+program for `--numba` has started Numba already. Freed memory is kept in every run, since page
+faults would else change each figure by chance.
 """
 
 import argparse
@@ -27,6 +29,8 @@ import npbench
 import numpy as np
 from tabulate import tabulate
 
+from ndprof.ops.allocator import allocator_settings
+
 PROGRAM = """\
 import copy
 import pickle
@@ -34,7 +38,7 @@ import pickle
 import numpy as np
 
 import kernel
-
+{imports}
 with open("inputs.pickle", "rb") as file:
     inputs = pickle.load(file)
 for _ in range({calls}):
@@ -44,10 +48,21 @@ for each in (*(result if isinstance(result, tuple) else [result]), *arguments):
     if isinstance(each, np.ndarray | np.number | float | int):
         print(f"{{np.abs(each).mean():.4g}}")
 """
-#: How long the program runs, which must be enough to pay for importing Numba; and one timing.
-PROGRAM_SECONDS, TIMING_SECONDS = {"plain": 0.7, "--numba": 3.0}, 0.5
+STARTED = """\
+import numba
+
+
+@numba.njit(cache=True)
+def nothing():
+    pass
+
+
+nothing()
+"""
+#: How long the program calls the kernel, and how long one timing does.
+PROGRAM_SECONDS, TIMING_SECONDS = 0.4, 0.2
 COMPILE_LIMIT_SECONDS = 120
-ENVIRONMENT = {**os.environ, "OPENBLAS_NUM_THREADS": "1"}
+ENVIRONMENT = {**os.environ, **allocator_settings(), "OPENBLAS_NUM_THREADS": "1"}
 
 
 def names_in(checkout: Path) -> list[str]:
@@ -125,14 +140,14 @@ def measure(checkout: Path, name: str, folder: Path, args: argparse.Namespace) -
     if "njit" in args.compare:
         row[-1] = max(old[0] / compiled[0], 1) if compiled else 1.0
     rules = []
-    for mode in PROGRAM_SECONDS:
+    for mode in "plain", "--numba":
         gain = None
         if mode.strip("-") in args.compare:
             gain = 1.0
             patched = Path(shutil.copytree(original, folder / mode.strip("-")))
             started = time.perf_counter()
             copy.deepcopy(inputs)
-            calls = round(PROGRAM_SECONDS[mode] / (old[0] + time.perf_counter() - started))
+            calls = round(PROGRAM_SECONDS / (old[0] + time.perf_counter() - started))
             if changes := fix(patched, function, max(calls, 1), mode, args.budget):
                 new = timed(patched, function)
                 is_right = new is not None and agree(old[1], new[1])
@@ -144,11 +159,17 @@ def measure(checkout: Path, name: str, folder: Path, args: argparse.Namespace) -
 
 def fix(folder: Path, function: str, calls: int, mode: str, budget: float) -> list[str]:
     """Patch the kernel, and return the rules that changed it."""
-    (folder / "main.py").write_text(PROGRAM.format(calls=calls, function=function))
-    options = ["--apply", "--json", "--budget", str(budget), *([mode] if mode != "plain" else [])]
+    (folder / "started.py").write_text(STARTED)
+    imports = "" if mode == "plain" else "import started\n"
+    (folder / "main.py").write_text(PROGRAM.format(calls=calls, function=function, imports=imports))
+    options = ["--json", "--budget", str(budget), *([mode] if mode != "plain" else [])]
     account = run([sys.executable, "-m", "ndprof", "fix", *options, "main.py"], folder)
     (folder / "result.json").write_text(account)
-    return [each["rule"] for each in json.loads(account)["changes"] if each["path"] == "kernel.py"]
+    result = json.loads(account)
+    if result["diff"]:
+        (folder / "fix.diff").write_text(result["diff"])
+        run(["patch", "-p1", "-i", "fix.diff"], folder)
+    return [each["rule"] for each in result["changes"] if each["path"] == "kernel.py"]
 
 
 def rows(args: argparse.Namespace, folder: Path) -> Iterator[list[Any]]:

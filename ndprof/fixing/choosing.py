@@ -10,18 +10,30 @@ _ABOUT_THE_SAME = 0.12
 
 def compatible(proposals: Sequence[Proposal]) -> list[Proposal]:
     """Return proposals that can be made together, the best first. A guess comes last."""
-    pending = sorted(proposals, key=lambda each: (not each.is_timed, -each.seconds_saved))
+    pending = sorted(proposals, key=lambda each: (not each.is_timed, -_saved(each)))
     chosen = []
     while pending:
         best, *others = pending
-        slack = _ABOUT_THE_SAME * min(best.seconds_left, best.seconds_saved)
-        rivals = (
-            each
-            for each in others
-            if each.seconds_saved >= best.seconds_saved - slack
-            and each.is_timed == best.is_timed
-            and best.excludes(each)
-        )
-        chosen.append(pick := min([best, *rivals], key=lambda each: each.plainness))
+        saved, left = best.on_one_scale
+        slack = _ABOUT_THE_SAME * min(left, saved)
+        rivals = [each for each in others if each.is_timed == best.is_timed and best.excludes(each)]
+        if best.is_timed and sum(map(_saved, _parts(best, rivals))) > saved + slack:
+            pending = others
+            continue
+        equals = (each for each in rivals if _saved(each) >= saved - slack)
+        chosen.append(pick := min([best, *equals], key=lambda each: each.plainness))
         pending = [each for each in pending if each is not pick and not pick.excludes(each)]
     return chosen
+
+
+def _parts(whole: Proposal, rivals: Sequence[Proposal]) -> list[Proposal]:
+    """Return rivals that can be made together, and that no later round could add to the whole."""
+    found: list[Proposal] = []
+    for each in rivals:
+        if whole.replaces(each) and not any(map(each.excludes, found)):
+            found.append(each)
+    return found
+
+
+def _saved(proposal: Proposal) -> float:
+    return proposal.on_one_scale[0]

@@ -49,6 +49,8 @@ class Proposal:
         self.seconds_saved = self.seconds_left = self.compile_seconds = 0.0
         #: Whether a trial has shown that saving. Until then it is the rule's guess.
         self.is_timed = False
+        #: The profile's time for its region. Unlike those of trials, it is on one scale for all.
+        self.region_seconds = 0.0
 
     @cached_property
     def identity(self) -> tuple[object, ...]:
@@ -66,10 +68,21 @@ class Proposal:
         return characters(self._new_text) - characters(self._old_text)
 
     @property
+    def on_one_scale(self) -> tuple[float, float]:
+        """What it saves and what it leaves, for a comparison with its rivals.
+
+        Two that make almost the same code 20 and 100 times faster save almost the same, and the
+        old code's time differs by more than that from one trial to the next.
+        """
+        whole = self.seconds_saved + self.seconds_left
+        scale = self.region_seconds / whole if self.region_seconds and whole else 1
+        return scale * self.seconds_saved, scale * self.seconds_left
+
+    @property
     def plainness(self) -> tuple[bool, bool, int]:
         """The lower, the easier to review."""
         growth = self.growth + sum(characters(e.text) for e in self.candidate.rewrite.draft.imports)
-        return bool(self.assumption), bool(self.candidate.rewrite.dependency), growth
+        return bool(self.assumption), bool(self.candidate.rule.dependency), growth
 
     def change(self) -> Change:
         candidate = self.candidate
@@ -88,6 +101,12 @@ class Proposal:
             compile_seconds=self.compile_seconds,
         )
 
+    def replaces(self, other: "Proposal") -> bool:
+        """Whether it changes some of the same text as another."""
+        mine, theirs = (each.candidate.rewrite.draft.edits for each in (self, other))
+        is_met = overlap(self.candidate.edits, other.candidate.edits) or set(mine) & set(theirs)
+        return self.path == other.path and bool(is_met)
+
     def excludes(self, other: "Proposal") -> bool:
         """Whether either may undo what the other relies on. Then one has to wait for a round."""
         # A copy can go only as long as nothing else, in any function, counts on it.
@@ -98,8 +117,7 @@ class Proposal:
             return True
         if self.path != other.path:
             return False
-        mine, theirs = (each.candidate.rewrite.draft.edits for each in (self, other))
-        if overlap(self.candidate.edits, other.candidate.edits) or set(mine) & set(theirs):
+        if self.replaces(other):
             return True
         if any(other._helpers.get(name, edit) != edit for name, edit in self._helpers.items()):
             return True

@@ -47,6 +47,8 @@ class Rule:
     #: Why the time is lost and what to do, in plain words. The first sentence can stand alone.
     explanation: str
     example: Example | None = None
+    #: A package that its patches make the program need. It is tried only when that is asked for.
+    dependency: str = ""
 
 
 class Site(NamedTuple):
@@ -96,8 +98,6 @@ class Rewrite(NamedTuple):
     variant: str = ""
     #: The cause, where it is not the rule's own.
     cause: PenaltyCause | None = None
-    #: A package that the patch makes the program need. It is tried only when that is asked for.
-    dependency: str = ""
     #: For a change to how data is stored, in place of a benchmark: the operands that are now
     #: converted once to a packed array, and the expressions that now give their array in F order.
     packed: Sequence[ast.expr] = ()

@@ -56,6 +56,7 @@ def candidates(
     With `libraries`, that is the code of installed packages and not the user's. `dependencies` are
     the packages that a patch may add to the program. `guard` surrounds each use of a rule.
     """
+    rules = [rule for rule in rules if rule.dependency in ("", *dependencies)]
     suited: dict[object, list[SourceRule[Any]]] = {}
     for module in project.modules(least_ns, libraries=libraries):
         for node in _costly_nodes(module, least_ns):
@@ -66,8 +67,7 @@ def candidates(
                 with guard(rule):
                     proposed += _proposals(rule, Site(module, node))
                 for candidate in proposed:
-                    is_allowed = candidate.rewrite.dependency in ("", *dependencies)
-                    if is_allowed and not is_ignored_by_comment(candidate):
+                    if not is_ignored_by_comment(candidate):
                         yield candidate
 
 

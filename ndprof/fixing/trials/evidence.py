@@ -2,10 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from hashlib import sha256
 from itertools import pairwise
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from ndprof.fixing.proposals import Fault, Proposal
 from ndprof.fixing.runs import Contents, Program, Run
@@ -13,6 +15,7 @@ from ndprof.fixing.trials.instrumenting import Station, instrumented, stations_f
 from ndprof.fixing.trials.records import COUNTS, PLANS, RECORDS, Plan, Plans, Record
 from ndprof.fixing.trials.regions import Region
 from ndprof.model.fixes import Checks, Outcome
+from ndprof.rules.loops.busy import unprofiled_nanoseconds
 from ndprof.text.wording import counted, percent
 
 #: One probe stops after so long, unless values of a new kind come.
@@ -74,11 +77,23 @@ def _run(
 ) -> tuple[Run, Path]:
     folder = program.scratch / f"trials-{program.runs}"
     folder.mkdir()
+    plans = replace(plans, plans=tuple(_saved(plan, folder) for plan in plans.plans))
     (folder / PLANS).write_bytes(msgspec.json.encode(plans))
     (folder / RECORDS).touch()
     probed = {**contents, **instrumented(stations, str(folder))}
     extra_seconds = plans.total_seconds + _OVERRUN_SECONDS
     return program.run(purpose, probed, extra_seconds=extra_seconds), folder
+
+
+def _saved(plan: Plan, folder: Path) -> Plan:
+    """Give a file to each preamble that compiles."""
+    versions = list(plan.versions)
+    for number, version in enumerate(versions):
+        if version.compiles:
+            path = folder / f"preamble_{sha256(version.preamble.encode()).hexdigest()}.py"
+            path.write_text(version.preamble, encoding="utf-8")
+            versions[number] = replace(version, filename=str(path))
+    return replace(plan, versions=tuple(versions))
 
 
 def _entries(folder: Path) -> dict[int, list[int]]:
@@ -126,6 +141,7 @@ def _note_times(
         old, new = scale * old, scale * new
     proposal.compile_seconds = max(record.compile_ns for record in timed) / 1e9
     proposal.seconds_saved, proposal.seconds_left = old - new, new
+    proposal.region_seconds = unprofiled_nanoseconds(region.module, *region.nodes) / 1e9
     proposal.is_timed = True
     margin = _LEAST_GAIN + _NOISE_OF_ONE_TURN / sum(record.turns for record in timed)
     if new > old * (1 - margin):

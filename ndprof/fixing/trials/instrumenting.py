@@ -58,16 +58,14 @@ class Station:
         # Other variables than the old code read stand for values that were computed before.
         reuses = self.region.has_variables(set(names) - self.region.names)
         dropped = _stored_attributes(self.region.nodes) - _stored_attributes(contender.code)
-        preamble = "\n".join(edit.text for edit in rewrite.draft.imports)
         return Version(
-            # Numba cannot cache a function that has no file.
-            preamble=preamble.replace("cache=True", "cache=False"),
+            preamble="\n".join(edit.text for edit in rewrite.draft.imports),
             disjoint=tuple(map(self.pairs.index, rewrite.disjoint)),
             is_general=not (rewrite.assumption or reuses),
             assumes=bool(rewrite.assumption),
             dropped=tuple(dropped) if rewrite.assumption else (),
             reorders=getattr(candidate.rule, "reorders", False),
-            compiles=bool(rewrite.dependency),
+            compiles=bool(candidate.rule.dependency),
         )
 
 

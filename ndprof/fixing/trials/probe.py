@@ -4,7 +4,9 @@ It is loaded before the program's first line, and so must not import NumPy: the 
 yet to set the variables that NumPy reads.
 """
 
+import contextlib
 import functools
+import importlib
 import mmap
 import os
 import sys
@@ -122,6 +124,8 @@ class Probe:
 
         process = self._process
         with process.one_trial:
+            if any(version.compiles for version in self._plan.versions):
+                _start_numba()
             started, process.trying = perf_counter(), get_ident()
             self._pid, self._entry = system.getpid(), process.entries[self._number]
             seconds = max(process.seconds_left / 2, process.plans.probe_seconds)
@@ -143,6 +147,13 @@ class Probe:
                 for number, version in enumerate(self._plan.versions):
                     if position in version.disjoint:
                         self._record(number, overlaps=True)
+
+
+@functools.cache
+def _start_numba() -> None:
+    """Do once, before any fork, what each trial would else spend half a second on."""
+    with contextlib.suppress(Exception):  # the trial will tell
+        importlib.import_module("numba").njit(lambda: 0)()
 
 
 def _kind_of(value: Any) -> object:

@@ -24,6 +24,8 @@ class Version(msgspec.Struct, frozen=True, kw_only=True):
     dropped: tuple[str, ...]
     reorders: bool
     compiles: bool
+    #: A file with the preamble, so that Numba can keep what it compiles for the next entry.
+    filename: str = "<preamble>"
 
 
 class Plan(msgspec.Struct, frozen=True, kw_only=True):

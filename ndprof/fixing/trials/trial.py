@@ -234,7 +234,9 @@ class _Trial:
     def _define(self, number: int) -> None:
         if number not in self._definitions:
             self._definitions[number] = {}
-            exec(self._plan.versions[number].preamble, self._globals, self._definitions[number])
+            version = self._plan.versions[number]
+            code = compile(version.preamble, version.filename, "exec")
+            exec(code, self._globals, self._definitions[number])
 
     def _call(self, number: int) -> tuple[Any, int]:
         function, values = self._functions[number], []

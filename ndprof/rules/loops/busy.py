@@ -34,11 +34,11 @@ def has_tiny_ops(site: Site) -> bool:
     return sum(row.timing.total_ns for row in rows) < _TINY_OP_NS * sum(row.count for row in rows)
 
 
-def unprofiled_nanoseconds(module: Module, node: ast.AST) -> int:
+def unprofiled_nanoseconds(module: Module, *nodes: ast.AST) -> int:
     """Return about how long code takes by itself: a line's time includes the profiler's own."""
     seen = module.seen
-    ops = sum(seen.context.data.rows[row].count for row in seen.rows_in(node))
-    total = seen.nanoseconds(node)
+    ops = sum(seen.context.data.rows[row].count for row in seen.rows_in(*nodes))
+    total = seen.nanoseconds(*nodes)
     return max(total - ops * _HOOK_NS, total // 2)
 
 

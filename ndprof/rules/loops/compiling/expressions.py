@@ -1,0 +1,364 @@
+"""Turns an expression on arrays into a way to compute its elements."""
+
+import ast
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ndprof.model.calls import Effect, Family
+from ndprof.ops.axes import op_axes
+from ndprof.ops.table import facts_of
+from ndprof.rules.loops.compiling import views
+from ndprof.rules.loops.compiling.elementwise import applied, is_elementwise, kind_of
+from ndprof.rules.loops.compiling.guard import UnfusableError, tidied
+from ndprof.rules.loops.compiling.kernel import Kernel, Mask, Value, joined
+from ndprof.rules.loops.compiling.reductions import STEPS, product, reduced
+from ndprof.rules.loops.compiling.support import works_on_arrays
+from ndprof.rules.loops.nests.polynomials import Polynomial
+from ndprof.source.effects import is_pure
+from ndprof.source.module import Module, remembered
+from ndprof.source.operands import OPERATORS
+from ndprof.source.temporaries import runs_first
+from ndprof.source.unrecorded import ran_unrecorded
+
+#: Numba has no `float16`, and mixes `uint64` with other integers into floats.
+_DTYPES = frozenset(
+    {"bool", "float32", "float64", "complex64", "complex128", "uint8", "uint16", "uint32"}
+    | {f"int{bits}" for bits in (8, 16, 32, 64)}
+)
+_ARITHMETIC = {ast.Add: Polynomial.__add__, ast.Sub: Polynomial.__sub__}
+_EVERYTHING = slice(None, None, 1)
+
+
+class Expressions:
+    def __init__(self, kernel: Kernel) -> None:
+        self._kernel, self._module, self._seen = kernel, kernel.module, kernel.module.seen
+        self._interface = kernel.interface
+        #: The array that the present statement writes to.
+        self.target: Value | None = None
+
+    def value(self, node: ast.expr) -> Value:
+        """Numbers and reductions in it are computed now, and its elements when they are read."""
+        if not is_array(self._module, node):
+            return self._number(node)
+        if ran_unrecorded(self._module, node) or self._seen.library_calls(node):
+            raise UnfusableError("it is not always NumPy's")
+        found = self._array(node)
+        if len(found.shape) != len(seen := self._seen_shape(node)) and not found.mask:
+            raise UnfusableError("it has other axes than expected")
+        return found if found.mask else replace(found, seen=seen)
+
+    def place(self, node: ast.expr) -> Value:
+        """Return the part of an array that a target stands for."""
+        if isinstance(node, ast.Subscript) and is_array(self._module, node.value):
+            found = self._subscript(node)
+        else:
+            found = self._variable(node)
+        if found.cost or not found.shape:
+            raise UnfusableError("it is no slice")
+        return found
+
+    def number_code(self, node: ast.expr | ast.stmt) -> str:
+        """Return code on numbers, with its reductions of arrays computed beforehand."""
+        changes = {}
+        pending: list[ast.AST] = [node]
+        for each in pending:
+            if isinstance(each, ast.expr) and _takes_arrays(self._module, each):
+                if not runs_first(self._module, each) or is_array(self._module, each):
+                    raise UnfusableError("it is not always computed")
+                changes[each] = tidied(self._operation(each).at(()))
+            elif isinstance(each, ast.Call) and self._calls_array_code(each):
+                raise UnfusableError("it calls a function that works on arrays")
+            else:
+                pending += ast.iter_child_nodes(each)
+        return self._interface.text(node, changes)
+
+    def _calls_array_code(self, call: ast.Call) -> bool:
+        helper = self._module.helper(call)
+        return helper is not None and works_on_arrays(helper.module, helper.function)
+
+    def integer(self, node: ast.expr) -> Polynomial:
+        """Return the formula of an integer. It holds until one of its names is assigned."""
+        name_of, kernel = self._interface.name_of, self._kernel
+        match node:
+            case ast.Constant(int() as number):
+                return Polynomial.of(int(number))
+            case ast.UnaryOp(ast.USub(), operand):
+                return -self.integer(operand)
+            case ast.BinOp(left, ast.Add() | ast.Sub() as op, right):
+                return _ARITHMETIC[type(op)](self.integer(left), self.integer(right))
+            case ast.BinOp(left, ast.Mult(), right):
+                return self.integer(left) * self.integer(right)
+            case ast.BinOp(left, ast.FloorDiv(), ast.Constant(int() as divisor)) if divisor > 0:
+                return Polynomial.of(f"{self.integer(left)} // {divisor}")
+            case ast.Subscript(ast.Attribute(array, "shape"), axis) if name_of(array):
+                return self.length(name_of(array), constant(axis))
+            case ast.Call(function, [array]) if name_of(array):
+                if self._module.scopes.qualified(function) == "builtins.len":
+                    return self.length(name_of(array), 0)
+            case _ if name := name_of(node):
+                return kernel.integers.get(name, Polynomial.of(name))
+        raise UnfusableError("it has no formula")
+
+    def length(self, name: str, axis: int) -> Polynomial:
+        kernel = self._kernel
+        shape = kernel.deferred[name].shape if name in kernel.deferred else kernel.shapes.get(name)
+        if name in kernel.deferred and kernel.deferred[name].mask:
+            raise UnfusableError("the length of a selection is not known")
+        return shape[axis] if shape else Polynomial.of(f"{name}.shape[{axis}]")
+
+    def dtype(self, node: ast.expr) -> str:
+        """Return the dtype that the run saw, or the wider of two for floats and plain numbers."""
+        types = self._seen.types(node)
+        if not types or not all(each.is_array or each.is_number for each in types):
+            raise UnfusableError("its type is not known")
+        is_number = all(each.is_number and each.dtype[2:] == "8" for each in types)
+        if len({(each.name, each.kind, each.ndim) for each in types}) > 1 and not is_number:
+            raise UnfusableError("its type varies")
+        if len(types) > 1 and not is_number and {each.kind for each in types} != {"f"}:
+            raise UnfusableError("its type varies")
+        dtypes = [np.dtype(each.dtype) for each in types]
+        if not all(each.isnative and each.name in _DTYPES for each in dtypes):
+            raise UnfusableError("Numba computes otherwise in this dtype")
+        return np.result_type(*dtypes).name
+
+    def _seen_shape(self, node: ast.expr) -> tuple[int, ...]:
+        self.dtype(node)
+        return tuple(map(max, zip(*(each.shape for each in self._seen.arrays(node)), strict=True)))
+
+    def _number(self, node: ast.expr) -> Value:
+        # A NumPy scalar that is compared with an array is recorded as one without axes.
+        is_number = self._seen.is_number(node) or {t.ndim for t in self._seen.types(node)} == {0}
+        if not (is_number and is_pure(self._module, node)):
+            raise UnfusableError("it is no plain number")
+        code, names = self._held(node)
+        is_python = all(each.is_python_number for each in self._seen.types(node))
+        return Value(dtype=self.dtype(node), at=lambda _: code, names=names, is_python=is_python)
+
+    def _held(self, node: ast.expr) -> tuple[str, frozenset[str]]:
+        """Return code for a number, and its names. What a store could change is read at once."""
+        self.store_deferred(*ast.walk(node), unless_reduced=True)
+        code = f"({tidied(f'({self.number_code(node)})')})"
+        parts = list(ast.walk(ast.parse(code)))
+        if any(isinstance(each, ast.Call | ast.Subscript) for each in parts):
+            name = self._kernel.fresh("number" if self._seen.is_number(node) else "position")
+            self._kernel.emit(f"{name} = {tidied(code)}")
+            return name, frozenset({name})
+        return code, frozenset(each.id for each in parts if isinstance(each, ast.Name))
+
+    def store_deferred(self, *nodes: ast.AST, unless_reduced: bool = False) -> None:
+        """Make real arrays of the deferred ones among some names."""
+        kernel, ancestors = self._kernel, self._module.file.ancestors
+        for node in nodes:
+            is_due = isinstance(node, ast.Name) and is_deferred(kernel, node)
+            around = (each for each in ancestors(node) if each in nodes) if is_due else ()
+            is_reduced = unless_reduced and any(_takes_arrays(self._module, a) for a in around)
+            if isinstance(node, ast.Name) and is_due and not is_reduced:
+                kernel.stored(kernel.deferred.pop(node.id), node.id)
+
+    def _variable(self, node: ast.expr) -> Value:
+        kernel = self._kernel
+        if not (name := self._interface.name_of(node)):
+            raise UnfusableError("it is no variable")
+        if name in kernel.deferred:
+            return kernel.named(kernel.deferred[name], name)
+        return kernel.array(name, self.dtype(node), self._seen_shape(node))
+
+    def _array(self, node: ast.expr) -> Value:
+        kernel = self._kernel
+        if self._interface.name_of(node):
+            return self._variable(node)
+        if not isinstance(node, ast.Subscript):
+            return self._operation(node)
+        try:
+            with kernel.attempt():
+                part = self._subscript(node)
+        except UnfusableError:
+            if {call.effect for call in self._seen.calls(node)} != {Effect.VIEW}:
+                raise
+            return self._as_written(node)
+        # A row that the statement overwrites must be read first.
+        target = self.target
+        if target and len(part.shape) < len(target.shape) and overlaps(kernel, part, target):
+            return kernel.stored(replace(part, seen=self._seen_shape(node)), kernel.fresh("old"))
+        return part
+
+    def _as_written(self, view: ast.Subscript) -> Value:
+        """Leave a slice to Numba, and use whatever shape it turns out to have."""
+        kernel, whole = self._kernel, self._variable(view.value)
+        self.store_deferred(*ast.walk(view))
+        if any(_takes_arrays(self._module, each) for each in ast.walk(view)):
+            raise UnfusableError("its bounds are computed from arrays")
+        name = kernel.fresh(f"{self._interface.name_of(view.value)}_part")
+        kernel.emit(f"{name} = {tidied(self._interface.text(view))}")
+        kernel.views[name] = self._interface.name_of(view.value)
+        return kernel.array(name, whole.dtype, self._seen_shape(view))
+
+    def _subscript(self, node: ast.Subscript) -> Value:
+        kernel, module = self._kernel, self._module
+        parts = list(node.slice.elts) if isinstance(node.slice, ast.Tuple) else [node.slice]
+        is_mask = is_array(module, node.slice) and self.dtype(node.slice) == "bool"
+        if not (is_mask or all(isinstance(each, ast.Slice) or _is_new(each) for each in parts)):
+            self.store_deferred(node.value)  # only a real array counts positions from its end
+            if not self._interface.name_of(node.value):
+                raise UnfusableError("it indexes twice")
+        whole = self.value(node.value)
+        if is_mask:
+            return self._masked(whole, node.slice)
+        free = len(whole.shape) - sum(not (_is_new(each) or _is_dots(each)) for each in parts)
+        items: list[views.Item] = []
+        for part in parts if any(map(_is_dots, parts)) else [*parts, ast.Constant(...)]:
+            items += [_EVERYTHING] * free if _is_dots(part) else [self._item(part)]
+        return views.indexed(kernel, whole, items)
+
+    def _item(self, part: ast.expr) -> views.Item:
+        if _is_new(part):
+            return None
+        if isinstance(part, ast.Slice):
+            start, stop = (each and self.integer(each) for each in (part.lower, part.upper))
+            return slice(start, stop, constant(part.step) if part.step else 1)
+        if is_array(self._module, part):
+            return self.value(part)
+        if not {each.kind for each in self._seen.types(part)} <= {"i", "u"}:
+            raise UnfusableError("its index is no integer")
+        try:
+            return self.integer(part)
+        except UnfusableError:
+            return Polynomial.of(self._held(part)[0])
+
+    def _masked(self, whole: Value, node: ast.expr) -> Value:
+        mask = self.value(node)
+        if whole.mask or mask.mask or len(mask.shape) != len(whole.shape):
+            raise UnfusableError("it selects rows")
+        for lengths in zip(whole.shape, mask.shape, strict=True):
+            self._kernel.guard.require_equal(*lengths)
+        names = (each for each in ast.walk(node) if isinstance(each, ast.Name))
+        identity = ast.dump(node), *map(self._module.flow.definitions, names)
+        return joined([whole, mask], mask=Mask(mask, identity))
+
+    def _operation(self, node: ast.expr) -> Value:
+        kernel, dtype = self._kernel, self.dtype(node)
+        name, given, settings = _called(self._module, node)
+        if name in STEPS or name == "linalg.norm":
+            return self._reduction(node, name, given, settings)
+        if name in ("roll", "flip", "T", "transpose"):
+            return self._moved(name, self.value(given[0]), [*given[1:], *settings.values()])
+        operands = [self.value(each) for each in (given[:1] if name == "astype" else given)]
+        ranks = [len(each.shape) for each in operands]
+        ufunc = "multiply" if name == "outer" and ranks == [1, 1] else name.removesuffix(".outer")
+        if dtype == "bool" and any(has_several_dtypes(self._module, each) for each in given):
+            raise UnfusableError("a number is rounded to each dtype before it is compared")
+        if settings or not any(ranks):
+            raise UnfusableError("it has settings")
+        if name in ("dot", "matmul") and len(ranks) == 2 and all(ranks):
+            return product(kernel, operands[0], operands[1], dtype)
+        if not is_elementwise(ufunc):
+            raise UnfusableError("it is not elementwise")
+        if ufunc != name:
+            operands[0] = views.padded(kernel, operands[0], ranks[1])
+        return applied(kernel, ufunc, operands, dtype)
+
+    def _reduction(
+        self, node: ast.expr, name: str, given: Sequence[ast.expr], settings: dict[str, ast.expr]
+    ) -> Value:
+        kernel, dtype, terms = self._kernel, self.dtype(node), self.value(given[0])
+        found = {op_axes(call) for call in self._seen.calls(node)}
+        options = [*given[1:], *settings.values()]
+        literals = [part for each in options for part in getattr(each, "elts", [each])]
+        is_plain = settings.keys() <= {"axis", "keepdims"} and len(given) <= 1 + (name in STEPS)
+        axes = found.pop() if len(found) == 1 and is_plain else None
+        if not axes or not all(isinstance(constant(each), int) for each in literals):
+            raise UnfusableError("its axes are not known")
+        keeps = "keepdims" in settings and constant(settings["keepdims"])
+        if terms.mask and keeps:
+            raise UnfusableError("a selection has other axes")
+        axes = tuple(range(len(terms.shape))) if terms.mask else axes
+        if name in STEPS:
+            result = reduced(kernel, name, terms, axes, dtype)
+        elif kind_of(terms.dtype) == "f":
+            squares = reduced(kernel, "sum", applied(kernel, "square", [terms]), axes, dtype)
+            result = applied(kernel, "sqrt", [squares])
+        else:
+            raise UnfusableError("it is no norm of floats")
+        if not keeps:
+            return result
+        items = [None if axis in axes else _EVERYTHING for axis in range(len(terms.shape))]
+        return views.indexed(kernel, result, items)
+
+    def _moved(self, name: str, whole: Value, settings: Sequence[ast.expr]) -> Value:
+        rank, numbers = len(whole.shape), [constant(each) for each in settings]
+        match name, numbers:
+            case "T" | "transpose", []:
+                return views.transposed(whole, range(rank)[::-1])
+            case "flip", _:
+                return views.flipped(
+                    self._kernel, whole, [n % rank for n in numbers] or range(rank)
+                )
+            case "roll", [shift, *axes] if shift and (axes or rank == 1):
+                return views.rolled(self._kernel, whole, shift, sum(axes) % rank)
+        raise UnfusableError("it moves elements in a rare way")
+
+
+def is_array(module: Module, node: ast.expr) -> bool:
+    arrays = module.seen.arrays(node)
+    return bool(arrays) and all(each.shape for each in arrays)
+
+
+def has_several_dtypes(module: Module, node: ast.expr) -> bool:
+    return len({each.dtype for each in module.seen.arrays(node)}) > 1
+
+
+def is_deferred(kernel: Kernel, name: ast.Name) -> bool:
+    is_assigned = isinstance(name.ctx, ast.Store)
+    is_updated = isinstance(kernel.module.file.parent(name), ast.AugAssign)
+    return name.id in kernel.deferred and (is_updated or not is_assigned)
+
+
+def overlaps(kernel: Kernel, first: Value, second: Value) -> bool:
+    return any(kernel.may_overlap(a, b) for a in first.arrays for b in second.arrays)
+
+
+def constant(node: ast.expr) -> int:
+    match node:
+        case ast.Constant(int() as number):
+            return number
+        case ast.UnaryOp(ast.USub(), ast.Constant(int() as number)):
+            return -number
+    raise UnfusableError("a setting may vary")
+
+
+@remembered
+def _takes_arrays(module: Module, node: ast.AST) -> bool:
+    """Whether this very node computes on whole arrays."""
+    calls = (call for call in module.seen.calls(node) if call.effect is Effect.COMPUTE)
+    return any(each.shape for call in calls for each in call.arrays)
+
+
+def _called(module: Module, node: ast.expr) -> tuple[str, list[ast.expr], dict[str, ast.expr]]:
+    """Return the name of a node's op, its operands, and its keywords."""
+    match node:
+        case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]) if type(op) in OPERATORS:
+            return OPERATORS[type(op)], [left, right], {}
+        case ast.UnaryOp(unary, operand) if type(unary) in OPERATORS:
+            return OPERATORS[type(unary)], [operand], {}
+        case ast.Attribute(operand, "T" | "real" | "imag"):
+            return node.attr, [operand], {}
+        case ast.Call(function, given, keywords) if calls := module.seen.calls(node):
+            name = (module.scopes.qualified(function) or "").split(".", 1)[-1]
+            if isinstance(function, ast.Attribute) and calls[0].op.family is Family.METHOD:
+                name, given = function.attr, [function.value, *given]
+            name, settings = facts_of(name).meaning, {k.arg or "": k.value for k in keywords}
+            if given and (name != "roll" or given[1:]):
+                return name, given, settings
+    raise UnfusableError("it is not one of NumPy's ops")
+
+
+def _is_new(item: ast.expr) -> bool:
+    return getattr(item, "attr", getattr(item, "id", "")) == "newaxis" or (
+        isinstance(item, ast.Constant) and item.value is None
+    )
+
+
+def _is_dots(item: ast.expr) -> bool:
+    return isinstance(item, ast.Constant) and item.value is ...

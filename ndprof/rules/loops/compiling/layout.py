@@ -1,0 +1,56 @@
+"""Breaks the long lines of a compiled function, as a formatter would."""
+
+import ast
+import re
+import textwrap
+
+from ndprof.rules.loops.nests.syntax import SYMBOLS
+from ndprof.source.precedence import needs_parentheses
+
+COLUMNS = 100
+_STEP = "    "
+_ASSIGNMENT = re.compile(r"( *)([^=#]+ [-+*/]?= )([^#]*)")
+_CALL = re.compile(r"( *)((?:def |return |[\w, ]+ = )?\w+\()([\w., ]+)(\):?)")
+
+
+def wrapped(code: str, indent: int = 0) -> str:
+    """`indent` is the number of columns that will stand before each line."""
+    return "\n".join(_wrapped(line, COLUMNS - indent) for line in code.split("\n"))
+
+
+def _wrapped(line: str, columns: int) -> str:
+    if len(line) <= columns:
+        return line
+    if call := _CALL.fullmatch(line):
+        margin, start, names, end = call.groups()
+        inner = textwrap.wrap(names, columns - len(margin + _STEP), break_long_words=False)
+    elif (assignment := _ASSIGNMENT.fullmatch(line)) and (value := _parsed(assignment[3])):
+        margin, start, end = assignment[1], f"{assignment[2]}(", ")"
+        inner = _lines(value, columns - len(margin + _STEP))
+    else:
+        return line
+    return "\n".join(margin + each for each in (start, *(_STEP + each for each in inner), end))
+
+
+def _parsed(code: str) -> ast.expr | None:
+    try:
+        return ast.parse(code, mode="eval").body
+    except SyntaxError:  # the user's statement goes on in the next line
+        return None
+
+
+def _lines(node: ast.expr, columns: int) -> list[str]:
+    """Give each term of a sum, or each factor of a product, a line of its own."""
+    if len(text := ast.unparse(node)) <= columns or not isinstance(node, ast.BinOp):
+        return [text]
+    lines = []
+    for sign, side in ("", node.left), (f"{SYMBOLS[type(node.op)]} ", node.right):
+        if not needs_parentheses(code := ast.unparse(side), side, node):
+            first, *rest = _lines(side, columns - len(sign))
+            lines += [sign + first, *rest]
+        elif len(f"{sign}({code})") <= columns:
+            lines.append(f"{sign}({code})")
+        else:
+            inner = _lines(side, columns - len(_STEP))
+            lines += [f"{sign}(", *(_STEP + each for each in inner), ")"]
+    return lines

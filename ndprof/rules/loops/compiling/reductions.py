@@ -1,0 +1,127 @@
+"""Sums, extremes and products of matrices, as loops that update a running result."""
+
+import contextlib
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from ndprof.rules.loops.compiling.elementwise import applied, cast, kind_of
+from ndprof.rules.loops.compiling.guard import UnfusableError, tidied
+from ndprof.rules.loops.compiling.kernel import Index, Kernel, Value
+from ndprof.rules.loops.compiling.views import padded
+
+#: The op that takes in one more element, and what one result and many are called.
+STEPS = {
+    "sum": ("add", "total", "totals"),
+    "mean": ("add", "mean", "means"),
+    "max": ("maximum", "highest", "maxima"),
+    "min": ("minimum", "lowest", "minima"),
+    "any": ("logical_or", "is_found", "are_found"),
+    "all": ("logical_and", "holds", "all_hold"),
+}
+ADDER = '''\
+def {}(total, term):
+    """Let Numba reorder the terms of a sum, and nothing else, as NumPy does."""
+    return total + term'''
+#: A running total is kept in these, since it gathers more error than NumPy's sum by halves.
+_WIDER = {"float32": "float64", "complex64": "complex128"}
+#: An axis shorter than this is a poor choice for the innermost loop.
+_SHORT = 4
+#: BLAS is faster for a product of two matrices from this many multiplications on.
+_MOST_PRODUCTS = 512
+
+
+def reduced(kernel: Kernel, how: str, terms: Value, axes: Collection[int], dtype: str) -> Value:
+    """Compute a reduction here and now, in the order in which its terms lie."""
+    kept = [axis for axis in range(len(terms.shape)) if axis not in axes]
+    if terms.mask and (kept or how in ("max", "min")):
+        raise UnfusableError("the selection may be empty")
+    for axis in axes if how in ("max", "min") else ():
+        kernel.guard.require(terms.shape[axis] - 1)
+    last = len(terms.shape) - 1
+    is_across = last in kept and terms.seen[last] >= _SHORT
+    name = kernel.fresh(STEPS[how][2 if kept else 1])
+    shape, seen = tuple(terms.shape[a] for a in kept), tuple(terms.seen[a] for a in kept)
+    result = Value(dtype=dtype, at=lambda _: name, shape=shape, seen=seen, names=frozenset({name}))
+    if kept:
+        kernel.totals.add(name)
+        result = kernel.allocated(name, result, _start(kernel, how, dtype) if is_across else "")
+    count = " * ".join(str(terms.shape[axis]) for axis in sorted(axes))
+    if is_across:
+        with kernel.loops(terms.shape) as index:
+            _update(kernel, how, result, tuple(index[axis] for axis in kept), terms, index)
+        divisor = Value(dtype="int64", at=lambda _: f"({count})", is_python=True)
+        return applied(kernel, "divide", [result, divisor], dtype) if how == "mean" else result
+    with kernel.loops(shape) as outer:
+        running = kernel.fresh(STEPS[how][1]) if kept else name
+        wide = _WIDER.get(dtype, dtype) if STEPS[how][0] == "add" else dtype
+        kernel.emit(f"{running} = {_start(kernel, how, wide, typed=True)}")
+        if is_counted := how == "mean" and terms.mask:
+            kernel.emit(f"{(count := kernel.fresh('count'))} = 0")
+        total = Value(dtype=wide, at=lambda _: running)
+        with kernel.loops([terms.shape[axis] for axis in sorted(axes)]) as inner:
+            positions = dict(zip([*kept, *sorted(axes)], outer + inner, strict=True))
+            index = tuple(positions[axis] for axis in sorted(positions))
+            with selected(kernel, terms, index):
+                _update(kernel, how, total, (), terms, index)
+                if is_counted:
+                    kernel.emit(f"{count} += 1")
+        if how == "mean":
+            divisor = Value(dtype="int64", at=lambda _: f"({count})", is_python=True)
+            total = applied(kernel, "divide", [total, divisor], wide)
+        if (code := cast(kernel, total, dtype).at(())) != result.at(outer):
+            kernel.emit(tidied(f"{result.at(outer)} = {code}"))
+    return result
+
+
+def product(kernel: Kernel, left: Value, right: Value, dtype: str) -> Value:
+    """Return `left @ right`, for vectors and matrices."""
+    ranks = len(left.shape), len(right.shape)
+    is_small = ranks == (2, 2) and np.prod([*left.seen, right.seen[1]]) <= _MOST_PRODUCTS
+    is_thin = 1 in (min(ranks), left.seen[0], right.seen[-1])
+    if max(ranks) > 2 or not (is_small or is_thin) or left.mask or right.mask:
+        raise UnfusableError("BLAS is faster")
+    length, other = left.shape[-1], right.shape[0]
+    try:
+        with kernel.attempt():
+            kernel.guard.require_equal(length, other)
+    except UnfusableError:
+        with kernel.block(f"if {tidied(f'{length} != {other}')}:"):
+            kernel.emit(kernel.outside.fill('raise ValueError("the shapes are not aligned")'))
+    right = replace(right, shape=(length, *right.shape[1:]), seen=(left.seen[-1], *right.seen[1:]))
+    terms = applied(kernel, "multiply", [padded(kernel, left, ranks[1] - 1), right], dtype)
+    return reduced(kernel, "any" if dtype == "bool" else "sum", terms, [ranks[0] - 1], dtype)
+
+
+@contextlib.contextmanager
+def selected(kernel: Kernel, value: Value, index: Index) -> Iterator[None]:
+    """What is written in this block runs only where the value has an element."""
+    test = value.mask and f"if {tidied(value.mask.value.at(index))}:"
+    with kernel.block(test) if test else contextlib.nullcontext():
+        yield
+
+
+def _start(kernel: Kernel, how: str, dtype: str, *, typed: bool = False) -> str:
+    kind = kind_of(dtype)
+    if kind == "b":
+        return str(how in ("all", "min"))
+    if STEPS[how][0] == "add":
+        return {"f": "0.0", "c": "0j"}.get(kind, "0") if typed else "0"
+    if kind == "f":
+        limit = f"{'-' if how == 'max' else ''}{kernel.numpy('inf')}"
+    else:
+        limit = f"{kernel.numpy('iinfo')}({kernel.dtype(dtype)}).{'min' if how == 'max' else 'max'}"
+    return f"{kernel.dtype(dtype)}({limit})" if typed and dtype != "float64" else limit
+
+
+def _update(kernel: Kernel, how: str, total: Value, at: Index, terms: Value, index: Index) -> None:
+    place, step, code = total.at(at), STEPS[how][0], terms.at(index)
+    if step != "add":
+        numbers = [Value(dtype=total.dtype, at=lambda _: place)]
+        numbers.append(Value(dtype=terms.dtype, at=lambda _: code))
+        kernel.emit(tidied(f"{place} = {applied(kernel, step, numbers, total.dtype).at(())}"))
+    elif at or kind_of(total.dtype) in "iu" or max(terms.seen) < 2 * _SHORT:
+        kernel.emit(tidied(f"{place} += {code}"))
+    else:
+        kernel.emit(tidied(f"{place} = {kernel.adder}({place}, {code})"))

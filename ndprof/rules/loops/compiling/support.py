@@ -1,0 +1,141 @@
+"""Which code Numba can take, and what has to be assumed of it."""
+
+import ast
+from collections.abc import Sequence
+
+from ndprof.model.calls import Array, Effect
+from ndprof.rules.loops.compiling.interface import is_data
+from ndprof.rules.loops.nests.definitions import assigned_value
+from ndprof.source.effects import effects
+from ndprof.source.module import Module, remembered
+from ndprof.source.types import type_of
+
+#: `math` raises outside their domains, where compiled code gives NaN.
+_PARTIAL = frozenset(f"math.{name}" for name in ("acos", "asin", "log", "log10", "log2", "sqrt"))
+#: Numba makes these arrays as well as NumPy does: from a shape, or like another.
+FROM_SHAPE = frozenset({"empty", "full", "ones", "zeros"})
+ALIKE = frozenset({"copy", "empty_like", "full_like", "ones_like", "zeros_like"})
+_UNSUPPORTED = (
+    *(ast.Await, ast.ClassDef, ast.Delete, ast.Dict, ast.DictComp, ast.FunctionDef, ast.Global),
+    *(ast.Import, ast.ImportFrom, ast.JoinedStr, ast.Lambda, ast.Nonlocal, ast.Try, ast.With),
+    *(ast.Yield, ast.YieldFrom),
+)
+
+
+@remembered
+def works_on_arrays(module: Module, node: ast.AST) -> bool:
+    """Whether code computes on whole arrays, beyond making, copying or viewing them."""
+    for call in map(module.seen.context.call, module.seen.rows_in(node)):
+        arrays = (*call.arrays, *([call.result] if isinstance(call.result, Array) else ()))
+        is_simple = call.op.name in FROM_SHAPE | ALIKE or call.op.target.endswith("__iter__")
+        is_view = call.effect is Effect.VIEW and call.op.name in ("T", "getitem")
+        is_light = is_simple or is_view or call.effect in (Effect.ELEMENT, Effect.INSPECT)
+        if not is_light and any(each.shape for each in arrays):
+            return True
+    return False
+
+
+def helpers_of(module: Module, code: Sequence[ast.stmt]) -> list[ast.FunctionDef] | None:
+    """Return the program's functions that some code calls; None if Numba cannot take it."""
+    does = effects(module, *code)
+    if does.draws or does.interacts or does.unknown:
+        return None
+    found: list[ast.FunctionDef] = []
+    pending = [node for each in code for node in ast.walk(each)]
+    for node in pending:
+        if isinstance(node, _UNSUPPORTED) or module.seen.library_calls(node):
+            return None
+        if _sets_attribute(module, node) and module.file.parent(node) is not code[-1]:
+            return None
+        if any(
+            array.subclass or type_of(array).kind not in "biufc"
+            for call in module.seen.calls(node)
+            for array in call.arrays
+        ):
+            return None
+        if (
+            isinstance(node, ast.Call)
+            and (helper := module.helper(node))
+            and helper.function not in found
+        ):
+            function = helper.function
+            if not (
+                function in module.file.tree.body
+                and isinstance(function, ast.FunctionDef)
+                and is_closed(module, function)
+            ):
+                return None
+            found.append(function)
+            pending += (inner for each in function.body for inner in ast.walk(each))
+    return found
+
+
+def _sets_attribute(module: Module, node: ast.AST) -> bool:
+    """An update of an array leaves the attribute as it is."""
+    if not (isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store)):
+        return False
+    return not (isinstance(module.file.parent(node), ast.AugAssign) and module.seen.arrays(node))
+
+
+def is_closed(module: Module, function: ast.FunctionDef) -> bool:
+    """Numba takes a global for a constant, so a function may read only those that are."""
+    scopes, file = module.scopes, module.file
+    for node in (inner for each in function.body for inner in ast.walk(each)):
+        if (
+            isinstance(node, ast.Name)
+            and is_data(module, node)
+            and scopes.variable_of(node).scope is file.tree
+        ):
+            values = [
+                assigned_value(each, file) for each in scopes.bindings(scopes.variable_of(node))
+            ]
+            kinds = ast.Constant, ast.BinOp, ast.UnaryOp, ast.operator, ast.unaryop
+            if (
+                len(values) != 1
+                or not values[0]
+                or not all(isinstance(each, kinds) for each in ast.walk(values[0]))
+            ):
+                return False
+    return True
+
+
+def assumptions(module: Module, code: Sequence[ast.AST]) -> list[str]:
+    """Return what must hold for the differences that could change an ordinary result."""
+    facts = {}
+    for node in (inner for each in code for inner in ast.walk(each)):
+        match node:
+            case ast.Call(function, [argument]) if module.scopes.qualified(function) in _PARTIAL:
+                if not (ast.unparse(function).endswith("sqrt") and _is_positive(module, argument)):
+                    facts[f"`{ast.unparse(function)}` is given no number that it would refuse"] = (
+                        True
+                    )
+            case ast.BinOp(op=ast.Add() | ast.Sub() | ast.Mult() | ast.LShift() | ast.Pow()) if (
+                not module.seen.rows(node)
+            ):
+                types = (
+                    each for side in (node.left, node.right) for each in module.seen.types(side)
+                )
+                if any(each.kind in "iu" and each.dtype[2:] in "12" for each in types):
+                    facts["no arithmetic on its 8-bit or 16-bit integers wraps around"] = True
+    return list(facts)
+
+
+def _is_positive(module: Module, node: ast.expr | None, depth: int = 3) -> bool:
+    """Whether an expression is a sum of squares, or the like."""
+    match node:
+        case ast.Constant(value=int() | float()) | ast.BinOp(op=ast.Pow(), right=ast.Constant(2)):
+            return True
+        case ast.BinOp(left, ast.Mult(), right) if ast.dump(left) == ast.dump(right):
+            return True
+        case ast.BinOp(left, ast.Add() | ast.Mult() | ast.Div(), right):
+            return _is_positive(module, left, depth) and _is_positive(module, right, depth)
+        case ast.Name() if depth:
+            statements = list(map(module.file.parent, module.flow.definitions(node)))
+            is_sum = all(
+                type(each) is ast.Assign or type(getattr(each, "op", None)) is ast.Add
+                for each in statements
+            )
+            return is_sum and all(
+                _is_positive(module, getattr(each, "value", None), depth - 1) for each in statements
+            )
+    return isinstance(node, ast.Call) and module.scopes.qualified(node.func) == "builtins.abs"

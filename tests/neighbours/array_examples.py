@@ -1,0 +1,95 @@
+"""Array code that is compiled to loops, by what it could get wrong."""
+
+from ndprof.rules.rule import example
+
+VECTORS = {"x": "array(n)", "y": "array(n)"}
+MATRICES = {"a": "array(n, m)", "b": "array(n, m)"}
+
+FUSED = {
+    "a stencil that reads its own target": example(
+        "a[1:-1, 1:] = a[2:, 1:] + a[:-2, :-1] - b[1:-1, 1:]\nx[:-1] += x[1:]\nx[1:] -= x[:-1] / 2",
+        **MATRICES,
+        x="array(k)",
+    ),
+    "rows and numbers that the statement overwrites": example(
+        """
+        for i in range(min(a.shape)):
+            a[:] = np.minimum(a, np.add.outer(a[:, i], a[i, :]))
+            a[i, :] /= a[i, i]
+            a[i, 1:] += a[i - 1, :-1]
+        """,
+        a="array(n, m)",
+    ),
+    "a temporary whose source changes before it is read": example(
+        """
+        twice, scale = 2 * x, 3.0
+        shifted = x + scale
+        x[:] = y
+        scale = 5.0
+        return twice * shifted + scale, shifted
+        """,
+        **VECTORS,
+    ),
+    "reductions along axes": example(
+        """
+        centred = a - a.mean(axis=0)
+        top = np.max(centred, axis=1, keepdims=True)
+        return (centred - top).sum(axis=1), a.min(), (a > b).any(axis=0), np.linalg.norm(b, axis=1)
+        """,
+        **MATRICES,
+    ),
+    "products": example(
+        "return 2 * a @ x + y, y @ a, np.dot(np.flip(x), x), np.outer(y, x) - a",
+        a="array(n, m)",
+        x="array(m)",
+        y="array(n)",
+    ),
+    "slices that depend on a loop": example(
+        """
+        for i in range(1, len(x)):
+            x[i] -= a[i, :i] @ x[:i]
+            x[i:] += 0.5 * y[:-i]
+        """,
+        a="array(n, n)",
+        **VECTORS,
+    ),
+    "masks": example(
+        """
+        for bound in range(3):
+            inside = (x > bound) & ~(y > 3)
+            x[inside] = x[inside] ** 2 - y[inside]
+            y[0] = y[inside].sum() + x[inside].mean()
+        """,
+        **VECTORS,
+    ),
+    "arrays that each pass makes anew": example(
+        """
+        for _ in range(3):
+            x, y = y, x
+            x = x + np.roll(y, 1) - np.roll(x, -1)
+        return x, y
+        """,
+        **VECTORS,
+    ),
+    "narrow integers wrap": example(
+        "return (x * y + 100) // 3 > x, np.where(x < y, x - y, 7), (x * x).sum(), -x % y, x / y",
+        x="array(n, dtype='i1')",
+        y="array(n, dtype='i1')",
+    ),
+    "single precision stays": example(
+        "return np.clip(x * 0.1, -1, 1) + np.sqrt(np.abs(y)), x > 2.0, (x * y).sum()",
+        x="array(n, dtype='f4')",
+        y="array(n, dtype='f4')",
+    ),
+    "broadcasting, steps and gathers": example(
+        "return (x[:, None] - y) * a.T.T + z, x[::2] * 2, y[picks] + 1",
+        a="array(n, m)",
+        x="array(n)",
+        y="array(m)",
+        z="array(n, 1)",
+        picks="indices(k, below=m)",
+    ),
+    "Python's division raises": example(
+        "x[:] = y * (1 / step) + y / step", **VECTORS, step="float(n - 1)"
+    ),
+}
