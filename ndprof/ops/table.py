@@ -60,6 +60,7 @@ class Batching(enum.Enum):
     REDUCTION = enum.auto()  # with the axes named, which it drops
     ALONG = enum.auto()  # with the axes named, which it keeps
     STACKED = enum.auto()  # as it is, since it works on the last axes
+    RIGHT_SIDE = enum.auto()  # with the second operands as the columns of a matrix
     PRODUCT = enum.auto()  # as a contraction
     SHAPE = enum.auto()  # with the further axes left in front
     JOIN = enum.auto()  # the same, for a sequence of operands
@@ -207,6 +208,7 @@ _BATCHING = {
             cross tril triu fft.fft2 fft.ifft2 fft.irfft2 fft.rfft2 linalg.cholesky linalg.det
             linalg.eigh linalg.eigvalsh linalg.inv linalg.matrix_power linalg.pinv linalg.qr
             linalg.slogdet linalg.solve linalg.svd""",
+        Batching.RIGHT_SIDE: "polyfit linalg.lstsq",
         Batching.PRODUCT: "dot einsum inner matmul outer vdot",
         Batching.SHAPE: """
             array asarray astype copy diag diagonal empty_like flatten ones_like ravel reshape trace

@@ -9,8 +9,10 @@ from ndprof.rules.loops.busy import cause_of, has_tiny_ops, is_busy, of_kind
 from ndprof.rules.loops.nests import sites
 from ndprof.rules.loops.nests.nest import Nest, UnbatchableError
 from ndprof.rules.loops.patches import expression_rewrite, loop_rewrite
+from ndprof.rules.loops.scratch import privatise
 from ndprof.rules.loops.triangles import turned
 from ndprof.rules.loops.variants import Variant, variants
+from ndprof.rules.loops.wavefronts import skewed
 from ndprof.rules.rule import Rewrite, Site, SourceRule, example
 from ndprof.source.draft import Draft
 from ndprof.source.module import Helper, Module
@@ -22,14 +24,15 @@ def _batch_loop(site: Site) -> Iterator[Rewrite]:
     assert isinstance(loop, ast.For)
     try:
         nest = sites.of_loop(module, loop)
-        found = _either_way(nest)
+        found = _in_any_form(nest)
     except UnbatchableError as reason:
         inner = [each for each in ast.walk(loop) if isinstance(each, ast.For) and each is not loop]
         is_innermost = 2 * module.seen.nanoseconds(*inner) <= module.seen.nanoseconds(loop)
         if is_innermost and has_tiny_ops(site):
-            advice = (
-                f"This loop cannot be batched: {reason}. `ndprof fix --numba` tries compiling it."
-            )
+            calls = map(module.seen.context.call, module.seen.rows_in(loop))
+            advice = f"This loop cannot be batched: {reason}."
+            if not any(call.op.device for call in calls):
+                advice += " `ndprof fix --numba` tries compiling it."
             yield Rewrite(
                 Draft(module, loop), loop, 0.5, advice=advice, cause=cause_of(module, loop)
             )
@@ -37,13 +40,18 @@ def _batch_loop(site: Site) -> Iterator[Rewrite]:
     yield from (loop_rewrite(variant.batch.nest, variant) for variant in found)
 
 
-def _either_way(nest: Nest) -> list[Variant]:
+def _in_any_form(nest: Nest) -> list[Variant]:
+    """Batch a nest as it stands, or else in another order, or with scratch arrays set apart."""
     try:
         return variants(nest)
     except UnbatchableError:
-        if by_columns := turned(nest):
+        for reorder in (turned, skewed):
+            if changed := reorder(nest):
+                with contextlib.suppress(UnbatchableError):
+                    return variants(changed, staying=(changed.loop,))
+        if privatise(nest):
             with contextlib.suppress(UnbatchableError):
-                return variants(by_columns, staying=(by_columns.loop,))
+                return variants(nest)
         raise
 
 
@@ -60,18 +68,15 @@ def _batch_comprehension(site: Site) -> Iterator[Rewrite]:
 def _batch_function(site: Site) -> Iterator[Rewrite]:
     module, call = site
     assert isinstance(call, ast.Call)
-    result, wrapper = Draft(module, call).fresh("values"), "{}"
+    result = Draft(module, call).fresh("values")
     with contextlib.suppress(UnbatchableError):
         if helper := _vectorized(module, call.func):
             yield from _expression_rewrites(
                 sites.of_vectorize(module, call, helper, result), "values"
             )
         elif call.args[2:] and (helper := _function(module, call.args[0])):
-            wrappers = {"1": "np.asarray({})", "-1": "np.asarray({})", "0": "np.asarray({}).T"}
-            wrapper = wrappers.get(ast.unparse(call.args[1]), "")
-            if wrapper and {len(form.shape) for form in module.seen.arrays(call)} in ({1}, {2}):
-                nest = sites.of_apply_along_axis(module, call, helper, result)
-                yield from _expression_rewrites(nest, "values", wrapper)
+            nest, wrapper = sites.of_apply_along_axis(module, call, helper, result)
+            yield from _expression_rewrites(nest, "values", wrapper)
 
 
 def _expression_rewrites(nest: Nest, wish: str, wrapper: str = "{}") -> Iterator[Rewrite]:

@@ -7,8 +7,7 @@ loop can be batched as it stands, but the elements of one column need nothing of
 import ast
 from dataclasses import replace
 
-from ndprof.rules.loops.batching import costs
-from ndprof.rules.loops.batching.attempts import Attempts
+from ndprof.rules.loops.batching.batch import Batch
 from ndprof.rules.loops.batching.dependence import can_turn
 from ndprof.rules.loops.nests.nest import (
     Assign,
@@ -16,13 +15,11 @@ from ndprof.rules.loops.nests.nest import (
     Loop,
     Nest,
     Statement,
-    UnbatchableError,
     bound_in,
-    is_users,
     live_before,
 )
-from ndprof.rules.loops.nests.surroundings import Surroundings
 from ndprof.rules.loops.nests.syntax import filled, name
+from ndprof.rules.loops.reordering import after_checks, traced
 
 
 def turned(nest: Nest) -> Nest | None:
@@ -39,7 +36,7 @@ def turned(nest: Nest) -> Nest | None:
                 ) as inner,
                 *rest,
             ],
-        ) if end == row and _keeps_its_meaning(nest, inner, rest):
+        ) if end == row and (batch := _if_it_can_turn(nest, inner, rest)):
             pass
         case _:
             return None
@@ -51,19 +48,14 @@ def turned(nest: Nest) -> Nest | None:
     rows = replace(outer, start=filled("_0 + 1", column), body=body, source=inner.source)
     changed = replace(nest)
     changed.loop = replace(outer, variable=column.id, start=filled("0"), body=[*finish, rows])
-    return changed
+    return after_checks(changed, batch)
 
 
-def _keeps_its_meaning(nest: Nest, inner: Loop, rest: list[Statement]) -> bool:
-    """Whether no variable links the parts, and no two accesses to an element change places."""
+def _if_it_can_turn(nest: Nest, inner: Loop, rest: list[Statement]) -> Batch | None:
+    """No variable may link the parts, and no two accesses to an element may change places."""
     counter, *others = bound_in(nest.loop.body)
-    linking = nest.outputs | live_before(inner.body, set()) | live_before(rest, set())
-    is_rebound = counter in bound_in([inner, *rest]) or counter in nest.outputs
-    if is_rebound or nest.draws or (linking - {inner.variable}).intersection(others):
-        return False
-    try:
-        batch = Attempts(nest, costs.passes_of(nest), Surroundings(nest)).batch([])
-    except UnbatchableError:
-        return False
-    is_plain = all(map(is_users, batch.header_atoms)) and not batch.preconditions
-    return is_plain and can_turn(batch.accesses, nest.loop.variable, inner.variable, batch.facts)
+    linking = (live_before(inner.body, set()) | live_before(rest, set())) - {inner.variable}
+    if counter in bound_in([inner, *rest]) or linking.intersection(others):
+        return None
+    batch, variables = traced(nest), (nest.loop.variable, inner.variable)
+    return batch if batch and can_turn(batch.accesses, *variables, batch.facts) else None

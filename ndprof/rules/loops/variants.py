@@ -73,12 +73,15 @@ def _in_blocks(attempts: Attempts, kept: tuple[Loop, ...]) -> Iterator[Variant]:
     if not costs.needs_blocks(whole):
         yield Variant(whole, costs.saving(whole, passes, 1), title, disjoint)
         return
-    if nest.loop in kept:
-        raise UnbatchableError("its batches may take too much memory")
     code, size = costs.size_of_a_pass(whole)
+    count = 0 if nest.loop in kept else costs.literal_passes(nest.loop)
+    if code.isdigit() and 0 < count * size <= BLOCK_SIZES[-1]:
+        yield Variant(whole, costs.saving(whole, passes, 1), title, disjoint)
+        return
     found = []
     for elements in BLOCK_SIZES:
-        blocks = max(1, passes[nest.loop] / max(1, elements // size))
+        longest = max(level.passes for level in whole.outermost)
+        blocks = max(1, longest / max(1, elements // size))
         batch = attempts.batch(loops, block_code(code, elements))
         described = ", ".join(filter(None, [title, f"in blocks of {elements:,} elements"]))
         found.append(Variant(batch, costs.saving(batch, passes, blocks), described, disjoint))
@@ -92,7 +95,7 @@ def _in_blocks(attempts: Attempts, kept: tuple[Loop, ...]) -> Iterator[Variant]:
 
 def guarded(batch: Batch, code: str, otherwise: str) -> str:
     """Return the batch's code under its preconditions, with other code for where they fail."""
-    conditions = " and ".join([*batch.nest.preconditions, *batch.preconditions])
+    conditions = " and ".join(dict.fromkeys([*batch.nest.preconditions, *batch.preconditions]))
     if not conditions:
         return code
     code, otherwise = (textwrap.indent(each, "    ") for each in (code, otherwise))

@@ -46,6 +46,15 @@ def _simplify(tree: ast.Module, unnamed: Collection[str], totals: Collection[str
                     tests = [*_conjuncts(outer), *_conjuncts(inner)]
                     block[position] = ast.If(ast.BoolOp(ast.And(), tests), body, [])
                     return True
+                case ast.If(
+                    outer, [ast.If(inner, body, [])], [ast.Expr(ast.Name("_original_"))] as orelse
+                ), _:  # the user's loop is right in any case
+                    tests = [*_conjuncts(outer), *_conjuncts(inner)]
+                    block[position] = ast.If(ast.BoolOp(ast.And(), tests), body, orelse)
+                    return True
+                case ast.If(ast.Call(ast.Name("len")), [ast.Pass()], []), _ if block[1:]:
+                    del block[position]
+                    return True
                 case ast.If(test, [ast.Pass()], [_, *_] as orelse), _:
                     block[position] = ast.If(ast.UnaryOp(ast.Not(), test), orelse, [])
                     return True
@@ -189,7 +198,8 @@ def _names(draft: Draft, nest: Nest, tree: ast.Module) -> dict[str, str]:
 def _wishes(name: str) -> list[str]:
     if name in _SYNONYMS:
         return [name, *_SYNONYMS[name]]
-    is_word = len(name) > 2 and name.isalpha() and not name.endswith(("ed", "n", "s", "y"))
+    endings = "ed", "g", "h", "n", "s", "x", "y"
+    is_word = len(name) > 2 and name.isalpha() and not name.endswith(endings)
     return [name, *([f"{name}s"] if is_word else []), f"{name}_values"]
 
 

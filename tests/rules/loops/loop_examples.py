@@ -19,6 +19,10 @@ _INPUTS = {
     "single": "array(n, dtype='f4')",
     "pointers": "np.sort(np.abs(indices(m + 1, below=n)))",
     "optional": "array(n + 2) if n == 5 else None",
+    "numbers": "array(n).tolist()",
+    "vectors": "list(array(n, k))",
+    "uneven": "[array(k if n == 5 else i + 1) for i in range(n)]",
+    "cube": "array(n, m, k)",
     "scale": "number()",
     "size": "k",
     "huge": "7 if n == 5 else 2**63 - 2",
@@ -31,6 +35,7 @@ import random
 import types
 
 import scipy.special
+import scipy.stats
 
 def squared_distance(p, q):
     difference = p - q
@@ -468,6 +473,106 @@ for i in range(len(x)):
     twice = 2 * x[i]
     y[i] = twice
 return twice if len(x) else None, i if len(x) else None
+
+# the rows of a triangle
+for i in range(len(a)):
+    square[i, : i + 1] *= scale
+    for l in range(a.shape[1]):
+        square[i, : i + 1] += scale * a[i, l] * a[: i + 1, l]
+
+# a symmetric table
+for i in range(len(a) - 1):
+    square[i + 1 :, i] = square[i, i + 1 :] = a[i + 1 :] @ a[i] / 2
+
+# a triangle times a matrix
+for i in range(len(c)):
+    for j in range(c.shape[1]):
+        c[i, j] += np.dot(square[i + 1 :, i], c[i + 1 :, j])
+
+# sums of what came before
+for i in range(len(x)):
+    y[i] = (x[:i] * square[i, :i]).sum() + square[i, i:] @ x[i:]
+
+# a triangle that is added to
+for i in range(len(c)):
+    for j in range(c.shape[1]):
+        pixels[i, j] = 1
+        x[:i] += c[i, j] * square[i, :i]
+
+# an inner range that moves
+for i in range(len(x) - size):
+    for j in range(i, i + size):
+        y[i] += x[j] * w[j - i]
+
+# time warping
+cost = np.full((len(x) + 1, len(w) + 1), np.inf)
+cost[0, 0] = 0
+for i in range(1, len(x) + 1):
+    for j in range(1, len(w) + 1):
+        step = min(cost[i - 1, j], cost[i, j - 1], cost[i - 1, j - 1])
+        cost[i, j] = abs(x[i - 1] - w[j - 1]) + step
+return cost
+
+# a sweep with corners
+for i in range(1, len(c) - 1):
+    for j in range(1, c.shape[1] - 1):
+        c[i, j] = (c[i - 1, j + 1] + c[i + 1, j - 1] + c[i, j - 1] + c[i, j + 1]) / 4
+
+# intervals from short to long
+count = len(x)
+best = np.zeros((count, count))
+for i in range(count - 1, -1, -1):
+    for j in range(i + 1, count):
+        best[i, j] = x[i] - x[j]
+        for l in range(i, j):
+            best[i, j] = max(best[i, j], best[i, l] + best[l + 1, j])
+return best
+
+# the highest so far
+for i in range(len(x)):
+    y[i] = x[i] - np.max(x[: i + 1]) + x[i:].mean() + counts[:i].sum()
+
+# draws inside a recurrence
+for i in range(len(a)):
+    for t in range(1, a.shape[1]):
+        a[i, t] = a[i, t - 1] ** 2 / 9 + rng.normal(0, 2) * rng.normal(0, 2)
+
+# a list of numbers
+total = 0.0
+for i, value in enumerate(numbers):
+    y[i] = value * x[i]
+    total += math.tanh(value)
+return total
+
+# a list of arrays
+out = []
+for vector in vectors:
+    out.append(vector @ w / np.linalg.norm(vector))
+return out
+
+# distributions
+for i in range(len(x)):
+    y[i] = scipy.stats.norm.logpdf(x[i], scale=2.0) + scipy.special.gammaln(i + 1)
+    x[i] = scipy.special.logsumexp(a[i])
+
+# a scratch vector
+scratch = np.empty(a.shape[1])
+for i in range(len(a)):
+    for j in range(a.shape[1]):
+        scratch[j] = a[i, j] * w[j]
+    y[i] = scratch @ scratch
+
+# a scratch vector that the caller sees
+for i in range(len(x)):
+    w[0] = x[i]
+    w[1] = 1.0
+    w[2] = x[i] ** 2
+    y[i] = np.linalg.norm(w)
+
+# one system for many right sides
+for i in range(len(points)):
+    points[i] = np.linalg.solve(np.eye(3) + 1, points[i])
+    y[i] = np.polyfit([1.0, 2.0, 4.0], stack[i, 0], 1)[0]
 """)
 COMPREHENSIONS = _examples("""
 # sum
@@ -494,6 +599,12 @@ return np.vectorize(lambda u, v, s: math.hypot(u, v) * s)(x, y, 2.0)
 
 # along columns
 return np.apply_along_axis(lambda column: np.sort(column) / column.sum(), 0, a)
+
+# along the middle of three axes
+return np.apply_along_axis(lambda line: np.cumsum(line) - line.max(), 1, cube)
+
+# numbers along the first of three axes
+return np.apply_along_axis(lambda line: line.max() - line.min(), 0, cube)
 """)
 SEQUENTIAL = _examples("""
 # division by an element
@@ -749,10 +860,11 @@ for i, (p, q) in enumerate(zip(x, y.tolist())):
 for i in range(len(x)):
     y[i] = rng.normal() * rng.uniform()
 
-# a draw inside a recurrence
+# a draw in some passes of a recurrence
 for i in range(len(a)):
     for t in range(1, a.shape[1]):
-        a[i, t] = a[i, t - 1] ** 2 + rng.normal()
+        if t != size:
+            a[i, t] = a[i, t - 1] ** 2 + rng.normal()
 
 # Python integers that outgrow 64 bits
 total = 0
@@ -842,4 +954,68 @@ state = 1e200 if len(x) == 3 else 0.5
 for i in range(len(x)):
     state = x[i] - state**2 / 100
     y[i] = state
+
+# a caller goes on after an error
+def fill():
+    for i in range(len(x)):
+        y[i] = math.sqrt(x[i])
+try:
+    fill()
+except ValueError:
+    pass
+
+# a list holds an array that changes
+both, out = [x, y], []
+for i in range(len(w)):
+    out.append(np.tanh(both).sum())
+    x[:1] = w[i]
+return out
+
+# arrays of several lengths in a list
+return [np.sum(each * 2) for each in uneven]
+
+# arrays in a list that change
+for vector in vectors:
+    vector *= 2
+
+# arrays in a list that are kept
+kept = []
+for vector in vectors:
+    if vector.sum() > 1:
+        kept.append(vector)
+for vector in vectors:
+    vector[:1] = 7
+return kept
+
+# a scratch vector that is only partly filled
+for i in range(len(x)):
+    w[0] = x[i]
+    y[i] = w.sum()
+    w[-1] += 1
+
+# keys that change
+for label in range(6):
+    counts[counts == label] = label + 1
+
+# a maximum beside a counter that lives on
+i = -1
+for i in range(len(x)):
+    y[i] = max(y[i], x[i])
+return i
+""")
+GROUPS = _examples("""
+# means of groups
+means = np.zeros((6, a.shape[1]))
+for label in range(6):
+    mask = counts == label
+    if mask.any():
+        means[label] = a[mask, :].sum(axis=0) / mask.sum()
+return means
+
+# rings
+return [x[(low <= y) & (y < low + scale)].tolist() for low in w]
+
+# new labels for an image
+for old, new in enumerate(w):
+    c[pixels == old] = new
 """)

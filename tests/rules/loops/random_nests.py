@@ -12,14 +12,18 @@ INPUTS = {
     "rows": "array(2 * (n + m) + 4, 3)",
     "codes": "indices(2 * (n + m) + 4, below=2 * (n + m) + 4)",
     "small": "array(2 * (n + m) + 4, dtype='u1')",
+    "numbers": "array(2 * (n + m) + 4).tolist()",
+    "vectors": "list(array(2 * (n + m) + 4, 3))",
+    "scratch": "array(3)",
     "scale": "number()",
     "p": "n",
     "q": "m",
 }
 
 
-def random_nest(seed):
-    return example(_Writer(random.Random(seed)).function(), "import math", **INPUTS)
+def random_nest(seed, kind="loop"):
+    """`kind` is the method of the writer that gives the outermost loop."""
+    return example(_Writer(random.Random(seed)).function(kind), "import math", **INPUTS)
 
 
 class _Writer:
@@ -36,11 +40,11 @@ class _Writer:
         made = self.chance.choice(makers)
         return made() if callable(made) else made
 
-    def function(self):
+    def function(self, kind):
         lines = [
             "total, count, best, where, before = 0.0, 0, np.inf, -1, 0.5",
             "found, t, i = [], 0.0, -1",
-            *self.loop(),
+            *getattr(self, kind)(),
             f"return total, count, best, where, before, found{self.pick('', '', ', t', ', i')}",
         ]
         return "\n".join(lines)
@@ -61,6 +65,80 @@ class _Writer:
         body = self.block(3)
         self.counters.pop()
         return [f"for {name} in {header}:", *body]
+
+    def table(self):
+        """Two loops in which an element needs its neighbours."""
+
+        def near():
+            i, j = (self.pick("", "", " - 1", " + 1", " - 2") for _ in range(2))
+            return self.pick(*[f"a[i{i}, j{j}]"] * 6, "a[j, i]", "x[i]", "y[j]", "b[i, j]")
+
+        def statement():
+            return self.pick(
+                [f"a[i, j] = ({near()} + {near()} - {near()}) / 4"],
+                [f"a[i, j] = max({near()}, {near()} - 1)"],
+                [f"if {near()} > {near()}:", f"    a[i, j] += {near()} / 2"],
+                [f"if j {self.pick('>', '!=', '<=')} i + 1:", f"    a[i, j] = {near()}"],
+                ["for l in range(i, j):", "    a[i, j] = min(a[i, j], a[i, l] + a[l + 1, j])"],
+                [f"x[{self.pick('i', 'j')}] += {near()}"],
+            )
+
+        rows = self.pick("2, p + 2", "2, p + 2", "p + 1, 1, -1")
+        columns = self.pick("2, q + 2", "2, q + 2", "q + 1, 1, -1", "i + 1, p + 2", "2, i + 1")
+        body = [line for _ in range(self.chance.randint(1, 2)) for line in statement()]
+        lines = [f"for j in range({columns}):", *(f"    {line}" for line in body)]
+        return [f"for i in range({rows}):", *(f"    {line}" for line in lines)]
+
+    def triangle(self):
+        """A loop whose slices grow or shrink."""
+        span = self.pick(":i", ": i + 1", "i:", "i + 1 : p", "1:i", "i : 2 * i")
+
+        def part():
+            arrays = f"{self.readable('a', 'b')}", f"{self.readable('x', 'y')}"
+            return self.pick(
+                f"{arrays[0]}[i, {span}]", f"{arrays[0]}[{span}, i]", f"{arrays[1]}[{span}]"
+            )
+
+        def vector():
+            return self.pick(
+                part,
+                lambda: f"({part()} {self.pick('+', '*', '/')} {part()})",
+                lambda: f"({part()} * {self.number(0)})",
+                lambda: f"(b[{span}, :3] @ b[i, :3])",
+            )
+
+        def statement():
+            target = self.pick(f"a[i, {span}]", f"a[{span}, i]", f"x[{span}]")
+            return self.pick(
+                f"{target} {self.pick('=', '+=', '*=')} {vector()}",
+                f"x[i] {self.pick('=', '-=')} {vector()} @ {vector()}",
+                f"rows[i] += {part()} @ b[{span}, :3]",
+                f"total += {vector()}.{self.pick('sum', 'sum', 'max', 'mean')}()",
+            )
+
+        self.counters.append("i")
+        header = f"for i in range({self.pick('p', '1, p', 'p - 1, -1, -1')}):"
+        return [header, *(f"    {statement()}" for _ in range(self.chance.randint(1, 2)))]
+
+    def through_lists(self):
+        """A loop that takes items from lists, fills a scratch vector, or draws in an inner loop."""
+        self.counters.append("i")
+        header, *start = self.pick(
+            ["for i, u in enumerate(numbers):"],
+            ["for i, (u, v) in enumerate(zip(numbers, vectors)):"],
+            ["for i in range(p):", "u = numbers[i + 1]"],
+            ["for i in range(p):", "u = y[i]", "scratch[:] = b[i, :3] * u"],
+            ["for i in range(p):", "u = y[i]", "for l in range(3):", "    scratch[l] = b[i, l]"],
+            [
+                "for i in range(p):",
+                "u = 1.0",
+                "for l in range(q):",
+                "    u = u / 2 + np.random.rand()",
+            ],
+        )
+        self.numbers += ["u"] * 3
+        self.vectors += ["v"] * 3 if "vectors" in header else ["scratch"] * 3
+        return [header, *(f"    {line}" for line in start), *self.block(2)]
 
     def block(self, most):
         outer = list(self.numbers), list(self.vectors)

@@ -1,7 +1,7 @@
 """Each kind of loop gets a patch that keeps its result, and no trap gets a wrong one."""
 
 import pytest
-from loop_examples import COMPREHENSIONS, FUNCTIONS, LOOPS, SELECTIVE, SEQUENTIAL, TRAPS
+from loop_examples import COMPREHENSIONS, FUNCTIONS, GROUPS, LOOPS, SELECTIVE, SEQUENTIAL, TRAPS
 from rule_harness import check
 
 from ndprof.rules.registry import rule_named
@@ -11,6 +11,7 @@ MUST_PATCH = {
     "batch-comprehension": COMPREHENSIONS,
     "batch-function": FUNCTIONS,
     "python-numbers": SEQUENTIAL,
+    "sort-for-groups": GROUPS,
     "split-loop": SEQUENTIAL | SELECTIVE,
 }
 

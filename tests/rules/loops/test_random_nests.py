@@ -6,14 +6,19 @@ from rule_harness import check
 
 from ndprof.rules.registry import rule_named
 
-NESTS = 40
 DTYPES = ["f8", "i8", "f8", "u1"]
 
 
-@pytest.mark.parametrize("rule", ["batch-loop", "python-numbers", "split-loop"])
-def test_patches_keep_the_result(rule):
+@pytest.mark.parametrize(
+    ("rule", "kind", "count"),
+    [
+        *((rule, "loop", 40) for rule in ("batch-loop", "python-numbers", "split-loop")),
+        *(("batch-loop", kind, 20) for kind in ("table", "triangle", "through_lists")),
+    ],
+)
+def test_patches_keep_the_result(rule, kind, count):
     patched = sum(
-        bool(check(rule_named(rule), random_nest(seed), dtype=DTYPES[seed % len(DTYPES)]))
-        for seed in range(NESTS)
+        bool(check(rule_named(rule), random_nest(seed, kind), dtype=DTYPES[seed % len(DTYPES)]))
+        for seed in range(count)
     )
-    assert 0 < patched < NESTS
+    assert 0 < patched < count

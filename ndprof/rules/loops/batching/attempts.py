@@ -93,6 +93,10 @@ def _guard_aliases(batch: Batch) -> None:
         if verdict is Overlap.POSSIBLE:
             batch.demand(f"not np.shares_memory({first}, {second})")
     known = batch.surroundings
+    for holder, array in product(sorted(batch.objects), sorted(batch.lessons.written)):
+        verdict = overlap(known.origins(holder), _origins(batch, array))
+        if verdict is Overlap.POSSIBLE or (verdict and holder in batch.holders):
+            raise SequentialError(f"`{plain(holder)}` may hold `{plain(array)}`, which it changes")
     for grown in sorted(batch.lists - batch.nest.initial.keys()):
         for other in sorted((batch.lists | batch.objects) - {grown, *batch.nest.initial}):
             is_asked = f"{other} is not {grown}" in batch.preconditions

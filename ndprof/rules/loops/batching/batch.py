@@ -66,6 +66,8 @@ class Batch:
         self.lessons = lessons
         self.lines: list[str] = []
         self.is_blocked = False
+        #: The batched loops that stand in no other, and so can go in blocks.
+        self.outermost: set[Level] = set()
         #: The loop may stop early, so that the batch does passes which must not fail.
         self.is_speculative = False
         #: What the statement at hand stands in: its loops, and the axes of its passes.
@@ -88,6 +90,12 @@ class Batch:
         #: The lists from outside that it appends to, and what else it looks into that may be one.
         self.lists: set[str] = set()
         self.objects: set[str] = set()
+        #: Those of the latter that were seen to hold arrays.
+        self.holders: set[str] = set()
+        #: Whether some values are copies of the arrays in a list, which must not outlive the batch.
+        self.has_copies = False
+        #: The lines before each loop that stays.
+        self.before: dict[Level, list[str]] = {}
         #: With the code of each, which may yet be dropped.
         self.steps: set[tuple[str, Step]] = set()
         #: Memory that exists anyway, by the code of its array, and whether all of that is in use.
@@ -100,6 +108,8 @@ class Batch:
         self.totals: set[str] = set()
         #: The starts, stops and sizes of ragged slices, by the code of their two ends.
         self.segments: dict[tuple[str, str], tuple[Value, Value, Value]] = {}
+        #: Which elements are no padding, by the `Padding.shape` of their axis.
+        self.masks: dict[tuple[Polynomial, Polynomial, Polynomial], Value] = {}
         #: The numbers that several calls in a pass share out among themselves.
         self.drawn: Value | None = None
         #: The atoms that the loop's header evaluates before anything else.
@@ -112,12 +122,13 @@ class Batch:
     def region(self) -> Iterator[list[str]]:
         """Collect the lines of a block, and afterwards forget what held only inside it."""
         outer = self.lines, self.levels, self.axes, self.selections, self.pass_facts
-        segments, self.segments = self.segments, dict(self.segments)
+        known = self.segments, self.masks
+        self.segments, self.masks = dict(self.segments), dict(self.masks)
         self.lines, self.levels = [], list(self.levels)
         self.selections, self.pass_facts = list(self.selections), list(self.pass_facts)
         yield self.lines
         self.lines, self.levels, self.axes, self.selections, self.pass_facts = outer
-        self.segments = segments
+        self.segments, self.masks = known
 
     def emit_block(self, header: str, lines: Sequence[str]) -> None:
         """Add lines under a header, or as they are if there is none."""
@@ -151,6 +162,13 @@ class Batch:
             factors=(),
             terms=(),
         )
+
+    def held(self, value: Value) -> Value:
+        """Return the value under a name for the rest of its expression, which needs no copy."""
+        if not value.is_overwritten:
+            return self.keep(value)
+        kept = self.keep(replace(value, is_overwritten=False))
+        return replace(kept, is_volatile=True, is_overwritten=True)
 
     def current(self, value: Value) -> Value:
         """Return a value for the passes that have taken the branches to here."""
@@ -259,12 +277,24 @@ class Batch:
     def assume(self, fact: str) -> None:
         self.assumptions += [] if fact in self.assumptions else [fact]
 
-    def demand(self, condition: str) -> None:
+    def require_finite(self, value: Value) -> None:
+        """Let the batch run only if a value, or all of its array, has no infinity and no NaN."""
+        if value.kind not in "fc" or value.literal is not NotImplemented:
+            return
+        array = value.place.array.code if value.place else value.code
+        is_once = all(level.is_batched for level in self.levels) and not self.is_blocked
+        is_changed = any(each.writes and each.array == array for each in self.accesses)
+        if value.is_volatile and not (value.place and is_once and not is_changed):
+            raise UnbatchableError(f"a NaN in `{plain(array)}` would reach other passes")
+        self.demand(f"np.isfinite({array}){'.all()' if value.place or value.labels else ''}")
+
+    def demand(self, condition: str, *, is_first: bool = False) -> None:
         """Let the batch run only if a condition holds at the start, and else the loop."""
         if not self.is_known_at_start(condition, may_fail=True):
             raise UnbatchableError(f"it would need `{plain(condition)}`")
         condition = ast.unparse(ast.parse(condition))
-        self.preconditions += [] if condition in self.preconditions else [condition]
+        if condition not in self.preconditions:
+            self.preconditions.insert(0 if is_first else len(self.preconditions), condition)
 
     def confirm_guesses(self, value: Value) -> None:
         for variable in sorted(value.guesses):
@@ -294,6 +324,12 @@ class Batch:
             raise UnbatchableError("a total that it keeps has another type where nothing is added")
         return self.exact(value)
 
+    def lasting(self, value: Value) -> Value:
+        """Note that the program will keep an array, which a copy cannot stand for."""
+        if self.has_copies and value.shape and value.is_shared and value.code not in self.named:
+            raise UnbatchableError("it keeps an array that is also in a list")
+        return value
+
     def polynomial(self, value: Value) -> Polynomial | None:
         """Return an integer in terms of loop variables and of atoms that are not batched."""
         if value.polynomial or value.axes or not value.is_integer:
@@ -309,6 +345,10 @@ class Batch:
         loops = (fact for level in self.levels if not level.is_batched for fact in level.facts)
         return implies([*self.facts, *(loops if always else self.pass_facts)], claim)
 
+    def rules_out(self, facts: Iterable[Polynomial]) -> bool:
+        """Whether one of some inequalities holds in no pass."""
+        return any(self.proves(-fact - 1) for fact in facts)
+
     def ensure(self, claim: Polynomial, *, if_likely: bool = False) -> bool:
         """Make sure that something is zero or more, by a precondition unless it can be proved."""
         if self.proves(claim):
@@ -320,6 +360,19 @@ class Batch:
             return False
         self.demand(least.as_condition())
         self.facts.append(least)
+        return True
+
+    def ensure_equal(self, first: Polynomial, second: Polynomial) -> bool:
+        both = first - second, second - first
+        if all(map(self.proves, both)):
+            return True
+        if not self.is_known_at_start(*both[0].atoms) or any(self.proves(e - 1) for e in both):
+            return False
+        implied = (each + n for each in both for n in range(3))
+        weaker = {ast.unparse(ast.parse(each.as_condition())) for each in implied}
+        self.preconditions[:] = (each for each in self.preconditions if each not in weaker)
+        self.demand((both[1] if first.constant is not None else both[0]).as_equation())
+        self.facts += both
         return True
 
     def ensure_around(self, level: Level, claim: Polynomial) -> bool:
@@ -350,6 +403,10 @@ class Batch:
             else:
                 return None
         return expression
+
+    def is_uniform(self, expression: Polynomial) -> bool:
+        """Whether it is the same in all passes of a batch."""
+        return all(not lv.is_batched or lv.variable not in expression.atoms for lv in self.levels)
 
     def is_known_at_start(self, *codes: str, may_fail: bool = False) -> bool:
         """Whether code can be evaluated before the nest."""

@@ -85,7 +85,7 @@ class Cell:
             if value.shape and value.place and batch.selections and _is_written(batch, value.place):
                 name = plain(self.value.code)
                 raise UnbatchableError(f"`{name}` is a view of an array that changes")
-            value = one_pass(batch.exposed(value), extra)
+            value = one_pass(batch.exposed(batch.lasting(value)), extra)
             if value.dtype is None and value.varies:
                 raise UnbatchableError(f"`{plain(self.value.code)}` is no number or array")
             is_list = value.is_list and value.items is None

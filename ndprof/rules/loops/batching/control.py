@@ -6,12 +6,12 @@ from dataclasses import replace
 
 from ndprof.rules.loops.batching import bounds, outside, sharing
 from ndprof.rules.loops.batching.batch import Batch
-from ndprof.rules.loops.batching.bounds import COUNT, LONGEST
+from ndprof.rules.loops.batching.bounds import COUNT, LONGEST, Bounds
 from ndprof.rules.loops.batching.cells import Cell
 from ndprof.rules.loops.batching.operators import binary, truth, unary
 from ndprof.rules.loops.batching.sharing import Shared, Way
 from ndprof.rules.loops.batching.statements import Statements
-from ndprof.rules.loops.batching.values import INT, Axis, Level, Value, cast, constant
+from ndprof.rules.loops.batching.values import INT, Axis, Level, Value, cast, constant, integer
 from ndprof.rules.loops.nests.nest import (
     Assign,
     Check,
@@ -63,6 +63,10 @@ class Vectoriser(Statements):
     def loop(self, loop: Loop, body: Callable[[Axis], None] | None = None) -> None:
         """Add a loop. `body` takes the place of its statements, if given."""
         batch, is_batched, passes = self.batch, loop in self._batched, self._passes[loop]
+        for node, length in () if batch.levels else batch.nest.lengths:
+            given = batch.polynomial(self.value(node))
+            if not (given and batch.ensure_equal(given, length)):
+                raise UnbatchableError("a pass may read what the pass before left in an array")
         if is_batched and loop.running:
             raise UnbatchableError("it may stop early")
         ends = [
@@ -126,8 +130,14 @@ class Vectoriser(Statements):
             for each, way in zip(found, (sign, -sign), strict=True)
         ]
         before, counter = "<" if sign > 0 else ">", name(loop.variable)
+        if found[0] and found[1] and batch.is_uniform(length := found[1] - found[0]):
+            offset, limit = batch.nest.fresh("offset"), Bounds(-LONGEST, LONGEST)
+            first = Assign(counter, filled("_0 + _1", own[0], name(offset)))
+            wider = replace(loop, variable=offset, body=[first, *loop.body])
+            self._live[wider], self._live[first] = self._live[loop], set()
+            return wider, [constant(0), integer(length, limit), ends[2]]
         if hull[0] and hull[1]:
-            ends = [_integer(hull[0] * sign, start), _integer(hull[1] * -sign, stop), ends[2]]
+            ends[:2] = integer(hull[0] * sign, start.bounds), integer(hull[1] * -sign, stop.bounds)
             tests = [
                 filled(f"_0 {before}= _1", own[0], counter),
                 filled(f"_0 {before} _1", counter, own[1]),
@@ -165,9 +175,10 @@ class Vectoriser(Statements):
         batch = self.batch
         carried = self._live[loop] | live_before(loop.body, set())
         self._open_cells(loop, loop.body, carried)
+        batch.before[level] = batch.lines
         with self.scope(), batch.region() as lines:
             batch.levels.append(level)
-            batch.pass_facts += level.facts
+            batch.pass_facts += (*level.facts, *loop.facts)
             self.variables[loop.variable] = counter
             self.block(loop.body)
         header = f"for {loop.variable} in {written_range(level.start, level.stop, level.step)}:"
@@ -186,7 +197,9 @@ class Vectoriser(Statements):
         shared = self._share(loop, is_outermost)
         first, stop, header = level.start, level.stop, ""
         with self.scope(), batch.region() as lines:
-            if is_outermost and self._block:
+            if self._block and not batch.axes:
+                if shared and not is_outermost:
+                    raise UnbatchableError("its batches may take too much memory")
                 first, stop, header = self._in_blocks(level)
             has_pass = header or batch.proves(level.spare, always=True)
             is_unit = level.step.constant == level.sign
@@ -197,9 +210,10 @@ class Vectoriser(Statements):
             )
             batch.facts += [] if is_unit else [length]
             axis = Axis(length, (level,), first, stop)
+            batch.outermost |= set() if batch.axes else {level}
             batch.axes += (axis,)
             batch.levels.append(level)
-            batch.pass_facts += level.facts
+            batch.pass_facts += (*level.facts, *loop.facts)
             batch.emit(f"{loop.variable} = np.a{written_range(first, stop, level.step)}")
             batch.unnamed.add(loop.variable)
             is_ramp = first.constant == 0 and level.step.constant == 1
@@ -288,6 +302,10 @@ class Vectoriser(Statements):
             self.assign(choice)
             return
         test = truth(batch, self.value(branch.test))
+        for facts, taken in (test.if_true, branch.orelse), (test.if_false, branch.body):
+            if batch.rules_out(facts):
+                self.block(taken)  # the loops' bounds decide the test
+                return
         self._open_cells(branch, branch.body + branch.orelse, self._live[branch])
         if test.axes:
             test = batch.keep(test, "mask") if branch.orelse else test
@@ -352,7 +370,8 @@ class Vectoriser(Statements):
                 ):
                     self.variables[variable] = batch.keep(batch.current(value), variable)
             body(axis)
-        batch.emit_block(f"if len({names[0]}):" if axis in batch.needs_passes else "", lines)
+        if lines:
+            batch.emit_block(f"if len({names[0]}):" if axis in batch.needs_passes else "", lines)
 
     def _wish(self, axis: Axis, is_one_of_several: bool) -> str:
         """The positions along a loop that counts from 0 are the values of its variable."""
@@ -361,10 +380,6 @@ class Vectoriser(Statements):
         if is_ramp or not is_one_of_several:
             return level.variable if is_ramp else "selected"
         return f"{plain(level.variable)}_at"
-
-
-def _integer(polynomial: Polynomial, like: Value) -> Value:
-    return Value(str(polynomial), INT, is_weak=True, bounds=like.bounds, polynomial=polynomial)
 
 
 def written_range(start: Polynomial, stop: Polynomial, step: Polynomial) -> str:

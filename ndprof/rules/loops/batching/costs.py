@@ -46,7 +46,7 @@ def passes_of(nest: Nest) -> dict[Loop, float]:
                 *([total / outer_total] if total and outer_total else []),
             ]
             known = [each for each in (*known, total) if each]
-            literal = _literal_passes(loop)
+            literal = literal_passes(loop)
             passes[loop] = max(literal or min(known, default=_USUAL_PASSES), 1)
             visit(loop.body, total)
 
@@ -91,11 +91,10 @@ def multiplies_matrices(batch: Batch) -> bool:
 
 def needs_blocks(batch: Batch) -> bool:
     """Whether the temporaries could take more memory than the arrays that the loop goes through."""
-    outermost = _outermost(batch)
     held = 0
     arrays: set[str] = set()
     for step in _written_steps(batch):
-        if step.allocates and (outermost in step.levels if outermost else step.levels):
+        if step.allocates and step.levels & batch.outermost:
             covers = [
                 (code, is_all) for code, view, is_all in batch.views if _is_within(step, view)
             ]
@@ -115,26 +114,26 @@ def needs_blocks(batch: Batch) -> bool:
 
 def size_of_a_pass(batch: Batch) -> tuple[str, float]:
     """Return code for the elements that the largest temporaries have a pass, and their number."""
-    outermost = _outermost(batch)
+    outermost, loop = batch.outermost, batch.nest.loop
+    stays = all(level.variable != loop.variable for level in outermost)
+
+    def is_known(code: str) -> bool:
+        """Where the outermost loop stays, the size of a block may change with its variable."""
+        return bool(code) and batch.is_known_at_start(
+            code.replace(loop.variable, "1") if stays else code
+        )
+
     sizes: dict[tuple[str, ...], float] = {}
     for step in _written_steps(batch):
-        if step.allocates and outermost in step.levels:
-            lengths = [(_length(level), round(level.passes)) for level in step.levels - {outermost}]
+        if step.allocates and step.levels & outermost:
+            lengths = [(_length(level), round(level.passes)) for level in step.levels - outermost]
             lengths += (extent[:2] for extent in step.shape)
-            codes = (
-                code if code and batch.is_known_at_start(code) else str(size)
-                for code, size in lengths
-            )
+            codes = (code if is_known(code) else str(size) for code, size in lengths)
             key = tuple(sorted(code for code in codes if code != "1"))
             sizes[key] = math.prod(size for _, size in lengths)
     largest = [key for key in sizes if not any(Counter(key) < Counter(other) for other in sizes)]
     code = " + ".join(" * ".join(f"({each})" for each in key) or "1" for key in sorted(largest))
     return code or "1", max(sum(sizes[key] for key in largest), 1)
-
-
-def _outermost(batch: Batch) -> Level | None:
-    levels = (level for _, step in batch.steps for level in step.levels)
-    return next((level for level in levels if level.variable == batch.nest.loop.variable), None)
 
 
 def _length(level: Level) -> str:
@@ -177,7 +176,7 @@ def _total_passes(nest: Nest, loop: Loop) -> int:
     )
 
 
-def _literal_passes(loop: Loop) -> int:
+def literal_passes(loop: Loop) -> int:
     try:
         return len(
             range(*(ast.literal_eval(each or "") for each in (loop.start, loop.stop, loop.step)))

@@ -69,6 +69,18 @@ def can_turn(
     return True
 
 
+def can_skew(
+    accesses: Sequence[Access], row: Level, column: Level, lag: int, facts: Sequence[Polynomial]
+) -> bool:
+    """Whether what a row has in common with an earlier one lies on a later diagonal."""
+    ahead = _advance(row) * (row.sign * lag) + _advance(column) * column.sign
+    return not any(
+        _may_meet(first, second, facts, [_later(row), -ahead])
+        for first, second in product(accesses, repeat=2)
+        if first.array == second.array and (first.writes or second.writes)
+    )
+
+
 def _reversals(
     first: Access, second: Access, *, is_reversed_in_a_pass: bool
 ) -> Iterator[list[Polynomial]]:

@@ -7,19 +7,22 @@ from functools import partial, reduce
 
 from ndprof.model.calls import Family
 from ndprof.ops.table import Batching, OpClass, facts_of
-from ndprof.rules.loops.batching import outside, segments
+from ndprof.rules.loops.batching import outside, padding, segments
 from ndprof.rules.loops.batching.batch import Batch
 from ndprof.rules.loops.batching.call import Call, result_of
 from ndprof.rules.loops.batching.contraction import matrix_product
 from ndprof.rules.loops.batching.draws import draw
-from ndprof.rules.loops.batching.functions import numpy_call, special_function
+from ndprof.rules.loops.batching.functions import numpy_call
 from ndprof.rules.loops.batching.operators import binary, extreme
 from ndprof.rules.loops.batching.scalar_functions import scalar_call
+from ndprof.rules.loops.batching.special import scipy_call
 from ndprof.rules.loops.batching.values import Segments, Value, probe
 from ndprof.rules.loops.nests.nest import UnbatchableError
 
 
 def operator(batch: Batch, symbol: str, operands: list[Value]) -> Value:
+    if any(each.padding for each in operands):
+        return padding.operator(batch, symbol, *operands)
     if not any(each.segments for each in operands):
         return (
             matrix_product(batch, *operands) if symbol == "@" else binary(batch, symbol, *operands)
@@ -33,6 +36,8 @@ def operator(batch: Batch, symbol: str, operands: list[Value]) -> Value:
 
 
 def evaluate(batch: Batch, node: ast.Call, call: Call) -> Value:
+    if any(each.padding for each in call.arguments):
+        return padding.called(batch, call)
     if node in batch.nest.draws:
         return draw(batch, node, call, outside.observed(batch, node, ""))
     if any(each.varies for each in (*call.arguments, *call.keywords.values())):
@@ -47,10 +52,11 @@ def _by_rule(batch: Batch, node: ast.Call, call: Call) -> Value:
     if call.is_method or call.name.startswith("np."):
         is_ragged = any(each.segments for each in call.arguments)
         return _on_segments(batch, call) if is_ragged else numpy_call(batch, call)
-    if call.name.startswith("scipy.special."):
+    if call.name.startswith("scipy."):
         module, original = batch.nest.origins[node]
         families = {each.op.family for each in module.seen.calls(original)}
-        return special_function(batch, call, is_ufunc=families == {Family.UFUNC})
+        seen = outside.observed(batch, node, "")
+        return scipy_call(batch, call, seen, is_ufunc=families == {Family.UFUNC})
     if call.keywords:
         raise call.refusal()
     match call.name, call.arguments:

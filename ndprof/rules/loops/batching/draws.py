@@ -1,14 +1,26 @@
 """Batches random draws so that they take the same numbers from the stream, in the same order."""
 
 import ast
+import math
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import dropwhile
 
 from ndprof.rules.loops.batching.batch import Batch
 from ndprof.rules.loops.batching.bounds import Bounds
 from ndprof.rules.loops.batching.call import Call
-from ndprof.rules.loops.batching.values import Extent, Value, aligned
-from ndprof.rules.loops.nests.nest import SequentialError, UnbatchableError, names_in
+from ndprof.rules.loops.batching.values import Extent, Level, Value, aligned
+from ndprof.rules.loops.nests.nest import (
+    If,
+    SequentialError,
+    UnbatchableError,
+    bound_in,
+    is_users,
+    names_in,
+    nodes_in,
+    walk,
+)
+from ndprof.rules.loops.nests.polynomials import Polynomial
 
 #: The distributions that fill an array as they would give single numbers, with their parameters.
 _PARAMETERS = {
@@ -32,12 +44,35 @@ def draw(batch: Batch, node: ast.Call, call: Call, typed: Value) -> Value:
     draws = batch.nest.draws
     if call.name.rpartition(".")[2] not in _PARAMETERS or typed.dtype is None:
         raise UnbatchableError(f"{batch.nest.quote(node)} cannot draw for many passes at once")
-    is_in_order = all(level.is_batched for level in batch.levels) and _can_share(batch, draws)
+    staying = list(dropwhile(lambda level: level.is_batched, batch.levels))
+    is_in_order = _can_share(batch, draws) and (not staying or _is_regular(batch, node, staying))
     if not is_in_order or (batch.drawn and batch.drawn.axes != batch.axes):
         raise SequentialError("its random draws take turns on one stream")
-    batch.drawn = drawn = batch.drawn or _drawn(batch, call, typed, len(draws))
-    index = f"[{':, ' * len(batch.axes)}{draws.index(node)}]" if draws[1:] else ""
+    batch.drawn = drawn = batch.drawn or _drawn(batch, call, typed, staying)
+    positions = [str((Polynomial.of(lv.variable) - lv.start) * lv.sign) for lv in staying]
+    positions += [str(draws.index(node))] if draws[1:] else []
+    index = f"[{':, ' * len(batch.axes)}{', '.join(positions)}]" if positions else ""
     return replace(drawn, code=drawn.code + index, is_shared=bool(index) or not typed.shape)
+
+
+def _is_regular(batch: Batch, node: ast.Call, staying: Sequence[Level]) -> bool:
+    """Whether the inner loops that stay draw in every pass, so that it can be done before them."""
+    loop = batch.nest.loop
+    branches = (each for each in walk([loop]) if isinstance(each, If))
+    is_always = not any(node in nodes_in([*each.body, *each.orelse]) for each in branches)
+    return (
+        is_always
+        and len(staying) < len(batch.levels)
+        and names_in(node).isdisjoint(bound_in([loop]))
+        and not any(isinstance(each, ast.Subscript) for each in ast.walk(node))
+        and all(
+            not level.is_batched
+            and level.step.constant == level.sign
+            and batch.is_known_at_start(*level.spare.atoms)
+            and batch.ensure_around(level, level.spare)
+            for level in staying
+        )
+    )
 
 
 def _can_share(batch: Batch, draws: Sequence[ast.expr]) -> bool:
@@ -61,8 +96,8 @@ def _can_share(batch: Batch, draws: Sequence[ast.expr]) -> bool:
     return is_fixed and is_alike and places == sorted(set(places))
 
 
-def _drawn(batch: Batch, call: Call, typed: Value, calls: int) -> Value:
-    name = call.name.rpartition(".")[2]
+def _drawn(batch: Batch, call: Call, typed: Value, staying: Sequence[Level]) -> Value:
+    name, calls = call.name.rpartition(".")[2], len(batch.nest.draws)
     count = call.is_method + len(_PARAMETERS[name])
     positional, keywords = call.arguments[:count], dict(call.keywords)
     sizes = [*call.arguments[count:], *([keywords.pop("size")] if "size" in keywords else [])]
@@ -78,7 +113,9 @@ def _drawn(batch: Batch, call: Call, typed: Value, calls: int) -> Value:
         return aligned(batch.current(value), batch.axes, typed.rank)
 
     batch.require_passes()
-    lengths = [*map(batch.length, batch.axes), *([str(calls)] if calls > 1 else [])]
+    inner = tuple(Extent(str(level.spare + 1), round(level.passes), True) for level in staying)
+    lengths = [*map(batch.length, batch.axes), *(each.code for each in inner)]
+    lengths += [str(calls)] if calls > 1 else []
     lengths += (size.code for size in sizes)
     arguments, settings = (
         list(map(written, positional)),
@@ -88,10 +125,16 @@ def _drawn(batch: Batch, call: Call, typed: Value, calls: int) -> Value:
         code = call.written([*arguments, *lengths], settings)
     else:
         code = call.written(arguments, settings | {"size": f"({', '.join(lengths)})"})
-    batch.emit(f"{(variable := batch.nest.fresh('draws'))} = {code}")
+    if staying and not is_users(
+        ", ".join([*arguments, *settings.values(), *(s.code for s in sizes)])
+    ):
+        raise SequentialError("its random draws take turns on one stream")
+    lines = batch.before[staying[0]] if staying else batch.lines
+    lines.append(f"{(variable := batch.nest.fresh('draws'))} = {code}")
     shape = tuple(
         Extent(n.code, seen.size, True) for n, seen in zip(sizes, typed.shape, strict=True)
     )
-    batch.spend(code, batch.axes, shape, _DRAW * calls, allocates=True)
+    repeats = math.prod(level.passes for level in staying)
+    batch.spend(code, batch.axes, inner + shape, _DRAW * calls / repeats, allocates=True)
     limit = Bounds(0, 1) if name in ("rand", "random", "random_sample") else typed.bounds
     return replace(typed, code=variable, axes=batch.axes, shape=shape, bounds=limit)

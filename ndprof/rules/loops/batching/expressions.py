@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial, reduce
 
 from ndprof.ops.table import facts_of
-from ndprof.rules.loops.batching import outside, segments
+from ndprof.rules.loops.batching import lists, outside, padding, segments
 from ndprof.rules.loops.batching.batch import Batch
 from ndprof.rules.loops.batching.bounds import COUNT, hull
 from ndprof.rules.loops.batching.call import Call
@@ -21,6 +21,7 @@ from ndprof.rules.loops.batching.values import (
     Span,
     Value,
     constant,
+    integer,
     whole,
 )
 from ndprof.rules.loops.nests.nest import UnbatchableError, variables_in
@@ -39,14 +40,18 @@ class Expressions:
         #: The variables that the nest assigns, which have no value from outside to fall back on.
         self.assigned: set[str] = set()
 
-    def value(self, node: ast.expr) -> Value:
-        return self.loaded(self.reference(node), node)
+    def value(self, node: ast.expr, *, may_pad: bool = False) -> Value:
+        return self.loaded(self.reference(node), node, may_pad=may_pad)
 
-    def loaded(self, source: Value | Place, node: ast.expr) -> Value:
+    def loaded(self, source: Value | Place, node: ast.expr, *, may_pad: bool = False) -> Value:
         batch = self.batch
-        value = load(batch, source, batch.nest.quote(node)) if isinstance(source, Place) else source
-        outside.compare_with_run(batch, node, value)
-        return batch.current(value)
+        if isinstance(source, Place):
+            read = padding.loaded if may_pad and padding.is_uneven(batch, source) else load
+            source = read(batch, source, batch.nest.quote(node))
+        if source.padding and not may_pad:
+            raise UnbatchableError(padding.UNEVEN)
+        outside.compare_with_run(batch, node, source)
+        return batch.current(source)
 
     def reference(self, node: ast.expr) -> Value | Place:
         """Return an expression's value, or where that is if nothing has been read yet."""
@@ -67,7 +72,7 @@ class Expressions:
             case ast.Subscript():
                 return self._subscript(node)
             case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]):
-                operands = [self.value(left), self.value(right)]
+                operands = [self.value(each, may_pad=True) for each in (left, right)]
                 return self._typed(node, operator(batch, SYMBOLS[type(op)], operands))
             case ast.UnaryOp(op=op, operand=operand):
                 return unary(batch, _UNARY[type(op)], self.value(operand))
@@ -83,6 +88,12 @@ class Expressions:
             case ast.Call():
                 return self._call(node)
         raise UnbatchableError(f"it has {batch.nest.quote(node)}")
+
+    def _unpadded(self, node: ast.expr) -> Value | Place:
+        source = self.reference(node)
+        if isinstance(source, Value) and source.padding:
+            raise UnbatchableError(padding.UNEVEN)
+        return source
 
     def _ragged(self, node: ast.Subscript, source: Value | Place, index: Index) -> Value | None:
         """Return slices whose lengths differ, or what they gather, if the subscript is that."""
@@ -112,7 +123,7 @@ class Expressions:
 
     def _attribute(self, node: ast.Attribute) -> Value | Place:
         batch, name = self.batch, node.attr
-        source = self.reference(node.value)
+        source = self._unpadded(node.value)
         is_object = isinstance(source, Value) and (source.dtype is None or bool(source.guesses))
         if isinstance(source, Value) and is_object and not source.varies:
             if is_path(node) and source.code == ast.unparse(node.value):
@@ -150,11 +161,11 @@ class Expressions:
         positions = [n for n, each in enumerate(place.indices) if isinstance(each, Span)]
         lengths = [dimension(place.array.code, position) for position in positions]
         self.batch.facts += lengths
-        return [Value(str(n), INT, is_weak=True, bounds=COUNT, polynomial=n) for n in lengths]
+        return list(map(integer, lengths))
 
     def _subscript(self, node: ast.Subscript) -> Value | Place:
         batch = self.batch
-        source = self.reference(node.value)
+        source = self._unpadded(node.value)
         parts = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
         indices = list(map(self._index, parts))
         match indices:
@@ -190,6 +201,8 @@ class Expressions:
                 table = whole(batch.keep(as_array(batch, source), "table"))
                 found = load(batch, table._replace(indices=(index,)), batch.nest.quote(node))
                 return replace(found, is_weak=True, bounds=hull(*(each.bounds for each in items)))
+            case [Value(varies=True) as index] if source.code == ast.unparse(node.value):
+                return lists.items(batch, node, index)
         parts = [p for each in indices for p in (each if isinstance(each, Span) else [each]) if p]
         if source.varies or any(part.varies for part in parts):
             raise UnbatchableError(f"{batch.nest.quote(node.value)} was not seen to be an array")
@@ -217,14 +230,14 @@ class Expressions:
         is_method = isinstance(function, ast.Attribute)
         name = function.attr if isinstance(function, ast.Attribute) else self.value(function).code
         arguments = [*([function.value] if isinstance(function, ast.Attribute) else []), *node.args]
-        values = list(map(self.value, arguments))
+        values = [self.value(each, may_pad=True) for each in arguments]
         keywords = {each.arg or "": self.value(each.value) for each in node.keywords}
         facts = facts_of(name.removeprefix("np."), method=is_method)
         return evaluate(self.batch, node, Call(name, facts, values, keywords, is_method))
 
     def _length(self, node: ast.Call) -> Value:
         batch, [argument] = self.batch, node.args
-        source = self.reference(argument)
+        source = self._unpadded(argument)
         if isinstance(source, Place) or source.shape:
             if not (lengths := self._lengths(source, argument)):
                 raise UnbatchableError(f"the shape of {batch.nest.quote(argument)} is not known")
@@ -233,10 +246,10 @@ class Expressions:
             return constant(len(source.items))
         if source.segments:
             return segments.reduction(batch, "len", source.segments)
-        # The length that a loop's header was given is of use only beside an index.
-        is_indexed = node in batch.nest.origins or batch.surroundings.is_sequence(argument)
-        if source.varies or not is_indexed:
+        if source.varies:
             raise UnbatchableError(f"{batch.nest.quote(argument)} was not seen to be an array")
+        if node not in batch.nest.origins:  # a header's length is of use only beside an index
+            lists.require_list(batch, argument)
         return Value(f"len({source.code})", INT, is_weak=True, bounds=COUNT)
 
 

@@ -29,15 +29,6 @@ _CHEAP_UFUNCS = ("absolute", "logical_", "maximum", "minimum", "is", "square", "
 _HEAVY = 20
 
 
-def special_function(batch: Batch, call: Call, *, is_ufunc: bool) -> Value:
-    """Return a call of `scipy.special`, whose ufuncs give a double for doubles."""
-    slots = [f"{{{position}}}" for position in range(len(call.arguments))]
-    if not is_ufunc or call.keywords or any(str(v.dtype) != "float64" for v in call.arguments):
-        raise call.refusal()
-    template, typed_by = f"{call.name}({', '.join(slots)})", " + ".join(["np.float64(0)", *slots])
-    return apply(batch, template, call.arguments, like=typed_by, cost=TRANSCENDENTAL)
-
-
 def numpy_call(batch: Batch, call: Call) -> Value:
     match call.arguments:
         case [value] if call.name in ("np.float32", "np.float64") and value.kind in "biuf":
@@ -136,6 +127,8 @@ def _stacked(batch: Batch, call: Call) -> Value:
         raise call.refusal()
     if is_cross and any(each.shape[0].size != 3 for each in operands):
         raise call.refusal()
+    if meaning == "linalg.solve" and not first.axes and (last.rank, len(last.axes)) == (1, 1):
+        return _right_sides(batch, call)
     batch.require_passes()
     typed, axes = call.probed(), batch.common_axes(operands)
     is_column = last.rank < first.rank
@@ -157,6 +150,26 @@ def _stacked(batch: Batch, call: Call) -> Value:
         for t, n in parts
     )
     return Value(f"({', '.join(names)})", items=tuple(items))
+
+
+def _right_sides(batch: Batch, call: Call) -> Value:
+    """Solve one system for the vectors of all passes, as the columns of a matrix."""
+    meaning, (system, side) = call.facts.meaning, operands_of(batch, call, 2)
+    if system.axes or (side.rank, len(side.axes)) != (1, 1) or set(call.keywords) - {"rcond"}:
+        raise call.refusal()
+    if call.arguments[3:] or (meaning == "polyfit" and not call.arguments[2:]):
+        raise call.refusal()
+    if meaning != "linalg.solve":  # all columns are scaled by their largest element
+        batch.require_finite(side)
+    batch.require_passes()
+    typed, code = call.probed(), call.on(system.code, f"({side.code}).T")
+    batch.spend(code, side.axes, side.shape, _HEAVY, allocates=True)
+    shape = [system.shape[-1]._replace(is_exact=meaning != "polyfit")]
+    if typed.items is None:
+        return result_of(typed, f"{code}.T", [side], shape)
+    solution = batch.keep(result_of(typed.items[0], f"{code}[0].T", [side], shape), "solution")
+    unknown = Value(solution.code, axes=side.axes)
+    return Value(solution.code, items=(solution, *[unknown] * (len(typed.items) - 1)))
 
 
 def _product(batch: Batch, call: Call) -> Value:
@@ -204,6 +217,7 @@ _RULES: Mapping[Batching, Callable[[Batch, Call], Value]] = {
     Batching.REDUCTION: _reduction,
     Batching.ALONG: _along,
     Batching.STACKED: _stacked,
+    Batching.RIGHT_SIDE: _right_sides,
     Batching.PRODUCT: _product,
     Batching.SHAPE: shape_rule,
     Batching.JOIN: join_rule,

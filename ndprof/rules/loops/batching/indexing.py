@@ -107,10 +107,11 @@ def with_new_axes(value: Value, is_new: Sequence[bool]) -> Value:
     )
 
 
-def load(batch: Batch, place: Place, text: str) -> Value:
+def load(batch: Batch, place: Place, text: str, *, reached: Place | None = None) -> Value:
+    """`reached` is the part of the place that the loop read, if not all."""
     array = place.array
     located = locate(batch, place, text)
-    record(batch, place, text)
+    record(batch, reached or place, text)
     code = located.target if located.subscript else located.array
     is_written = array.code in batch.lessons.written or bool(array.levels)
     value = Value(
@@ -168,6 +169,8 @@ class _Locator:
             sizes, positions = (", ".join(map(str, each)) for each in (widths.values(), windows))
             is_all = len(windows) == len(indices)
             code = f"{_WINDOWS}({code}, ({sizes}){'' if is_all else f', axis=({positions})'})"
+        if diagonal := None if self.writes else self._diagonal(indices):
+            return diagonal
         slices = self._slices(indices, windows if self.writes else ())
         arrays = {
             n: each
@@ -242,7 +245,24 @@ class _Locator:
                     found[n] = code, axis
         return found
 
-    def _slice(self, position: int, index: Value, axis: Axis) -> str:
+    def _diagonal(self, indices: Sequence[Value | Span]) -> Located | None:
+        """Return elements that move along both axes of a matrix at once, as a view."""
+        batch, array = self.batch, self.place.array
+        match indices:
+            case [Value(axes=[axis], shape=()) as i, Value(axes=[other], shape=()) as j] if (
+                axis is other and not (array.axes or array.levels or batch.is_speculative)
+            ):
+                rows = self._slice(0, i, axis)
+                columns = rows and self._slice(1, j, axis, is_open=True)
+            case _:
+                return None
+        if not columns:
+            return None
+        batch.views.append((array.code, batch.step([axis], ()), False))
+        return Located(f"{array.code}[{rows}, {columns}].diagonal()", [], [axis], (), [])
+
+    def _slice(self, position: int, index: Value, axis: Axis, *, is_open: bool = False) -> str:
+        """A slice that `is_open` may go on past the last pass."""
         batch, level = self.batch, axis.levels[0]
         slope = index.polynomial and not axis.parents and index.polynomial.slope(level.variable)
         if not (index.polynomial and slope and batch.ensure(index.polynomial, if_likely=True)):
@@ -254,6 +274,8 @@ class _Locator:
         last = index.polynomial.at({level.variable: axis.stop - level.sign})
         if batch.proves(-stride - 1):
             batch.needs_passes.add(axis)
+            if is_open:
+                return f"{first}::{stride}"
             if level.step.constant != level.sign and not batch.proves(last):
                 return ""
             stop = f"({last - 1} if {last} else None)" if last.constant is None else ""

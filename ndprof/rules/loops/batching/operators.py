@@ -88,6 +88,9 @@ def truth(batch: Batch, value: Value) -> Value:
 def logical(batch: Batch, word: str, left: Value, right: Value) -> Value:
     """Return `and` or `or` of operands that can both be evaluated."""
     if left.kind == right.kind == "b" and not (left.shape or right.shape):
+        for decided, other in (left, right), (right, left):
+            if batch.rules_out(decided.if_false if word == "and" else decided.if_true):
+                return other
         template = f"{{0}} {'&' if word == 'and' else '|'} {{1}}"
         result = apply(batch, template, [left, right], scalar=f"{{0}} {word} {{1}}")
         if word == "and":
@@ -143,7 +146,7 @@ def extreme(batch: Batch, which: str, first: Value, second: Value) -> Value:
             batch.facts += ((atom - each) * sign for each in both if atom and each)
         return result
     if not any(is_number):
-        first, second = batch.keep(first), batch.keep(second)
+        first, second = batch.held(first), batch.held(second)
         beats = binary(batch, ">" if which == "max" else "<", second, first)
         return replace(choice(batch, beats, second, first), bounds=limit)
     function = f"np.{which}imum" if is_number[1] else f"np.f{which}"
@@ -173,6 +176,8 @@ def _compared(batch: Batch, symbol: str, left: Value, right: Value) -> Value:
     if not (a and b):
         return result
     equal: tuple[Polynomial, ...] = a - b, b - a
+    if result.axes and batch.is_uniform(a - b):
+        result = Value((a - b).as_equation(symbol), BOOL, is_weak=result.is_weak)
     if_true, if_false = {
         "<": ((b - a - 1,), (a - b,)),
         "<=": ((b - a,), (a - b - 1,)),

@@ -37,7 +37,7 @@ def imported(dotted: str) -> Value:
 def path(batch: Batch, node: ast.expr) -> Value | Place:
     """Return a name, or attributes of one."""
     code = ast.unparse(node)
-    value = _or_guess(batch, code, batch.surroundings.forms(code))
+    value = or_guess(batch, code, batch.surroundings.forms(code))
     known = batch.surroundings
     origin = batch.nest.origins.get(node) if value.shape else None
     if origin and (may_be_list(*origin) or (known.is_operand(code) and may_be_number(*origin))):
@@ -45,6 +45,8 @@ def path(batch: Batch, node: ast.expr) -> Value | Place:
     is_object = value.dtype is None or (value.guesses and not known.is_arithmetic(code))
     if is_object and not known.is_holder(code):
         batch.objects.add(code)
+        items = (item for form in known.forms(code) for item in getattr(form, "items", ()))
+        batch.holders |= {code} if any(isinstance(each, Array) for each in items) else set()
     if code in known.unproven:
         levels = set(batch.levels[known.unproven[code] :])
         batch.needs_passes.update(axis for axis in batch.axes if levels & set(axis.levels))
@@ -59,7 +61,7 @@ def path(batch: Batch, node: ast.expr) -> Value | Place:
 def initial(batch: Batch, variable: str) -> Value:
     """Return what a variable that the nest updates holds before that."""
     known = batch.surroundings
-    return _or_guess(batch, variable, known.initial_forms(variable) or known.forms(variable))
+    return or_guess(batch, variable, known.initial_forms(variable) or known.forms(variable))
 
 
 def observed(batch: Batch, node: ast.expr, code: str, *, may_guess: bool = False) -> Value:
@@ -67,7 +69,7 @@ def observed(batch: Batch, node: ast.expr, code: str, *, may_guess: bool = False
     module, original = batch.nest.origins.get(node, (None, None))
     # Had it been an array, it would have left rows, but only if it ran.
     if may_guess and not forms and (not (module and original) or module.seen.ran(original)):
-        return _or_guess(batch, code, forms)
+        return or_guess(batch, code, forms)
     return _of_forms(code, forms) or Value(code)
 
 
@@ -122,7 +124,7 @@ def revise(batch: Batch, value: Value, seen: Value) -> None:
         raise RetryError
 
 
-def _or_guess(batch: Batch, code: str, forms: Sequence[Argument]) -> Value:
+def or_guess(batch: Batch, code: str, forms: Sequence[Argument]) -> Value:
     """Arithmetic on single numbers leaves no rows. What has none is therefore likely a number."""
     value = _of_forms(code, forms)
     if value is None and all(type_of(form).is_number for form in forms):

@@ -145,7 +145,7 @@ def scanned(batch: Batch, start: Value, how: str, value: Value, axis: Axis) -> V
 
 def shifted(batch: Batch, start: Value, after: Value, axis: Axis, wish: str) -> Value:
     """Return what each pass finds: the start, and then what the pass before has left."""
-    typed = join(start, after)
+    typed = join(start, replace(after, axes=(axis,)))
     if after.kind != "f" or typed.kind != "f":
         batch.confirm_guesses(start)
     if start.rank != after.rank:
@@ -223,7 +223,7 @@ def _items(batch: Batch, axes: Sequence[Axis], value: Value, *, is_copied: bool 
     )
     if value.dtype is None or (is_view and (value.is_volatile or not is_copied)):
         raise UnbatchableError("it collects something other than new arrays or numbers")
-    code = f"({_in_one_row(batch, axes, value).code})"
+    code = f"({_in_one_row(batch, axes, value if is_copied else batch.lasting(value)).code})"
     if value.is_weak or (is_copied and not value.shape and value.dtype in (INT, FLOAT)):
         return f"{code}.tolist()"
     if value.is_list and value.rank > 1:

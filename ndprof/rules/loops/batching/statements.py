@@ -1,18 +1,19 @@
 """Runs the statements of a nest on batches."""
 
 import ast
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
-from ndprof.rules.loops.batching import outside, sharing, stores
+from ndprof.rules.loops.batching import outside, padding, sharing, stores
 from ndprof.rules.loops.batching.batch import Batch
 from ndprof.rules.loops.batching.cells import Cell
 from ndprof.rules.loops.batching.elementwise import as_array
 from ndprof.rules.loops.batching.expressions import Expressions
 from ndprof.rules.loops.batching.indexing import load
 from ndprof.rules.loops.batching.sharing import Shared, Way
-from ndprof.rules.loops.batching.values import Place, Span, Value, whole
+from ndprof.rules.loops.batching.values import Place, Span, Value, spelled, whole
 from ndprof.rules.loops.nests.nest import (
     UNSET,
     Assign,
@@ -92,14 +93,13 @@ class Statements(Expressions):
         return self.cells[variable]
 
     def assign(self, statement: Assign) -> None:
-        target, batch = statement.target, self.batch
+        target = statement.target
         if statement.value is UNSET:
             return
         if isinstance(target, ast.Name):
             self._bind(target.id, self.reference(statement.value), statement.value)
         else:
-            value = self.value(statement.value)
-            stores.store(batch, self._place(target), value, batch.nest.quote(target))
+            self._store(target, "", statement.value)
 
     def update(self, statement: Update) -> None:
         batch, target, how = self.batch, statement.target, statement.how
@@ -121,10 +121,21 @@ class Statements(Expressions):
                 raise UnbatchableError(f"it changes `{plain(variable)}`, which may be a view")
             self._bind(variable, new, ast.Constant(None))
         else:
-            place, value = self._place(target), self.value(statement.value)
-            stores.update(
-                batch, place, how, value, batch.nest.quote(target), is_reversed=is_reversed
-            )
+            self._store(target, how, statement.value, is_reversed=is_reversed)
+
+    def _store(
+        self, target: ast.expr, how: str, node: ast.expr, *, is_reversed: bool = False
+    ) -> None:
+        batch, text = self.batch, self.batch.nest.quote(target)
+        value, place = self.value(node, may_pad=True), self._place(target)
+        if padding.is_uneven(batch, place):
+            padding.store(batch, place, how, value, text)
+        elif value.padding:
+            raise UnbatchableError(padding.UNEVEN)
+        elif how:
+            stores.update(batch, place, how, value, text, is_reversed=is_reversed)
+        else:
+            stores.store(batch, place, value, text)
 
     def begin_scans(self, block: Sequence[Statement], position: int) -> None:
         """Work out the variables that the passes hand on, before the statement that needs them."""
@@ -219,7 +230,7 @@ class Statements(Expressions):
         elif isinstance(source, Place) and self._is_live_view(source):
             self.variables[variable] = Place(source.array, tuple(map(self._kept, source.indices)))
         else:
-            value = self.loaded(source, node)
+            value = self.loaded(source, node, may_pad=variable not in self._mutated)
             if (
                 value.shape
                 and variable in self._mutated
@@ -254,6 +265,8 @@ class Statements(Expressions):
                 return value  # the loop made it, and has no other name for it
         else:
             value = source
+        if value.padding and is_kept:
+            raise UnbatchableError(padding.UNEVEN)
         rebound = {cell.value.code for key, cell in self.cells.items() if key not in self._mutated}
         may_change = value.is_overwritten or (value.is_volatile and value.is_shared)
         is_mutated = is_kept and variable in self._mutated and value.is_shared
@@ -265,9 +278,13 @@ class Statements(Expressions):
         """Return a new array that every pass may write to, in a part of its own."""
         batch, code = self.batch, self.batch.nest.fresh(variable)
         spread = batch.spread(value, batch.axes)
-        batch.emit(
-            f"{code} = ({spread.code}){'' if set(value.axes) == set(batch.axes) else '.copy()'}"
-        )
+        made = f"({spread.code}){'' if set(value.axes) == set(batch.axes) else '.copy()'}"
+        maker = re.fullmatch(r"(np\.(?:empty|ones|zeros))\((.*)\)", value.code)
+        if maker and _is_one_call(value.code) and all(each.is_exact for each in value.shape):
+            lengths = [*map(batch.length, batch.axes), *(each.code for each in value.shape)]
+            made = f"{maker[1]}(({', '.join(lengths)}), {spelled(value.dtype)})"
+            spread = spread.recoded(made)
+        batch.emit(f"{code} = {made}")
         batch.count(spread)
         return Value(code, value.dtype, value.shape, batch.axes, levels=tuple(batch.levels))
 
@@ -303,6 +320,11 @@ class Statements(Expressions):
         axes = sharing.axes_in_order(batch, Cell(batch, None, Value(text), (), ()))
         batch.lists.add(text)
         sharing.extend(batch, text, axes, value)
+
+
+def _is_one_call(code: str) -> bool:
+    node = ast.parse(code, mode="eval").body
+    return isinstance(node, ast.Call) and is_path(node.func)
 
 
 def _root(target: ast.expr) -> ast.expr:

@@ -77,13 +77,15 @@ def update(
     levels = [level for axis in located.axes for level in axis.levels]
     repeats = bool(located.gathered) and may_repeat(access, levels, batch.facts)
     missing = [axis for axis in batch.axes if axis not in located.axes]
-    if repeats or missing:
-        has_arrays = any(isinstance(each, Value) and each.shape for each in place.indices)
-        kinds = [each.kind.replace("u", "i") for each in (old, value)]
-        if how not in UFUNCS or has_arrays or "bifc".index(kinds[1]) > "bifc".index(kinds[0]):
-            raise SequentialError(f"each pass changes {text}, as the pass before may have")
+    has_arrays = any(isinstance(each, Value) and each.shape for each in place.indices)
+    kinds = ["bifc".index(each.kind.replace("u", "i")) for each in (old, value)]
+    commutes = how in UFUNCS and not has_arrays and kinds[1] <= kinds[0]
+    if commutes and (repeats or missing or how in ("+", "-")):
         for each in batch.accesses[start:]:
             each.combines = UFUNCS[how]
+    if repeats or missing:
+        if not commutes:
+            raise SequentialError(f"each pass changes {text}, as the pass before may have")
         value = reduced(batch, how, old, value, missing, is_reversed=is_reversed)
     combine(
         batch, located, old, how, value, repeats=repeats, is_reversed=is_reversed and not missing

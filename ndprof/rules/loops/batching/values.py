@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ndprof.rules.loops.batching.bounds import ANY, Bounds
+from ndprof.rules.loops.batching.bounds import ANY, COUNT, Bounds
 from ndprof.rules.loops.nests.nest import UnbatchableError
 from ndprof.rules.loops.nests.polynomials import Polynomial
 
@@ -19,6 +19,16 @@ DType = np.dtype[Any]
 BOOL, INT, FLOAT = np.dtype(bool), np.dtype(np.int64), np.dtype(float)
 #: The Python number of each kind.
 PYTHON_TYPES = {"b": "bool", "i": "int", "f": "float", "c": "complex"}
+
+
+class Padding(NamedTuple):
+    """Says of an axis that each pass has only a part of it."""
+
+    #: Where that part starts and stops, and the length of the whole.
+    shape: tuple[Polynomial, Polynomial, Polynomial]
+    #: The positions in the array that the axis covers, and the comparisons that pick a pass's.
+    span: tuple[Polynomial, Polynomial]
+    tests: tuple[tuple[str, Value], ...]
 
 
 class Extent(NamedTuple):
@@ -30,6 +40,7 @@ class Extent(NamedTuple):
     size: int
     #: Whether the code gives the length, and not only a limit to it.
     is_exact: bool = False
+    padding: Padding | None = None
 
     @staticmethod
     def fixed(size: int) -> Extent:
@@ -167,6 +178,10 @@ class Value:
         return "?" if self.dtype is None else self.dtype.kind
 
     @property
+    def padding(self) -> Padding | None:
+        return next((extent.padding for extent in self.shape if extent.padding), None)
+
+    @property
     def is_integer(self) -> bool:
         return self.kind in "iu" and not self.shape
 
@@ -214,6 +229,11 @@ def constant(value: object) -> Value:
         bounds=Bounds(value.real, value.real) if is_real else ANY,
         polynomial=Polynomial.of(value) if type(value) is int else None,
     )
+
+
+def integer(polynomial: Polynomial, limit: Bounds = COUNT) -> Value:
+    """Return one of Python's integers that is the same in all passes of a batch."""
+    return Value(str(polynomial), INT, is_weak=True, bounds=limit, polynomial=polynomial)
 
 
 def ramp(axis: Axis) -> Value:
@@ -266,7 +286,7 @@ def broadcast_shape(values: Sequence[Value]) -> tuple[Extent, ...]:
     rank = max((value.rank for value in values), default=0)
     columns = ([v.shape[-n] for v in values if v.rank >= n] for n in range(rank, 0, -1))
     return tuple(
-        max(column, key=lambda extent: (extent.size > 1, extent != ONE, extent.is_exact))
+        max(column, key=lambda e: (bool(e.padding), e.size > 1, e != ONE, e.is_exact))
         for column in columns
     )
 

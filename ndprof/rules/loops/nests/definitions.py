@@ -11,7 +11,7 @@ from ndprof.source.types import type_of
 
 #: How many definitions and calls back a type is followed.
 _MOST_DEPTH = 5
-_COUNTING = ("builtins.enumerate", "builtins.len", "builtins.range", "builtins.zip")
+COUNTING = ("builtins.enumerate", "builtins.len", "builtins.range", "builtins.zip")
 #: Arithmetic on these gives the later one.
 _WIDENING = ("int", "float", "numpy.float64")
 
@@ -115,7 +115,7 @@ def is_surely_set(module: Module, path: str, loop: ast.stmt) -> bool:
             continue
         node, user = around[path.count(".") :][:2]
         is_asked = isinstance(user, ast.Attribute | ast.BinOp | ast.For | ast.Subscript)
-        is_counted = isinstance(user, ast.Call) and module.scopes.qualified(user.func) in _COUNTING
+        is_counted = isinstance(user, ast.Call) and module.scopes.qualified(user.func) in COUNTING
         may_skip = any(isinstance(each, ast.BoolOp | ast.IfExp) for each in around)
         if (is_asked or is_counted) and not may_skip and ast.unparse(node) == path:
             if file.is_within(node, loop):

@@ -188,6 +188,10 @@ class Lowering:
             case ast.Expr(ast.Call(ast.Attribute(value=target, attr="append"), [value], [])):
                 value = self.expression(value)
                 self.out.append(Update(self.expression(target), "append", value))
+            case ast.Expr(
+                ast.Call(ast.Attribute(array, "fill"), [ast.Constant() as value], [])
+            ) if self.frame.module.seen.arrays(array):
+                self.out.append(Assign(filled("_0[...]", self.expression(array)), value))
             case ast.Expr(value=ast.Call() as call) if helper := self.frame.module.helper(call):
                 self._call_helper(helper)
             case ast.Expr(value=value):

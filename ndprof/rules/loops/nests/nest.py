@@ -15,6 +15,7 @@ from functools import cached_property
 
 from ndprof.errors import NdprofError
 from ndprof.model.calls import Argument, Slice
+from ndprof.rules.loops.nests.polynomials import Polynomial
 from ndprof.source.module import Module
 
 #: Matches a variable in code, and has its plain name and its number.
@@ -81,6 +82,8 @@ class Loop:
     running: str = ""
     #: Its statements are right only if it makes a pass.
     must_run: bool = False
+    #: What is zero or more in each pass, where its start and its stop do not show that.
+    facts: Sequence[Polynomial] = ()
 
 
 Statement = Assign | Update | Check | If | Loop
@@ -108,6 +111,8 @@ class Nest:
     preconditions: list[str] = field(default_factory=list)
     #: For an array that was made for it, the arrays that have its shape.
     sizes: dict[str, list[str]] = field(default_factory=dict)
+    #: Expressions that must equal a length at the start.
+    lengths: list[tuple[ast.expr, Polynomial]] = field(default_factory=list)
     #: The variables that stand for a part of an expression, and the calls that draw at random.
     unnamed: set[str] = field(default_factory=set)
     draws: list[ast.expr] = field(default_factory=list)
@@ -185,6 +190,13 @@ def expressions_of(statement: Statement) -> list[ast.expr]:
 
 def nodes_in(block: Iterable[Statement]) -> Iterator[ast.AST]:
     return (n for each in walk(block) for root in expressions_of(each) for n in ast.walk(root))
+
+
+def rename(block: Sequence[Statement], old: str, new: str) -> None:
+    results = (each.result for each in walk(block) if isinstance(each, Update) and each.result)
+    for node in (*nodes_in(block), *(node for each in results for node in ast.walk(each))):
+        if isinstance(node, ast.Name) and node.id == old:
+            node.id = new
 
 
 def names_in(*nodes: ast.AST) -> set[str]:

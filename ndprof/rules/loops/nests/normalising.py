@@ -19,6 +19,7 @@ from ndprof.rules.loops.nests.nest import (
     nodes_in,
     plain,
     read_by,
+    rename,
     walk,
 )
 from ndprof.rules.loops.nests.syntax import is_same, name
@@ -91,9 +92,7 @@ def _separate_exports(nest: Nest) -> None:
             block = _innermost_block(loop.body, variable)
             if uses > 1 and always_assigns(block, variable) and not loop.running:
                 temporary = nest.fresh(variable)
-                for node in nodes_in(loop.body):
-                    if isinstance(node, ast.Name) and node.id == variable:
-                        node.id = temporary
+                rename(loop.body, variable, temporary)
                 block.append(Assign(name(variable), name(temporary)))
 
 

@@ -54,9 +54,13 @@ class Polynomial:
     def as_condition(self) -> str:
         """Return the code that asks whether it is zero or more."""
         is_strict = self.terms.get((), 0) < 0
-        terms = (self + is_strict).terms.items()
+        return (self + is_strict).as_equation(">" if is_strict else ">=")
+
+    def as_equation(self, symbol: str = "==") -> str:
+        """Return the code that compares it with zero, with no minus on either side."""
+        terms = self.terms.items()
         left, right = (_summed((m, n * sign) for m, n in terms if n * sign > 0) for sign in (1, -1))
-        return f"{left} {'>' if is_strict else '>='} {right}"
+        return f"{left} {symbol} {right}"
 
     def __add__(self, other: Polynomial | str | int) -> Polynomial:
         return _summed([*self.terms.items(), *Polynomial.of(other).terms.items()])

@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Mapping, Sequence
 
+from ndprof.model.record import NOWHERE
 from ndprof.ops.table import FACTS, Batching
 from ndprof.rules.loops.nests.definitions import assigned_value
 from ndprof.rules.loops.nests.headers import loop_over, saw_other_types
@@ -23,7 +24,8 @@ from ndprof.rules.loops.nests.nest import (
 )
 from ndprof.rules.loops.nests.normalising import normalise
 from ndprof.rules.loops.nests.syntax import filled, leaves, name
-from ndprof.source.effects import is_path
+from ndprof.source.aliases import is_private
+from ndprof.source.effects import effects, is_path
 from ndprof.source.module import Helper, Module
 from ndprof.source.values import may_fail
 
@@ -137,25 +139,38 @@ def of_vectorize(module: Module, call: ast.Call, helper: Helper, result: str) ->
     return _finish(nest, body)
 
 
-def of_apply_along_axis(module: Module, call: ast.Call, helper: Helper, result: str) -> Nest:
-    """The result is the list of what the function gives for each row, or for each column."""
-    _, axis, array, *extras = call.args
-    found = module.seen.type(array)
-    if not (found and found.is_array and found.ndim == 2 and is_path(array)) or call.keywords:
-        raise UnbatchableError("its array has no name, or is no matrix")
+def of_apply_along_axis(
+    module: Module, call: ast.Call, helper: Helper, result: str
+) -> tuple[Nest, str]:
+    """The result is the list of what the function gives, and the template makes the array of it."""
+    _, given, array, *extras = call.args
+    found, made = module.seen.type(array), module.seen.type(call)
+    if not (found and found.is_array and found.ndim > 1 and is_path(array)) or call.keywords:
+        raise UnbatchableError("its array has no name")
+    numbers = {str(number): number % found.ndim for number in range(-found.ndim, found.ndim)}
+    axis = numbers.get(ast.unparse(given))
+    if axis is None or not (made and made.is_array and made.ndim <= found.ndim):
+        raise UnbatchableError("its axis is not known, or its function gives matrices")
     if not all(is_path(each) or isinstance(each, ast.Constant) for each in extras):
         raise UnbatchableError("its further arguments have no names")
     nest = _for_a_result(module, call, result, "[]", "array")
-    lowering, counter = Lowering(nest), nest.fresh("i")
-    length, line = (
-        ("_0.shape[1]", "_0[:, _1]") if ast.unparse(axis) == "0" else ("_0.shape[0]", "_0[_1]")
-    )
-    stop = filled(length, lowering.expression(array))
-    nest.preconditions.append(ast.unparse(stop))
-    first = filled(line, lowering.expression(array), name(counter))
-    value = _called(lowering, helper, [first, *map(lowering.expression, extras)])
-    body = [*lowering.out, Update(name(users(result)), "append", value)]
-    return _finish(nest, [Loop(counter, filled("0"), stop, filled("1"), body, call)])
+    lowering = Lowering(nest)
+    counters = {n: nest.fresh("ijklm"[n % 5]) for n in range(found.ndim) if n != axis}
+    parts: list[ast.expr] = [name(each) for each in counters.values()]
+    parts.insert(axis, ast.Slice())
+    line = filled("_0[_1]", lowering.expression(array), ast.Tuple(parts))
+    value = _called(lowering, helper, [line, *map(lowering.expression, extras)])
+    body: list[Statement] = [*lowering.out, Update(name(users(result)), "append", value)]
+    stops = {n: filled(f"_0.shape[{n}]", lowering.expression(array)) for n in counters}
+    for n in reversed(counters):
+        body = [Loop(counters[n], filled("0"), stops[n], filled("1"), body, call)]
+    nest.preconditions += (lengths := list(map(ast.unparse, stops.values())))
+    is_vector, wrapper = made.ndim == found.ndim, "np.asarray({})"
+    if lengths[1:]:
+        wrapper = f"np.reshape({{}}, ({', '.join([*lengths, *(['-1'] if is_vector else [])])}))"
+    if is_vector and axis != found.ndim - 1:
+        wrapper = f"np.moveaxis({wrapper}, -1, {axis})" if lengths[1:] else f"{wrapper}.T"
+    return _finish(nest, body), wrapper
 
 
 def _called(lowering: Lowering, helper: Helper, arguments: Sequence[ast.expr]) -> ast.expr:
@@ -165,15 +180,43 @@ def _called(lowering: Lowering, helper: Helper, arguments: Sequence[ast.expr]) -
 
 
 def _for_a_loop(module: Module, loop: ast.For) -> Nest:
-    handlers = [h for each in module.file.ancestors(loop) for h in getattr(each, "handlers", ())]
+    handlers = _handlers(module, loop)
     expects_bad_index = any(
         getattr(node, "id", "") in ("IndexError", "LookupError")
         for each in handlers
         for node in ast.walk(each.type or ast.Pass())
     )
-    if expects_bad_index or (handlers and may_fail(module, loop)):
+    is_caught = handlers or (_leaves_traces(module, loop) and _is_caught_by_a_caller(module, loop))
+    if expects_bad_index or (is_caught and may_fail(module, loop)):
         raise UnbatchableError("a handler may use what the passes before an error have done")
     return _for_a_site(module, loop)
+
+
+def _handlers(module: Module, node: ast.AST) -> list[ast.ExceptHandler]:
+    return [h for each in module.file.ancestors(node) for h in getattr(each, "handlers", ())]
+
+
+def _leaves_traces(module: Module, loop: ast.For) -> bool:
+    """Whether what a loop has done outlasts its function, if that raises."""
+    change = effects(module, loop)
+    changed = (origin for each in change.mutates for origin in each.origins)
+    return bool(change.stores or change.draws) or not all(map(is_private, changed))
+
+
+def _is_caught_by_a_caller(module: Module, loop: ast.For) -> bool:
+    """Whether the run came to a loop through a `try` of the user's that goes on after an error."""
+    data, above = module.seen.context.data, set()
+    for stack in module.seen.stacks_in(loop):
+        while (stack := data.stacks[stack].parent) != NOWHERE and stack not in above:
+            above.add(stack)
+    for frame in {data.frames[data.stacks[stack].frame] for stack in above}:
+        caller = None if frame.library else module.project.module(frame.filename)
+        node = caller and caller.seen.node_at(frame)
+        for handler in _handlers(caller, node) if caller and node else ():
+            is_interrupt = getattr(handler.type, "id", "") in ("KeyboardInterrupt", "SystemExit")
+            if not (is_interrupt or isinstance(handler.body[-1], ast.Raise)):
+                return True
+    return False
 
 
 def _for_a_site(module: Module, site: ast.expr | ast.stmt) -> Nest:

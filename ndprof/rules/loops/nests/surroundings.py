@@ -7,17 +7,21 @@ from itertools import product
 
 from ndprof.model.calls import Argument, Array
 from ndprof.rules.loops.nests.definitions import (
+    COUNTING,
     assigned_value,
     definitions_before,
     forms_before,
     inferred_forms,
+    is_list,
     is_surely_set,
     loops_around,
     may_be_none,
+    sources,
 )
 from ndprof.rules.loops.nests.nest import (
     Loop,
     Nest,
+    bound_by,
     bound_in,
     counters_of,
     expressions_of,
@@ -33,11 +37,13 @@ from ndprof.rules.loops.nests.polynomials import Polynomial
 from ndprof.source.aliases import ANYWHERE, METADATA, Origin, origins
 from ndprof.source.effects import effects, effects_between, is_path
 from ndprof.source.module import Module
+from ndprof.source.scopes import Comprehension
 from ndprof.source.switches import is_switched
 from ndprof.source.types import Type, type_of
 
 _MAKERS = frozenset(f"numpy.{name}" for name in ("empty", "full", "ones", "zeros"))
 _COPIERS = frozenset({"numpy.copy", *(f"{name}_like" for name in _MAKERS)})
+_NO_SEQUENCES = (ast.Constant, ast.Dict, ast.DictComp, ast.GeneratorExp, ast.Set, ast.SetComp)
 #: How many definitions back a size is followed.
 _MOST_DEPTH = 4
 
@@ -80,6 +86,42 @@ class Surroundings:
         )
         return bool(names) and names <= {"list", "tuple"}
 
+    def may_be_sequence(self, node: ast.expr) -> bool:
+        """Whether a name has left no rows of its own, and nothing shows it to be something else."""
+        originals = self._originals(ast.unparse(node)) if is_path(node) else []
+        given = [source for each in originals for source in sources(*each)]
+        if not originals or self.forms(ast.unparse(node)) or not is_users(ast.unparse(node)):
+            return False
+        module = originals[0][0]
+        around = (
+            each
+            for _, original in originals
+            for each in (module.file.parent(original), *self._headers(original))
+        )
+        is_opaque = any(
+            each and (module.seen.library_calls(each) or module.seen.iterations(each))
+            for each in around
+        )
+        return any(map(is_list, given)) or not (
+            is_opaque or any(isinstance(each, _NO_SEQUENCES) for each in given)
+        )
+
+    def _headers(self, node: ast.expr) -> list[ast.AST]:
+        """Return the loop in whose header a node stands, if it does."""
+        statement = self._module.file.statement(node)
+        around = [
+            each for each in self._module.file.ancestors(node) if isinstance(each, Comprehension)
+        ]
+        return [*around[:1], *([statement] if isinstance(statement, ast.For) else [])]
+
+    def item_forms(self, node: ast.Subscript) -> Sequence[Argument]:
+        """Return what an item of a list was seen to be, there or under the name that it gets."""
+        statements = list(walk([self._nest.loop]))
+        names = [bound_by(each) for each in statements if getattr(each, "value", None) is node]
+        is_sole = names and names[0] and sum(bound_by(each) == names[0] for each in statements) == 1
+        mentions = self._mentions.get(names[0] or "", ()) if is_sole else ()
+        return [form for each in (node, *mentions) for form in self._nest.forms_of(each)]
+
     def array_types(self) -> dict[str, list[Type]]:
         """Return the types of the arrays that had more than one."""
         found = {code: set(map(type_of, self.forms(code))) for code in self._mentions}
@@ -98,7 +140,8 @@ class Surroundings:
         parents = ((module.file.parent(node), node) for module, node in self._originals(code))
         return any(
             (not isinstance(parent, ast.Attribute | ast.Subscript) or parent.value is not node)
-            and not (isinstance(parent, ast.Call) and self._callee(parent) == "builtins.len")
+            and not (isinstance(parent, ast.Call) and self._callee(parent) in COUNTING)
+            and not isinstance(parent, ast.For | ast.comprehension)
             for parent, node in parents
         )
 

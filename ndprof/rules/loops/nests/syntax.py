@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Sequence
 
-from ndprof.rules.loops.nests.nest import Update, names_in
+from ndprof.rules.loops.nests.nest import Update, names_in, variables_in
 
 SYMBOLS: dict[type[ast.AST], str] = {
     ast.Add: "+",
@@ -45,6 +45,15 @@ def filled(template: str, *parts: ast.expr) -> ast.expr:
 
     tree: ast.Expression = Filler().visit(ast.parse(template, mode="eval"))
     return tree.body
+
+
+def parsed(code: object) -> ast.expr:
+    """Return integer arithmetic of the new code as an expression of the nest."""
+    tree = ast.parse(str(code), mode="eval").body
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Name) and not variables_in(node.id):
+            node.id = f"builtins.{node.id}"
+    return tree
 
 
 def is_same(first: ast.expr, second: ast.expr) -> bool:

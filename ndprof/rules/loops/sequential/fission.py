@@ -222,7 +222,7 @@ def _run(split: _Split, handed: Sequence[str], vectoriser: Vectoriser) -> None:
     batch.is_speculative = split.may_stop
 
     def items(variable: str, axis: Axis) -> str:
-        value = vectoriser.value(name(users(variable)))
+        value = batch.lasting(vectoriser.value(name(users(variable))))
         if value.code == batch.nest.loop.variable:
             return written_range(axis.first, axis.stop, axis.levels[0].step)
         # A row must stay the view that it was, and a new array must be one pass's own.

@@ -1,0 +1,34 @@
+"""What a nest must be like for its passes to run in another order."""
+
+from ndprof.rules.loops.batching import costs
+from ndprof.rules.loops.batching.attempts import Attempts
+from ndprof.rules.loops.batching.batch import Batch
+from ndprof.rules.loops.nests.nest import (
+    Nest,
+    UnbatchableError,
+    bound_in,
+    is_users,
+    live_before,
+)
+from ndprof.rules.loops.nests.surroundings import Surroundings
+
+
+def traced(nest: Nest) -> Batch | None:
+    """Return the nest with none of its loops batched, for its accesses to arrays.
+
+    None if the order of its passes shows in a variable, a list or a random stream.
+    """
+    shared = (nest.outputs | live_before(nest.loop.body, set())) - {nest.loop.variable}
+    if nest.draws or shared.intersection(bound_in([nest.loop])):
+        return None
+    try:
+        batch = Attempts(nest, costs.passes_of(nest), Surroundings(nest)).batch([])
+    except UnbatchableError:
+        return None
+    return batch if all(map(is_users, batch.header_atoms)) and not batch.lists else None
+
+
+def after_checks(changed: Nest, batch: Batch) -> Nest:
+    """Return a reordered nest under the conditions on which its accesses were compared."""
+    changed.preconditions = [*changed.preconditions, *batch.preconditions]
+    return changed
