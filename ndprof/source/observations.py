@@ -274,6 +274,10 @@ class Observations:
                     found = (Value("int"),) if self._scopes.qualified(f) == "builtins.range" else ()
                 case ast.For(iter=items) | ast.comprehension(iter=items):
                     found = tuple(call.result or _UNKNOWN for call in self._steps_through(items))
+                case ast.Tuple([first, _]) as pair if first is binding:
+                    items = getattr(self._file.parent(pair), "iter", None)
+                    callee = isinstance(items, ast.Call) and self._scopes.qualified(items.func)
+                    found = (Value("int"),) if callee == "builtins.enumerate" else ()
                 case ast.AugAssign() as update:
                     found = tuple(call.result or _UNKNOWN for call in self.calls(update))
                 case _:
