@@ -11,7 +11,14 @@ from ndprof.rules.loops.batching.batch import Batch, Lessons, RetryError
 from ndprof.rules.loops.batching.control import Vectoriser
 from ndprof.rules.loops.batching.dependence import conflict
 from ndprof.rules.loops.batching.outside import NotAsSeenError
-from ndprof.rules.loops.nests.nest import Loop, Nest, SequentialError, UnbatchableError, plain
+from ndprof.rules.loops.nests.nest import (
+    CAUGHT,
+    Loop,
+    Nest,
+    SequentialError,
+    UnbatchableError,
+    plain,
+)
 from ndprof.rules.loops.nests.surroundings import Surroundings
 from ndprof.source.aliases import Origin, Overlap, origins, overlap
 from ndprof.source.effects import Disjoint
@@ -20,6 +27,8 @@ from ndprof.source.effects import Disjoint
 _MOST_ATTEMPTS = 60
 #: The code must be the same for each combination of the types that its arrays had.
 _MOST_COMBINATIONS = 8
+#: New code that raises for the values of some passes.
+_RAISES = re.compile(r"^ *(assert|int|raise)\b|linalg\.(cholesky|eig|inv|lstsq|solve|svd)", re.M)
 
 
 @dataclass
@@ -75,6 +84,8 @@ class Attempts:
                 continue
             if reason := conflict(batch.accesses, batch.facts):
                 raise SequentialError(reason)
+            if self.nest.is_caught and _RAISES.search("\n".join(batch.lines)):
+                raise UnbatchableError(CAUGHT)
             _guard_aliases(batch)
             _guard_switched_names(batch, block)
             return batch

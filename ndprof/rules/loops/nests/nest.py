@@ -22,6 +22,7 @@ from ndprof.source.module import Module
 VARIABLE = re.compile(r"\b([^\W\d]\w*)__(\d+)\b")
 #: Is assigned to a variable that will surely get a value, though no one branch shows that.
 UNSET = ast.Constant(...)
+CAUGHT = "a handler may use what the passes before an error have done"
 
 
 class UnbatchableError(NdprofError):
@@ -111,6 +112,8 @@ class Nest:
     preconditions: list[str] = field(default_factory=list)
     #: For an array that was made for it, the arrays that have its shape.
     sizes: dict[str, list[str]] = field(default_factory=dict)
+    #: Whether a caller goes on after an error, and can then see what the earlier passes did.
+    is_caught: bool = False
     #: Expressions that must equal a length at the start.
     lengths: list[tuple[ast.expr, Polynomial]] = field(default_factory=list)
     #: The variables that stand for a part of an expression, and the calls that draw at random.

@@ -9,6 +9,7 @@ from ndprof.rules.loops.nests.definitions import assigned_value
 from ndprof.rules.loops.nests.headers import loop_over, saw_other_types
 from ndprof.rules.loops.nests.lowering import Lowering
 from ndprof.rules.loops.nests.nest import (
+    CAUGHT,
     Assign,
     Loop,
     Nest,
@@ -186,10 +187,11 @@ def _for_a_loop(module: Module, loop: ast.For) -> Nest:
         for each in handlers
         for node in ast.walk(each.type or ast.Pass())
     )
-    is_caught = handlers or (_leaves_traces(module, loop) and _is_caught_by_a_caller(module, loop))
-    if expects_bad_index or (is_caught and may_fail(module, loop)):
-        raise UnbatchableError("a handler may use what the passes before an error have done")
-    return _for_a_site(module, loop)
+    if expects_bad_index or (handlers and may_fail(module, loop)):
+        raise UnbatchableError(CAUGHT)
+    nest = _for_a_site(module, loop)
+    nest.is_caught = _leaves_traces(module, loop) and _is_caught_by_a_caller(module, loop)
+    return nest
 
 
 def _handlers(module: Module, node: ast.AST) -> list[ast.ExceptHandler]:
