@@ -8,6 +8,11 @@ from Cython.Build import cythonize
 from setuptools import Extension, find_packages, setup
 
 CORE = Path("ndprof/capture/core")
+# These have functions that are written once, and compiled again with constants for common calls.
+HOT_PATH = ("intercept", "lineage", "repeats", "signature", "stopwatch")
+FORCED_INLINING = (
+    [] if os.name == "nt" else [("CYTHON_INLINE", "inline __attribute__((always_inline))")]
+)
 
 # A module is compiled when a .pxd file beside it declares its C types.
 extensions = [
@@ -16,6 +21,7 @@ extensions = [
         [str(source)],
         include_dirs=[str(CORE), numpy.get_include()],
         depends=[str(CORE / "native.h")],
+        define_macros=FORCED_INLINING if source.stem in HOT_PATH else [],
         extra_compile_args=[] if os.name == "nt" else ["-g0"],
     )
     for source in sorted(CORE.parent.rglob("*.py"))

@@ -162,7 +162,7 @@ def _switch_epoch() -> None:
         long_ops = options if options.on_long_op else long_ops
     epoch.observe(watcher, long_ops.on_long_op, long_ops.long_op_ns)
     follow(epoch)
-    SESSION.switch(epoch, takes_shortcuts=not (epoch.time_every_op or epoch.observed))
+    SESSION.switch(epoch, is_sampling=not (epoch.time_every_op or epoch.observed))
 
 
 def _start_afresh_in_child() -> None:

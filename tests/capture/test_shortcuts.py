@@ -1,4 +1,4 @@
-"""A settled row's calls take a shorter way through the core, which must record the same."""
+"""Untimed calls take shorter ways through the core, which must record the same."""
 
 from collections import Counter
 
@@ -19,6 +19,7 @@ STATEMENTS = [
     "b[n // 2 :] += a[n // 2 :]",
     "a[1:, ...][::2]",
     "b[0] = a[-1]",
+    "b[np.intp(n % 20)] = a[[0, -1, slice(1), None][n % 4]].sum()",
     "np.concatenate([a, b]).reshape(-1, 2)",
     "a[a > 0]",
 ]

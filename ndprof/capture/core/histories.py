@@ -7,34 +7,40 @@ counted by size, so that their deaths still give their bytes back.
 from __future__ import annotations
 
 import cython
-from cython.cimports.libc.stdlib import calloc
+from cython.cimports.libc.stdlib import calloc, free
 from cython.cimports.ndprof.capture.core import native as c
 from cython.cimports.ndprof.capture.core.describe import nbytes_of
 from cython.cimports.ndprof.capture.core.histories import (
+    CHAINS_PER_HISTORY,
     MAX_HISTORIES,
     ArrayHistory,
+    Chain,
     Crowd,
     Crowds,
     History,
+    chain_of,
+    end_history,
     followed,
 )
-from cython.cimports.ndprof.capture.core.native import Address, ArrayFields, Obj, Size, i64
+from cython.cimports.ndprof.capture.core.native import ArrayFields, Flag, Obj, Size, i64
 from cython.cimports.ndprof.capture.core.rows import Epoch, Row, hold
 from cython.cimports.ndprof.capture.core.signature import is_array
 from cython.cimports.ndprof.capture.core.state import session
 from cython.cimports.ndprof.capture.core.table import clear, put, slot_for
 
-clear(cython.address(followed.by_address))
 clear(cython.address(followed.crowds_by_size))
 BATCH = cython.declare(Size, 64)
+FIRST_CHAINS = cython.declare(Size, 1024)
 
 
 def restock() -> None:
     """Provide spare histories, unless memory has run out."""
     if followed.made < MAX_HISTORIES:
+        if CHAINS_PER_HISTORY * followed.made > cython.cast(Size, followed.mask):
+            rechain(2 * (followed.mask + 1))
         batch = cython.cast(History, calloc(BATCH, cython.sizeof(ArrayHistory)))
         for index in range(BATCH if batch else 0):
-            batch[index].next_spare, followed.spare = followed.spare, batch + index
+            batch[index].next, followed.spare = followed.spare, batch + index
             followed.made += 1
         return
     if session.epoch is not None:
@@ -46,22 +52,44 @@ def restock() -> None:
     forget_up_to(nbytes)
 
 
+def rechain(count: Size) -> Flag:
+    """Spread the histories over so many chains, if there is the memory."""
+    chains = cython.cast(Chain, calloc(count, cython.sizeof(History)))
+    if not chains:
+        return False
+    old_chains: Chain = followed.chains
+    old_count: Size = followed.mask + 1 if old_chains else 0
+    followed.chains, followed.mask = chains, count - 1
+    for index in range(old_count):
+        while old_chains[index]:
+            history: History = old_chains[index]
+            chain: Chain = chain_of(history.array)
+            old_chains[index], history.next, chain[0] = history.next, chain[0], history
+    free(old_chains)
+    return True
+
+
 def count_up_to(nbytes: i64) -> Size:
     count: Size = 0
-    for index in range(followed.by_address.mask + 1):
-        history = cython.cast(History, followed.by_address.slots[index].value)
-        count += history != cython.NULL and (not history.maker or history.nbytes <= nbytes)
+    for index in range(followed.mask + 1):
+        history: History = followed.chains[index]
+        while history:
+            count += not history.maker or history.nbytes <= nbytes
+            history = history.next
     return count
 
 
 def forget_up_to(nbytes: i64) -> None:
-    for index in range(followed.by_address.mask + 1):
-        history = cython.cast(History, followed.by_address.slots[index].value)
-        if history and (not history.maker or history.nbytes <= nbytes):
+    for index in range(followed.mask + 1):
+        link: Chain = followed.chains + index
+        while link[0]:
+            history: History = link[0]
+            if history.maker and history.nbytes > nbytes:
+                link = cython.address(history.next)
+                continue
             if history.maker and history.nbytes:
                 join_crowd(history)
-            followed.by_address.slots[index].value = cython.NULL
-            history.next_spare, followed.spare = followed.spare, history
+            end_history(link)
             c.Py_XDECREF(history.maker)
 
 
@@ -95,5 +123,5 @@ def leave_crowd(array: Obj) -> None:
             c.Py_XDECREF(crowd.holder)
 
 
-def enter_history(array: Obj, history: History) -> None:
-    put(cython.address(followed.by_address), cython.cast(Address, array), history)
+if not rechain(FIRST_CHAINS):
+    raise MemoryError

@@ -1,11 +1,11 @@
-"""The functions that stand in for NumPy's. They unpack each calling convention for `take_call`."""
+"""The functions that stand in for NumPy's. They unpack each calling convention for `intercept`."""
 
 from __future__ import annotations
 
 import cython
 from cython.cimports.ndprof.capture.core import native
 from cython.cimports.ndprof.capture.core.hooks import Convention, Receiver, thunk_hooks
-from cython.cimports.ndprof.capture.core.intercept import PendingCall
+from cython.cimports.ndprof.capture.core.intercept import PendingCall, intercept
 from cython.cimports.ndprof.capture.core.lineage import note_handed_over
 from cython.cimports.ndprof.capture.core.native import (
     THUNK_COUNT,
@@ -20,7 +20,6 @@ from cython.cimports.ndprof.capture.core.native import (
     Size,
 )
 from cython.cimports.ndprof.capture.core.operations import Operation, for_dispatcher, for_ufunc
-from cython.cimports.ndprof.capture.core.shortcuts import take_call
 from cython.cimports.ndprof.capture.core.signature import MAX_ARGUMENTS, ArgumentList, Arguments
 from cython.cimports.ndprof.capture.core.stacks import past_numpy
 from cython.cimports.ndprof.capture.core.state import session
@@ -146,7 +145,7 @@ def on_vectorcall(a: Pointer, b: Pointer, c: Pointer, d: Pointer) -> Obj:
     call.returns_status = False
     count: Size = native.PyVectorcall_NARGS(cython.cast(Address, c))
     call.arguments = vector(cython.cast(Objs, b), count, cython.cast(Obj, d))
-    return take_call(cython.cast(Operation, operation), cython.address(call))
+    return intercept(cython.cast(Operation, operation), cython.address(call))
 
 
 def on_thunk(a: Pointer, b: Pointer, c: Pointer, d: Pointer, number: cython.int) -> Obj:
@@ -167,7 +166,7 @@ def on_thunk(a: Pointer, b: Pointer, c: Pointer, d: Pointer, number: cython.int)
     call.arguments.count = call.arguments.positional = count
     call.arguments.values = values
     operation = cython.cast(Obj, cython.cast(Hook, hook).operation)
-    return take_call(cython.cast(Operation, operation), cython.address(call))
+    return intercept(cython.cast(Operation, operation), cython.address(call))
 
 
 def unpack_call(hook: Hook, a: Pointer, b: Pointer, c: Pointer, d: Pointer) -> Obj:
@@ -211,7 +210,7 @@ def unpack_call(hook: Hook, a: Pointer, b: Pointer, c: Pointer, d: Pointer) -> O
         others: ArgumentList = vector(cython.cast(Objs, b), cython.cast(Size, c), keywords)
         if hook.receiver == Receiver.UFUNC:  # with up to seven arguments, which need no copy
             call.arguments = others
-            return take_call(cython.cast(Operation, operation), cython.address(call))
+            return intercept(cython.cast(Operation, operation), cython.address(call))
         append(arguments, others)
 
     if hook.receiver == Receiver.FLAT_ITERATOR:
@@ -221,7 +220,7 @@ def unpack_call(hook: Hook, a: Pointer, b: Pointer, c: Pointer, d: Pointer) -> O
         arguments.count -= 1
         arguments.positional -= 1
     if operation != cython.cast(Obj, hands_over):
-        return take_call(cython.cast(Operation, operation), cython.address(call))
+        return intercept(cython.cast(Operation, operation), cython.address(call))
     # NumPy's own `nditer`, as in `broadcast_to`, writes nothing.
     frame: Frame = native.frame_of(native.python_thread())
     if hook.receiver == Receiver.ARRAY or past_numpy(frame, cython.NULL) == frame:

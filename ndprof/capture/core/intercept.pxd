@@ -1,8 +1,8 @@
 from ndprof.capture.core.composite cimport CompositeCall
-from ndprof.capture.core.native cimport Flag, Frame, Native, Obj, Pointer, Py_None, Size, i64
+from ndprof.capture.core.native cimport Flag, Frame, Native, Obj, Pointer, Py_None, Size
 from ndprof.capture.core.operations cimport Operation
 from ndprof.capture.core.rows cimport Row, Site
-from ndprof.capture.core.signature cimport ArgumentList, Operands
+from ndprof.capture.core.signature cimport ArgumentList
 from ndprof.capture.core.state cimport Active, Thread
 
 cdef enum:
@@ -16,17 +16,9 @@ ctypedef struct PendingCall:
     ArgumentList arguments
 ctypedef PendingCall* Pending
 
-# What is measured of a call that is timed, nested or observed.
-ctypedef struct Lap:
-    Flag timed, counted
-    i64 started_ns, ended_ns, stalled_ns, allocated
-
 cdef Obj intercept(Operation operation, Pending call) noexcept
-cdef Obj record_unusual(
-    Row row, Pending call, Operands operands, Thread thread, Frame frame, Flag timed, i64 entered_ns
-) noexcept
+cdef Obj intercept_any(Operation operation, Pending call, Thread thread, Frame frame) noexcept
 cdef Flag is_skipped_part(Pending call, Frame frame, Thread thread) noexcept
-cdef Flag wants_timing(Row row, Flag enclosing_timed) noexcept
 cdef void leave(Thread thread, Obj row, Frame caller, Active outer) noexcept
 cdef Obj fail(Pending call, Obj result) noexcept
 cdef Obj intercept_in_composite(Site site, Operation operation, Pending call, Thread thread, Flag nested) noexcept

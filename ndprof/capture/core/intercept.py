@@ -1,4 +1,4 @@
-"""Finds the row of any call, runs the call, and counts it. `shortcuts` takes the commonest."""
+"""Finds the row of any call, runs the call, and counts it."""
 
 # mypy: disable-error-code="untyped-decorator"
 # Cython's decorators have no types, and only they can make a function of this file inline.
@@ -10,32 +10,35 @@ from cython.cimports.ndprof.capture.core import lineage
 from cython.cimports.ndprof.capture.core import native as c
 from cython.cimports.ndprof.capture.core.composite import CompositeCall, attached_to, read_arguments
 from cython.cimports.ndprof.capture.core.describe import elements_of
-from cython.cimports.ndprof.capture.core.histories import history_of
+from cython.cimports.ndprof.capture.core.histories import followed, history_of, note_change
 from cython.cimports.ndprof.capture.core.intercept import (
     SMALL_PART,
-    Lap,
     Pending,
     forward,
     no_op,
     output_of,
 )
-from cython.cimports.ndprof.capture.core.lineage import Inputs
-from cython.cimports.ndprof.capture.core.lookup import cache_site, composite_at, known_site, row_for
+from cython.cimports.ndprof.capture.core.lineage import (
+    Inputs,
+    count_small_result,
+    note_input,
+    note_inputs,
+)
+from cython.cimports.ndprof.capture.core.lookup import composite_at, row_for, site_for
 from cython.cimports.ndprof.capture.core.native import Flag, Frame, Obj, Size, i64, mix, u64
 from cython.cimports.ndprof.capture.core.operations import Operation
 from cython.cimports.ndprof.capture.core.outcome import (
+    Lap,
     close_gap,
+    count_parts,
+    end_lap,
+    note_lap,
     note_sequence,
     note_surprise,
-    note_time,
-    note_waiting,
     notify,
-    open_gap,
     settle_effect,
     start_timing,
-    wants_gap,
 )
-from cython.cimports.ndprof.capture.core.patterns import learn_pattern
 from cython.cimports.ndprof.capture.core.repeats import fingerprint_of, note_computation
 from cython.cimports.ndprof.capture.core.reruns import note_entry
 from cython.cimports.ndprof.capture.core.rows import (
@@ -56,7 +59,9 @@ from cython.cimports.ndprof.capture.core.signature import (
     OperandList,
     Operands,
     is_array,
+    owner_of,
     sign,
+    sign_element,
 )
 from cython.cimports.ndprof.capture.core.stacks import (
     MAX_DEPTH,
@@ -71,17 +76,42 @@ from cython.cimports.ndprof.capture.core.state import (
     running_thread,
     session,
 )
-from cython.cimports.ndprof.capture.lines.calls import notice_call
+from cython.cimports.ndprof.capture.lines.calls import notice_op
 
 
 def intercept(operation: Operation, call: Pending) -> Obj:
     """Run a hooked call, and return what it returns."""
     python = c.python_thread()
-    thread: Thread = session.thread if python.id == session.thread_id else running_thread()
-    if thread.muted or session.epoch is None:
+    thread: Thread = session.thread
+    if c.unlikely(python.id != session.thread_id):
+        thread = running_thread()
+    frame: Frame = c.frame_of(python)
+    if c.unlikely(thread.muted or thread.active.row or not session.is_sampling):
+        return intercept_any(operation, call, thread, frame)
+    thread.in_hook = True
+    if c.unlikely(thread.gap_row != cython.NULL):
+        close_gap(thread, c.clock_ns())
+    result: Obj = dispatch(operation, call, thread, frame, True, 0)
+    thread.in_hook = False
+    return result
+
+
+def intercept_any(operation: Operation, call: Pending, thread: Thread, frame: Frame) -> Obj:
+    """Do the same for a call that may be inside another op, or observed, or not to be counted."""
+    caller: Frame = thread.active.caller
+    is_unseen: Flag = thread.active.skips_parts and past_numpy(frame, caller) == caller
+    if is_unseen or thread.muted or session.epoch is None:
         return call.original(call.a, call.b, call.c, call.d)
     thread.in_hook = True
-    result: Obj = dispatch(operation, call, thread, c.frame_of(python))
+    result: Obj
+    if thread.active.row and not operation.on_device and is_skipped_part(call, frame, thread):
+        result = forward(call, thread)
+    else:
+        entered_ns: i64 = 0
+        if thread.active.timed or thread.gap_row:
+            entered_ns = c.clock_ns()
+            close_gap(thread, entered_ns)
+        result = dispatch(operation, call, thread, frame, False, entered_ns)
     thread.in_hook = False
     return result
 
@@ -89,50 +119,54 @@ def intercept(operation: Operation, call: Pending) -> Obj:
 @cython.cfunc
 @cython.inline
 @cython.exceptval(check=False)
-def dispatch(operation: Operation, call: Pending, thread: Thread, frame: Frame) -> Obj:
-    """Find the row of a call, if it has one, and run the call."""
-    within: Flag = thread.active.row != cython.NULL and not operation.on_device
-    if within and is_skipped_part(call, frame, thread):
-        return forward(call, thread)
-    entered_ns: i64 = 0
-    if thread.active.timed or thread.gap_row:
-        entered_ns = c.clock_ns()
-        close_gap(thread, entered_ns)
+def dispatch(
+    operation: Operation, call: Pending, thread: Thread, frame: Frame, plain: Flag, entered_ns: i64
+) -> Obj:
+    """Find the row of a call, if it has one, and run the call.
 
+    A `plain` call is inside no op, and no one observes it. The compiler makes a version for those.
+    """
     nested: Flag = False
-    site: Obj = find_site(operation, frame, thread, cython.address(nested))
-    if not site or cython.cast(Site, site).author >= COMPOSITE:
+    key: u64 = site_key(operation, frame, thread, plain, cython.address(nested))
+    site: Obj = find_site(key, operation, frame, thread, nested)
+    if c.unlikely(not site or cython.cast(Site, site).author >= COMPOSITE):
         if site and cython.cast(Site, site).author == COMPOSITE:
             return intercept_in_composite(cython.cast(Site, site), operation, call, thread, nested)
         for position in range(call.arguments.count):  # no op, but a reader all the same
             lineage.note_read(call.arguments.values[position])
         return forward(call, thread)
+    if cython.cast(Site, site).in_library:
+        notice_op(cython.cast(Site, site), frame, 0 if nested else key)
+    row: Obj = cython.cast(Site, site).latest_row
+    is_settled: Flag = plain and row != cython.NULL and not cython.cast(Site, site).patience
+    if is_settled and is_untimed_element(cython.cast(Row, row), operation, call):
+        return record_element(row, call, thread, frame)
     operands = cython.declare(OperandList)
     signed: Operands = cython.address(operands)
-    found: Obj = find_row(cython.cast(Site, site), frame, cython.address(call.arguments), signed)
-    if not found:
+    row = find_row(cython.cast(Site, site), frame, cython.address(call.arguments), signed)
+    if c.unlikely(not row):
         return forward(call, thread)
 
-    row: Row = cython.cast(Row, found)  # counted, so that it outlives a reset during the call
-    if not nested:
-        thread.active = no_op()
-    timed: Flag = thread.active.timed if row.internal else wants_timing(row, thread.active.timed)
-    if timed or nested or row.epoch.observed:
-        return record_unusual(row, call, signed, thread, frame, timed, entered_ns)
-    if row.lacks_pattern and row.effect != UNKNOWN:
-        learn_pattern(row, cython.address(call.arguments))
-    return record(row, call, signed, thread, frame, no_op(), False, cython.NULL)
+    outer: Active = no_op()
+    if nested:
+        outer = thread.active
+    c.Py_INCREF(row)  # so that it outlives a reset during the call
+    result: Obj = record(
+        cython.cast(Row, row), call, signed, thread, frame, outer, plain, entered_ns
+    )
+    c.Py_DECREF(row)
+    return result
 
 
 @cython.cfunc
 @cython.inline
 @cython.exceptval(check=False)
-def find_site(
-    operation: Operation, frame: Frame, thread: Thread, nested: cython.pointer[Flag]
-) -> Obj:
-    """Key on the instruction pointers of the stack, up to the enclosing op if there is one."""
+def site_key(
+    operation: Operation, frame: Frame, thread: Thread, plain: Flag, nested: cython.pointer[Flag]
+) -> u64:
+    """Hash the instruction pointers of the stack, up to the enclosing op if there is one."""
     key: u64 = session.salt + operation.key
-    if not thread.active.row:
+    if plain or not thread.active.row:
         key = hash_stack(key, frame)
     else:
         depth: Size = MAX_DEPTH
@@ -145,9 +179,24 @@ def find_site(
         if walker == thread.active.caller:
             nested[0] = True
             key = mix(key, cython.cast(Row, thread.active.row).id)
-    if session.open_sections:
+    if c.unlikely(session.open_sections):
         key = mix(key, current_scope_key())
-    found: Obj = known_site(key) or cache_site(key | 1, operation, frame, thread, nested[0])
+    return key | 1
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def find_site(key: u64, operation: Operation, frame: Frame, thread: Thread, nested: Flag) -> Obj:
+    """Guess that ops come in the same order as last time round, and only check the key.
+
+    That lets the processor go on while it is still walking the stack.
+    """
+    found: Obj = session.latest_site
+    if c.unlikely(not found or cython.cast(Site, found).next_key != key):
+        found = site_for(key, operation, frame, thread, nested)
+    else:
+        found = cython.cast(Site, found).next_site
     session.latest_site = found
     return found
 
@@ -156,16 +205,46 @@ def find_site(
 @cython.inline
 @cython.exceptval(check=False)
 def find_row(site: Site, frame: Frame, arguments: Arguments, operands: Operands) -> Obj:
-    if site.in_library:
-        notice_call(frame, False)
     operands.grain = site.grain
-    sign(site.operation, arguments, operands)
+    sign(cython.cast(Operation, cython.cast(Obj, site.operation)), arguments, operands)
     found: Obj = site.latest_row
-    if not found or cython.cast(Row, found).signature != operands.hash:
-        found = row_for(cython.cast(Epoch, session.epoch), site, arguments, operands)
-    if site.patience and found:
+    if c.unlikely(not found or cython.cast(Row, found).signature != operands.hash):
+        found = row_for(site, arguments, operands)
+    if c.unlikely(site.patience) and found:
         note_entry(cython.cast(Row, found), frame)
     return found
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def is_untimed_element(row: Row, operation: Operation, call: Pending) -> Flag:
+    if not (row.is_element and row.watch.countdown):
+        return False
+    return sign_element(operation.key, cython.address(call.arguments)) == row.signature
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def record_element(row: Obj, call: Pending, thread: Thread, frame: Frame) -> Obj:
+    """Do what `record` would for `a[i, j]` or `a[i, j] = x`, which take 30 ns."""
+    array: Obj = call.arguments.values[0]
+    inputs = cython.declare(Inputs)
+    c.Py_INCREF(row)
+    cython.cast(Row, row).watch.countdown -= 1
+    session.serial += 1
+    note_input(cython.cast(Row, row), array, 0, cython.address(inputs))
+    thread.active.row = thread.active.counted_row = row
+    thread.active.caller = frame
+    result: Obj = forward(call, thread)
+    thread.active = no_op()
+    if output_of(call, result):
+        cython.cast(Row, row).watch.calls += 1
+        if call.returns_status:
+            note_change(owner_of(array))
+    c.Py_DECREF(row)
+    return result
 
 
 @cython.cfunc
@@ -178,118 +257,83 @@ def record(
     thread: Thread,
     frame: Frame,
     outer: Active,
-    internal: Flag,
-    lap: cython.pointer[Lap],
+    plain: Flag,
+    entered_ns: i64,
 ) -> Obj:
-    """Run and count a call. The commonest has constants for the last three, and a short version."""
+    """Run and count a call. `outer` is the op that it is inside."""
+    internal: Flag = not plain and row.internal
     counted_row: Obj = outer.counted_row if internal else cython.cast(Obj, row)
+    timed: Flag = outer.timed if internal else wants_timing(row, outer.timed, plain)
     inputs = Inputs(destination_written=0, second_written=0)
     if not internal:
         session.serial += 1
-        inputs = lineage.note_inputs(row, operands)
-    destination: Obj = operands.arrays[row.destination] if row.destination >= 0 else cython.NULL
-    allocated_before: i64 = thread.allocated
-    births_before: u64 = lineage.births
+        inputs = note_inputs(row, operands)
     arguments: Arguments = cython.address(call.arguments)
     # Before the call, which may overwrite an operand.
     fingerprint: u64 = fingerprint_of(row, arguments) if row.patience else 0
+    allocated_before: i64 = thread.allocated
+    births_before: u64 = followed.births
+    skips_parts: Flag = plain and row.skips_parts and not timed
 
-    timed: Flag = lap != cython.NULL and lap.timed
-    thread.active = Active(
-        row=cython.cast(Obj, row),
-        counted_row=counted_row,
-        caller=frame,
-        timed=timed,
-        skips_parts=False,
-    )
-    if timed:
+    thread.active.row, thread.active.counted_row = cython.cast(Obj, row), counted_row
+    thread.active.caller, thread.active.timed = frame, timed
+    thread.active.skips_parts = skips_parts
+    lap = cython.declare(Lap)
+    if c.unlikely(timed):
+        lap.excluded_ns = thread.excluded_ns
         lap.started_ns, lap.stalled_ns = start_timing(thread), thread.stalled_ns
     result: Obj = forward(call, thread)
-    if timed:
+    if c.unlikely(timed):
         lap.ended_ns = c.clock_ns()
-    leave(thread, cython.cast(Obj, row), frame, outer)
+    if plain:
+        thread.active = no_op()
+    else:
+        leave(thread, cython.cast(Obj, row), frame, outer)
 
     allocated: i64 = thread.allocated - allocated_before
     if not internal:
         thread.allocated = allocated_before  # an op that called back does not claim them
     # If the call failed, its exception is set, so only plain C may run from here on.
     output: Obj = output_of(call, result)
-    if row.epoch.retired or (not output and row.site.operation.quiet_failure):
+    if c.unlikely(row.epoch.retired or (not output and row.site.operation.quiet_failure)):
         return result
-    if lap and row.on_device and output == c.Py_NotImplemented:
+    if c.unlikely(output == c.Py_NotImplemented and row.on_device):
         return result  # Python goes on to ask the other operand
     row.watch.calls += 1
     row.allocated += allocated
-    if lap:
-        lap.counted, lap.allocated = True, allocated
-    elif row.surprised_at:
-        note_surprise(row, allocated)
-    if not output:
-        return result
-
-    computed: Flag = True
-    if row.effect != ELEMENT and output != destination:
-        computed = lineage.note_result(
-            output, cython.cast(Row, counted_row), internal, births_before
-        )
-    if row.effect == UNKNOWN:
-        settle_effect(row, arguments, output, computed)
-    if destination:
-        lineage.note_write(
-            destination, cython.cast(Row, counted_row), row.effect == COMPUTE, internal
-        )
-    if row.has_side_effects:
-        lineage.note_side_effects(row, operands, output, births_before)
-    if row.patience:
-        note_computation(row, fingerprint, output, destination, births_before)
-    if internal:
-        thread.latest_internal = cython.cast(Obj, row)
-    elif row.effect == COMPUTE:
-        note_sequence(row, thread, inputs)
-    return result
-
-
-def record_unusual(
-    row: Row,
-    call: Pending,
-    operands: Operands,
-    thread: Thread,
-    frame: Frame,
-    timed: Flag,
-    entered_ns: i64,
-) -> Obj:
-    """Run and count a call that is timed, nested or observed."""
-    outer: Active = thread.active
-    excluded_before: i64 = thread.excluded_ns
-    lap = Lap(timed=timed, counted=False, started_ns=0, ended_ns=0, stalled_ns=0, allocated=0)
-    result: Obj = record(
-        row, call, operands, thread, frame, outer, row.internal, cython.address(lap)
-    )
-    if not lap.counted:
-        return result
+    if c.unlikely(skips_parts):
+        count_parts(row)
+    if output:
+        destination: Obj = operands.arrays[row.destination] if row.destination >= 0 else cython.NULL
+        computed: Flag = True
+        if row.effect != ELEMENT and output != destination:
+            computed = lineage.note_result(
+                output, cython.cast(Row, counted_row), internal, births_before
+            )
+        if c.unlikely(row.effect == UNKNOWN):
+            settle_effect(row, arguments, operands, output, computed)
+        if destination:
+            whole: Flag = row.effect == COMPUTE
+            lineage.note_write(destination, cython.cast(Row, counted_row), whole, internal)
+        if c.unlikely(row.has_side_effects):
+            lineage.note_side_effects(row, operands, output, births_before)
+        if row.patience:
+            note_computation(row, fingerprint, output, destination, births_before)
+        if internal:
+            thread.latest_internal = cython.cast(Obj, row)
+        elif row.effect == COMPUTE:
+            note_sequence(row, thread, inputs)
 
     elapsed_ns: i64 = 0
-    if timed:
-        elapsed_ns = lap.ended_ns - lap.started_ns - session.clock_cost
-        elapsed_ns -= thread.excluded_ns - excluded_before
-        note_time(row, lap.started_ns, elapsed_ns, lap.allocated)
-        note_waiting(row, thread, lap.stalled_ns, lap.ended_ns, elapsed_ns)
-    elif row.surprised_at:
-        elapsed_ns = note_surprise(row, lap.allocated)
-    output: Obj = output_of(call, result)
-    observed: Flag = row.epoch.observed and output != cython.NULL and not row.internal
-    if observed and notify(row, row, cython.address(call.arguments), output, elapsed_ns) < 0:
+    if c.unlikely(timed):
+        elapsed_ns = note_lap(row, thread, cython.address(lap), allocated)
+    elif c.unlikely(allocated and row.surprised_at):
+        elapsed_ns = note_surprise(row, allocated)
+    observed: Flag = not (plain or internal) and row.epoch.observed and output != cython.NULL
+    if observed and notify(row, row, arguments, output, elapsed_ns) < 0:
         return fail(call, result)
-    if timed:
-        measures_gap: Flag = not row.internal and wants_gap(row, elapsed_ns)
-        left_ns: i64 = c.clock_ns() if outer.timed or measures_gap else lap.ended_ns
-        # An enclosing op keeps only the time of its internal calls: not ours, not a callback's.
-        spent_ns: i64 = (
-            left_ns - (entered_ns if outer.timed else lap.started_ns) + session.clock_cost
-        )
-        thread.excluded_ns = excluded_before + spent_ns - (elapsed_ns if row.internal else 0)
-        if measures_gap:
-            open_gap(row, thread, left_ns)
+    if c.unlikely(timed):
+        end_lap(row, thread, cython.address(lap), elapsed_ns, entered_ns if outer.timed else 0)
     return result
 
 
@@ -309,11 +353,14 @@ def is_skipped_part(call: Pending, frame: Frame, thread: Thread) -> Flag:
     return past_numpy(frame, thread.active.caller) == thread.active.caller
 
 
-def wants_timing(row: Row, enclosing_timed: Flag) -> Flag:
-    if row.watch.countdown and not enclosing_timed and not row.epoch.time_every_op:
-        row.watch.countdown -= 1
-        return False
-    return True
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def wants_timing(row: Row, enclosing_timed: Flag, plain: Flag) -> Flag:
+    if not row.watch.countdown or enclosing_timed or (not plain and row.epoch.time_every_op):
+        return True
+    row.watch.countdown -= 1
+    return False
 
 
 def fail(call: Pending, result: Obj) -> Obj:
@@ -368,7 +415,7 @@ def intercept_in_composite(
     inner: Row = None
     if output and thread.latest_internal:
         inner = cython.cast(Row, thread.latest_internal)
-        lineage.count_small_result(history_of(output))
+        count_small_result(history_of(output))
     composite.extend(thread, inner, output, allocated)
     if inner is not None and composite.row.epoch.observed:
         arguments: Arguments = cython.address(call.arguments)
@@ -392,9 +439,12 @@ def begin_composite(operation: Operation, frame: Frame, thread: Thread) -> Compo
     arguments.values = values
     operands = cython.declare(OperandList)
     read_arguments(frame, cython.address(arguments))
-    site: Obj = find_site(operation, frame.previous, thread, cython.address(nested))
+    key: u64 = site_key(operation, frame.previous, thread, False, cython.address(nested))
+    site: Obj = find_site(key, operation, frame.previous, thread, nested)
     found: Obj = cython.NULL
     if site and cython.cast(Site, site).author == PROGRAM:
+        if cython.cast(Site, site).in_library:
+            notice_op(cython.cast(Site, site), frame.previous, 0 if nested else key)
         signed: Operands = cython.address(operands)
         found = find_row(cython.cast(Site, site), frame.previous, cython.address(arguments), signed)
     if not found:
@@ -403,9 +453,9 @@ def begin_composite(operation: Operation, frame: Frame, thread: Thread) -> Compo
     row: Row = cython.cast(Row, found)
     session.serial += 1
     composite.row, composite.first = row, row.effect == UNKNOWN
-    composite.inputs = lineage.note_inputs(row, cython.address(operands))
+    composite.inputs = note_inputs(row, cython.address(operands))
     row.watch.calls += 1
-    composite.timed = wants_timing(row, nested and thread.active.timed)
+    composite.timed = wants_timing(row, nested and thread.active.timed, False)
     if composite.timed:
         composite.start(thread, start_timing(thread))
     return composite

@@ -1,5 +1,5 @@
-from ndprof.capture.core.histories cimport History, history_of
-from ndprof.capture.core.native cimport Flag, Obj, Size, u64
+from ndprof.capture.core.histories cimport History, begin_history, followed, history_of
+from ndprof.capture.core.native cimport Flag, Obj, Size, u64, unlikely
 from ndprof.capture.core.rows cimport FEEDS, Row, count_link
 from ndprof.capture.core.signature cimport Arguments, Operands
 from ndprof.capture.core.state cimport session
@@ -14,9 +14,7 @@ ctypedef struct Inputs:
     u64 destination_written
     u64 second_written
 
-cdef u64 births
-
-cdef Inputs note_inputs(Row row, Operands operands) noexcept
+cdef void note_list_read(Obj arrays) noexcept
 cdef void note_read(Obj array) noexcept
 cdef void note_look(Obj array) noexcept
 cdef void note_handed_over(Arguments arguments) noexcept
@@ -25,14 +23,21 @@ cdef void note_write(Obj array, Row row, Flag whole, Flag internal) noexcept
 cdef Flag note_result(Obj result, Row row, Flag internal, u64 births_before) noexcept
 cdef Flag note_results(Obj result, Row row, Flag internal, u64 births_before) noexcept
 cdef void note_side_effects(Row row, Operands operands, Obj output, u64 births_before) noexcept
-cdef History note_birth(Obj array, History history) noexcept
 cdef Flag note_device_result(Obj result, Row row, u64 births_before) noexcept
-cdef void count_small_result(History history) noexcept
 cdef void note_death(Obj array) noexcept
 
 
+cdef inline Inputs note_inputs(Row row, Operands operands) noexcept:
+    # Links the producers of a call's operands to its row.
+    cdef Inputs inputs = Inputs(destination_written=0, second_written=0)
+    for position in range(operands.count):
+        note_input(row, operands.arrays[position], position, &inputs)
+    if unlikely(operands.long_list != NULL):
+        note_list_read(operands.long_list)
+    return inputs
+
+
 cdef inline void note_input(Row row, Obj array, Size position, Inputs* inputs) noexcept:
-    # Links the producer of an operand to the row.
     cdef History history = history_of(array)
     if not history or not history.writer:
         return
@@ -44,3 +49,18 @@ cdef inline void note_input(Row row, Obj array, Size position, Inputs* inputs) n
     if history.last_read != session.serial:
         history.last_read, history.last_link = session.serial, link
         history.reads += 1
+
+
+cdef inline History note_birth(Obj array, History history) noexcept:
+    history = history or begin_history(array)
+    if history:
+        followed.births += 1
+        history.birth, history.reads = followed.births, 1
+    return history
+
+
+cdef inline void count_small_result(History history) noexcept:
+    # Adds an op's result to its bytes, if the allocator's hook took that block for scratch.
+    if history and history.maker:
+        (<Row>history.maker).allocated += history.uncounted
+        history.uncounted = 0

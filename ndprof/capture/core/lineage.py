@@ -10,16 +10,18 @@ from cython.cimports.ndprof.capture.core import native as c
 from cython.cimports.ndprof.capture.core.describe import nbytes_of
 from cython.cimports.ndprof.capture.core.device_arrays import memory_of
 from cython.cimports.ndprof.capture.core.histories import (
+    Chain,
     History,
     begin_history,
+    chain_of,
+    end_history,
     followed,
     history_of,
     leave_crowd,
     note_change,
 )
-from cython.cimports.ndprof.capture.core.lineage import SCRATCH, Inputs, note_input
+from cython.cimports.ndprof.capture.core.lineage import SCRATCH, count_small_result, note_birth
 from cython.cimports.ndprof.capture.core.native import (
-    Address,
     ArrayFields,
     Flag,
     Obj,
@@ -36,21 +38,12 @@ from cython.cimports.ndprof.capture.core.signature import (
     shown_items,
 )
 from cython.cimports.ndprof.capture.core.state import current_thread, session
-from cython.cimports.ndprof.capture.core.table import slot_for
-
-births = 0
 
 
-def note_inputs(row: Row, operands: Operands) -> Inputs:
-    """Link the producers of a call's operands to its row."""
-    inputs = Inputs(destination_written=0, second_written=0)
-    for position in range(operands.count):
-        note_input(row, operands.arrays[position], position, cython.address(inputs))
-    if operands.long_list:
-        items: Objs = c.PySequence_Fast_ITEMS(operands.long_list)
-        for index in range(1, c.Py_SIZE(operands.long_list)):
-            note_read(items[index])
-    return inputs
+def note_list_read(arrays: Obj) -> None:
+    """Note a read of a long list's items. Only the first is an operand, and gets a link."""
+    for index in range(1, c.Py_SIZE(arrays)):
+        note_read(c.PySequence_Fast_ITEMS(arrays)[index])
 
 
 def note_read(array: Obj) -> None:
@@ -111,9 +104,9 @@ def note_write(array: Obj, row: Row, whole: Flag, internal: Flag) -> None:
 
 def note_result(result: Obj, row: Row, internal: Flag, births_before: u64) -> Flag:
     """Make `row` the producer of the new arrays in a result. Return False if all are views."""
-    if c.Py_TYPE(result) == session.array_type and not row.on_device:
-        return note_array(result, row, internal, births_before, 1)
-    return note_results(result, row, internal, births_before)
+    if c.unlikely(c.Py_TYPE(result) != session.array_type or row.on_device):
+        return note_results(result, row, internal, births_before)
+    return note_array(result, row, internal, births_before, 1)
 
 
 def note_results(result: Obj, row: Row, internal: Flag, births_before: u64) -> Flag:
@@ -144,7 +137,7 @@ def note_results(result: Obj, row: Row, internal: Flag, births_before: u64) -> F
 @cython.exceptval(check=False)
 def note_array(array: Obj, row: Row, internal: Flag, births_before: u64, views: Size) -> Flag:
     """Return whether the array's memory is new. An op may also hand back what it was given."""
-    made_parts: Flag = births != births_before
+    made_parts: Flag = followed.births != births_before
     history: History = history_if_new(array, 1, births_before, made_parts)
     if not history:
         return False
@@ -158,10 +151,11 @@ def note_array(array: Obj, row: Row, internal: Flag, births_before: u64, views: 
     if not (history and cython.cast(ArrayFields, owner).flags & c.NPY_ARRAY_OWNDATA):
         return False
     if not history.maker:
-        history.maker, history.nbytes = cython.cast(Obj, row), nbytes_of(owner)
-        c.Py_INCREF(history.maker)
-        hold(row, history.nbytes)
-        history.uncounted = history.nbytes if history.nbytes <= SCRATCH else 0
+        nbytes: Size = nbytes_of(owner)
+        history.maker, history.nbytes = cython.cast(Obj, row), nbytes
+        history.uncounted = nbytes if nbytes <= SCRATCH else 0
+        c.Py_INCREF(cython.cast(Obj, row))
+        hold(row, nbytes)
     if not internal:
         count_small_result(history)
     return True
@@ -196,22 +190,6 @@ def note_side_effects(row: Row, operands: Operands, output: Obj, births_before: 
             note_change(owner_of(items[index]))
 
 
-def count_small_result(history: History) -> None:
-    """Add an op's result to its bytes, if the allocator's hook took that block for scratch."""
-    if history and history.maker:
-        cython.cast(Row, history.maker).allocated += history.uncounted
-        history.uncounted = 0
-
-
-def note_birth(array: Obj, history: History) -> History:
-    global births
-    history = history or begin_history(array)
-    if history:
-        births += 1
-        history.birth, history.reads = births, 1
-    return history
-
-
 def note_device_result(result: Obj, row: Row, births_before: u64) -> Flag:
     """An op of pyopencl wrote what it returns, if it gave the driver anything to do."""
     if not current_thread().gave_command:
@@ -228,22 +206,23 @@ def note_device_result(result: Obj, row: Row, births_before: u64) -> Flag:
 
 
 def note_death(array: Obj) -> None:
-    slot = slot_for(followed.by_address, cython.cast(Address, array))
-    history = cython.cast(History, slot.value)
-    if followed.forgotten and not (history and history.maker):
+    link: Chain = chain_of(array)
+    while link[0] and c.unlikely(link[0].array != array):
+        link = cython.address(link[0].next)
+    history: History = link[0]
+    if c.unlikely(followed.forgotten) and not (history and history.maker):
         leave_crowd(array)
     if not history:
         return
-    slot.value = cython.NULL
+    end_history(link)
     # The link may be freed with its epoch, but that also advances the serial number.
     if history.last_read == session.serial and history.last_link:
         history.last_link.last_uses += 1
         history.last_link.only_uses += history.reads == 1
-    history.next_spare, followed.spare = followed.spare, history
     maker: Obj = history.maker
     if maker:
         hold(cython.cast(Row, maker), -history.nbytes)
-        if not (history.reads or history.looked_at):
+        if c.unlikely(not (history.reads or history.looked_at)):
             watched: Flag = session.epoch is not None and history.written > session.resumed_serial
             cython.cast(Row, maker).unread += (
                 watched and history.writer == cython.cast(Row, maker).id

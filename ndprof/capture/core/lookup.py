@@ -61,6 +61,16 @@ from cython.cimports.ndprof.capture.lines.authors import is_in_library_call
 NO_SCOPE = scope_of(None)
 
 
+def site_for(key: u64, operation: Operation, frame: Frame, thread: Thread, nested: Flag) -> Obj:
+    """Return the site of a key, and expect it after the latest site from now on."""
+    found = cython.cast(Obj, slot_for(cython.cast(Epoch, session.epoch).site_cache, key).value)
+    found = found or cache_site(key, operation, frame, thread, nested)
+    if found and session.latest_site:
+        cython.cast(Site, session.latest_site).next_key = key
+        cython.cast(Site, session.latest_site).next_site = found
+    return found
+
+
 def cache_site(key: u64, operation: Operation, frame: Frame, thread: Thread, nested: Flag) -> Obj:
     """Return the site that `key` stands for from now on."""
     epoch: Epoch = session.epoch
@@ -164,27 +174,28 @@ def is_full(epoch: Epoch) -> Flag:
     return True
 
 
-def row_for(epoch: Epoch, site: Site, arguments: Arguments, operands: Operands) -> Obj:
+def row_for(site: Site, arguments: Arguments, operands: Operands) -> Obj:
     """Return the row for signed operands, or NULL if the call is to go unrecorded."""
-    row = cython.cast(Obj, slot_for(epoch.rows_by_key, mix(site.id, operands.hash) | 1).value)
-    if not row:
-        collecting: Flag = c.PyGC_Disable()
-        try:
-            row = add_row(epoch, site, arguments, operands)
-        finally:
-            if collecting:
-                c.PyGC_Enable()
-    if site.latest_row:
-        cython.cast(Row, site.latest_row).successor = row
-    site.latest_row = row
-    return row
+    key: u64 = mix(site.id, operands.hash) | 1
+    row = cython.cast(Obj, slot_for(cython.cast(Epoch, session.epoch).rows_by_key, key).value)
+    site.latest_row = row or row_for_new_form(site, arguments, operands)
+    return site.latest_row
+
+
+def row_for_new_form(site: Site, arguments: Arguments, operands: Operands) -> Obj:
+    collecting: Flag = c.PyGC_Disable()
+    try:
+        return add_row(session.epoch, site, arguments, operands)
+    finally:
+        if collecting:
+            c.PyGC_Enable()
 
 
 def add_row(epoch: Epoch, site: Site, arguments: Arguments, operands: Operands) -> Obj:
     if site.row_count == EXACT_ROWS_PER_SITE and site.grain == BY_SHAPE:
         site.grain = operands.grain = BY_BUCKET
         sign(site.operation, arguments, operands)
-        return row_for(epoch, site, arguments, operands)
+        return row_for(site, arguments, operands)
 
     key: u64 = mix(site.id, operands.hash) | 1
     detail: Size = EXACT if site.grain == BY_SHAPE else BUCKETED
@@ -199,14 +210,14 @@ def add_row(epoch: Epoch, site: Site, arguments: Arguments, operands: Operands) 
         if not (stackless or site.author == INTERNAL):
             operands.grain = BY_BUCKET
             sign(site.operation, arguments, operands)
-            return row_for(epoch, stackless_site(epoch, site.operation), arguments, operands)
+            return row_for(stackless_site(epoch, site.operation), arguments, operands)
         key, detail = site.id, DROPPED
         if slot_for(epoch.rows_by_key, key).value:
             return cython.cast(Obj, slot_for(epoch.rows_by_key, key).value)
 
     row: Row = new_row(epoch, site)
     row.internal, row.detail, row.usual_bytes = site.author == INTERNAL, detail, FEW_BYTES
-    row.signature, row.lacks_pattern = operands.hash, True
+    row.signature = operands.hash
     row.has_side_effects = site.operation.returns_outputs
     row.names, row.destination, row.second = (), -1, -1
     if detail != DROPPED:

@@ -139,7 +139,7 @@ cdef extern from "native.h":
     ctypedef struct PyDataMem_Handler:
         PyDataMemAllocator allocator
     enum: NPY_ARRAY_ALIGNED, NPY_ARRAY_OWNDATA, NPY_ABI_VERSION, NPY_NTYPES_LEGACY, NPY_OBJECT
-    enum: NPY_ARRAY_WRITEABLE, NPY_DATETIME, NPY_TIMEDELTA, NPY_VOID
+    enum: NPY_ARRAY_C_CONTIGUOUS, NPY_ARRAY_WRITEABLE, NPY_DATETIME, NPY_TIMEDELTA, NPY_VOID
     Size item_size(PyArray_Descr*, bint numpy2)
     Obj record_fields(PyArray_Descr*, bint numpy2)  # a dictionary, None or NULL
     PyArray_DatetimeMetaData time_unit(PyArray_Descr*, bint numpy2)
@@ -158,6 +158,7 @@ cdef extern from "native.h":
     bint frame_is_real(InterpreterFrame*)
     bint frame_is_generator(InterpreterFrame*)
 
+    bint unlikely(bint)  # Cython's own hint, which keeps a rare branch out of the way
     u64 word_at(const void*)
     Objs tuple_items(Obj)
     Size text_hash(Obj)
@@ -183,7 +184,12 @@ ctypedef PyArrayObject_fields* ArrayFields
 ctypedef InterpreterFrame* Frame
 
 
+cdef inline u64 fold(u64 state, u64 word) noexcept:
+    # A quicker step than `mix`, for a few words that differ in their low bits.
+    return (state + word) * 0x9E3779B97F4A7C15ULL
+
+
 cdef inline u64 mix(u64 state, u64 word) noexcept:
     # One step of the hash that stands for a key. Keys are 64 bits wide and are never compared.
-    state = (state ^ word) * 0x9E3779B97F4A7C15ULL
+    state = fold(0, state ^ word)
     return (state << 29) | (state >> 35)

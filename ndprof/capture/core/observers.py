@@ -93,6 +93,8 @@ def watch_numpy(core: Any) -> None:
     session.dtype_type = cython.cast(Type, cython.cast(Obj, core.dtype))
     integer = core.dtype("i").type.__mro__[2]
     session.integer_type = cython.cast(Type, cython.cast(Obj, integer))
+    float64 = core.dtype("d").type
+    session.double_type = cython.cast(Type, cython.cast(Obj, float64))
     number = integer.__base__
     session.number_type = cython.cast(Type, cython.cast(Obj, number))
     ufunc_type = native.Py_TYPE(cython.cast(Obj, core.add))

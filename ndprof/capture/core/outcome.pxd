@@ -1,7 +1,7 @@
 from ndprof.capture.core.lineage cimport Inputs
 from ndprof.capture.core.native cimport Flag, Obj, i64
 from ndprof.capture.core.rows cimport FOLLOWS, INVERTS, OVERWRITES, Row, count_link
-from ndprof.capture.core.signature cimport Arguments
+from ndprof.capture.core.signature cimport Arguments, Operands
 from ndprof.capture.core.state cimport Thread, session
 
 cdef enum:
@@ -10,10 +10,19 @@ cdef enum:
     STALL_INTERVAL_NS = 100000  # reading a thread's processor time is a system call
     FEW_BYTES = 16384  # no op is slow for filling so many
 
-cdef void settle_effect(Row row, Arguments arguments, Obj result, Flag computed) noexcept
+# The clocks as a timed call began, and when it ended.
+ctypedef struct Lap:
+    i64 started_ns, stalled_ns, excluded_ns, ended_ns
+
+cdef void settle_effect(Row row, Arguments arguments, Operands operands, Obj result, Flag computed) noexcept
+cdef Flag has_plain_operands(Operands operands) noexcept
 cdef i64 start_timing(Thread thread) noexcept
 cdef i64 stalled_ns(Thread thread, i64 now) noexcept
 cdef void note_time(Row row, i64 started_ns, i64 elapsed_ns, i64 allocated) noexcept
+cdef Flag has_regular_parts(Row row) noexcept
+cdef void count_parts(Row row) noexcept
+cdef i64 note_lap(Row row, Thread thread, Lap* lap, i64 allocated) noexcept
+cdef void end_lap(Row row, Thread thread, Lap* lap, i64 elapsed_ns, i64 entered_ns) noexcept
 cdef void note_waiting(Row row, Thread thread, i64 stalled_before, i64 now, i64 elapsed_ns) noexcept
 cdef i64 note_surprise(Row row, i64 allocated) noexcept
 cdef Flag wants_gap(Row row, i64 elapsed_ns) noexcept

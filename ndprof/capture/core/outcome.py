@@ -15,13 +15,24 @@ from cython.cimports.ndprof.capture.core.outcome import (
     GAP_SPACING,
     LONGEST_GAP_NS,
     STALL_INTERVAL_NS,
+    Lap,
 )
 from cython.cimports.ndprof.capture.core.repeats import judge_repeats
-from cython.cimports.ndprof.capture.core.rows import COMPUTE, ELEMENT, INSPECT, VIEW, Epoch, Row
+from cython.cimports.ndprof.capture.core.rows import (
+    COMPUTE,
+    DROPPED,
+    ELEMENT,
+    EXACT,
+    INSPECT,
+    VIEW,
+    Epoch,
+    Row,
+)
 from cython.cimports.ndprof.capture.core.signature import (
     BY_TYPE,
     Arguments,
     OperandList,
+    Operands,
     is_array,
     sign,
 )
@@ -29,12 +40,16 @@ from cython.cimports.ndprof.capture.core.state import Thread, current_thread, se
 from cython.cimports.ndprof.capture.core.stopwatch import TINY_NS, add_sample
 
 
-def settle_effect(row: Row, arguments: Arguments, result: Obj, computed: Flag) -> None:
+def settle_effect(
+    row: Row, arguments: Arguments, operands: Operands, result: Obj, computed: Flag
+) -> None:
     """Learn from a row's first success what its calls do."""
+    again = cython.declare(OperandList)
     operation: Operation = row.site.operation
-    operands = cython.declare(OperandList)
-    operands.grain = BY_TYPE
-    sign(operation, arguments, cython.address(operands))
+    if operands.has_list:  # which the call may have changed
+        operands = cython.address(again)
+        operands.grain = BY_TYPE
+        sign(operation, arguments, operands)
     if selects_element(operation, arguments):
         row.effect = ELEMENT
         if not row.on_device and row.destination < 0:
@@ -50,7 +65,22 @@ def settle_effect(row: Row, arguments: Arguments, result: Obj, computed: Flag) -
     for position in range(operation.indexes, 0 if row.on_device else operands.count):
         elements += elements_of(operands.arrays[position])
     judge_repeats(row, elements, operands.count)
+    if row.detail != DROPPED and has_plain_operands(operands):
+        row.has_fixed_steps = operation.has_fixed_steps and row.detail == EXACT
+        row.is_element = row.effect == ELEMENT and operation.indexes and operands.count == 1
     row.result = describe_result(result, row.on_device)
+
+
+def has_plain_operands(operands: Operands) -> Flag:
+    """Whether there are any, and all are arrays of numbers, of no subclass and in no list."""
+    if operands.on_device or operands.has_list:
+        return False
+    for position in range(operands.count):
+        array: Obj = operands.arrays[position]
+        is_exact: Flag = c.Py_TYPE(array) == session.array_type
+        if not is_exact or cython.cast(ArrayFields, array).descr.type_num >= c.NPY_OBJECT:
+            return False
+    return operands.count > 0
 
 
 def start_timing(thread: Thread) -> i64:
@@ -82,6 +112,48 @@ def note_time(row: Row, started_ns: i64, elapsed_ns: i64, allocated: i64) -> Non
     elif allocated > row.usual_bytes and row.watch.timed:  # its values decide how long it takes
         row.watch.times_all, row.watch.countdown = True, 0
     add_sample(cython.address(row.watch), elapsed_ns, row.site.samples)
+    row.skips_parts = row.has_fixed_steps and row.watch.countdown and has_regular_parts(row)
+
+
+def has_regular_parts(row: Row) -> Flag:
+    """Whether NumPy has made the same calls, once each, in every call of the row."""
+    part: Obj = row.next_part
+    while part and cython.cast(Row, part).watch.calls == row.watch.calls:
+        part = cython.cast(Row, part).next_part
+    return not part
+
+
+def count_parts(row: Row) -> None:
+    """Count the calls that NumPy made inside, which were let through unseen."""
+    part: Obj = row.next_part
+    while part:
+        if cython.cast(Row, part).allocated:
+            usual: i64 = cython.cast(Row, part).allocated // cython.cast(Row, part).watch.calls
+            cython.cast(Row, part).allocated += usual
+        cython.cast(Row, part).watch.calls += 1
+        part = cython.cast(Row, part).next_part
+
+
+def note_lap(row: Row, thread: Thread, lap: cython.pointer[Lap], allocated: i64) -> i64:
+    """Take the times of a timed call that has been counted, and return its own."""
+    elapsed_ns: i64 = lap.ended_ns - lap.started_ns - session.clock_cost
+    elapsed_ns -= thread.excluded_ns - lap.excluded_ns
+    note_time(row, lap.started_ns, elapsed_ns, allocated)
+    note_waiting(row, thread, lap.stalled_ns, lap.ended_ns, elapsed_ns)
+    return elapsed_ns
+
+
+def end_lap(
+    row: Row, thread: Thread, lap: cython.pointer[Lap], elapsed_ns: i64, entered_ns: i64
+) -> None:
+    """`entered_ns` is when the hook began, if an enclosing op is being timed, and otherwise 0."""
+    measures_gap: Flag = not row.internal and wants_gap(row, elapsed_ns)
+    left_ns: i64 = c.clock_ns() if entered_ns or measures_gap else lap.ended_ns
+    # An enclosing op keeps only the time of its internal calls: not ours, not a callback's.
+    spent_ns: i64 = left_ns - (entered_ns or lap.started_ns) + session.clock_cost
+    thread.excluded_ns = lap.excluded_ns + spent_ns - (elapsed_ns if row.internal else 0)
+    if measures_gap:
+        open_gap(row, thread, left_ns)
 
 
 def note_waiting(row: Row, thread: Thread, stalled_before: i64, now: i64, elapsed_ns: i64) -> None:

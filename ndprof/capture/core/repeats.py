@@ -5,6 +5,9 @@ A fingerprint of 0 means that nothing vouches for an input. Repeats are counted 
 enough to matter. A cheap row is fingerprinted only while it gives one of those the same result.
 """
 
+# mypy: disable-error-code="untyped-decorator"
+# Cython's decorators have no types, and only they can make a function of this file inline.
+
 from __future__ import annotations
 
 import cython
@@ -33,11 +36,12 @@ from cython.cimports.ndprof.capture.core.repeats import (
     Computations,
     recent,
 )
-from cython.cimports.ndprof.capture.core.rows import COMPUTE, REPEATS, Row, count_link
+from cython.cimports.ndprof.capture.core.rows import COMPUTE, EXACT, REPEATS, Row, count_link
 from cython.cimports.ndprof.capture.core.signature import (
     BY_SHAPE,
     MAX_NESTING,
     Arguments,
+    hash_layout,
     hash_value,
     is_array,
     owner_of,
@@ -64,7 +68,16 @@ def fingerprint_of(row: Row, arguments: Arguments) -> u64:
     """Identify what a call is about to compute."""
     fingerprint: u64 = row.signature
     for position in range(arguments.count):
-        fingerprint = hash_input(fingerprint, arguments.values[position], 0, row.wanted)
+        value: Obj = arguments.values[position]
+        if c.Py_TYPE(value) == session.array_type:
+            # An exact row's signature has the layout.
+            fingerprint = hash_contents(fingerprint, value, row.wanted, row.detail != EXACT)
+        elif c.PyFloat_CheckExact(value) or c.Py_TYPE(value) == session.double_type:
+            fingerprint = hash_number(fingerprint, value)
+        else:
+            fingerprint = hash_input(fingerprint, value, 0, row.wanted)
+        if not fingerprint:
+            break
     return fingerprint
 
 
@@ -92,6 +105,9 @@ def note_computation(
         row.latest_fingerprint = fingerprint
 
 
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
 def stamp_result(fingerprint: u64, result: Obj, births_before: u64, sampled: Flag) -> u64:
     """Give a new array its version, and return the fingerprint with what the result shows.
 
@@ -109,7 +125,7 @@ def stamp_result(fingerprint: u64, result: Obj, births_before: u64, sampled: Fla
 
 def note_upload_of(array: Obj, row: Row) -> None:
     """Take in a command that has just copied the whole of a contiguous array to a device."""
-    fingerprint: u64 = hash_contents(row.site.operation.key, array, False)
+    fingerprint: u64 = hash_contents(row.site.operation.key, array, False, True)
     count_if_repeat(row, hash_sample(fingerprint, array) if fingerprint else 0)
 
 
@@ -141,7 +157,7 @@ def hash_input(state: u64, value: Obj, depth: Size, wanted: Flag) -> u64:
     if not state:
         return 0
     if c.Py_TYPE(value) == session.array_type:  # a subclass may have more state, such as a mask
-        return hash_contents(state, value, wanted)
+        return hash_contents(state, value, wanted, True)
     if c.is_small_int(value):
         return mix(state, c.small_int(value))
     if value in (c.Py_None, c.Py_Ellipsis) or c.PyBool_Check(value) or c.PyType_Check(value):
@@ -175,16 +191,25 @@ def hash_scalar(state: u64, value: Obj) -> u64:
             and c.PyType_IsSubtype(kind, session.number_type)
         )
     ):
-        state = mix(state, cython.cast(Address, kind))
-        for offset in range(HEADER_BYTES, kind.tp_basicsize - 7, 8):
-            state = mix(state, c.word_at(cython.cast(cython.p_char, value) + offset))
-        return state
+        return hash_number(mix(state, cython.cast(Address, kind)), value)
     if c.PyType_IsSubtype(kind, session.dtype_type):
         return hash_value(mix(state, cython.cast(Address, kind)), value, BY_SHAPE)
     return 0
 
 
-def hash_contents(state: u64, array: Obj, wanted: Flag) -> u64:
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def hash_number(state: u64, number: Obj) -> u64:
+    for offset in range(HEADER_BYTES, c.Py_TYPE(number).tp_basicsize - 7, 8):
+        state = mix(state, c.word_at(cython.cast(cython.p_char, number) + offset))
+    return state
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def hash_contents(state: u64, array: Obj, wanted: Flag, with_layout: Flag) -> u64:
     """Hash the owner's version and the array's place in it. No element is read."""
     fields = cython.cast(ArrayFields, array)
     owner: Obj = owner_of(array)
@@ -199,15 +224,21 @@ def hash_contents(state: u64, array: Obj, wanted: Flag) -> u64:
     if wanted and history.maker:
         cython.cast(Row, history.maker).wanted = True
     state = mix(mix(state, history.version), fields.data - cython.cast(ArrayFields, owner).data)
-    for axis in range(fields.nd):
-        state = mix(mix(state, fields.dimensions[axis]), fields.strides[axis])
-    return mix(state, fields.descr.type_num)
+    if not with_layout:
+        return state
+    return mix(hash_layout(state, fields), fields.descr.type_num)
 
 
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
 def hash_sample(state: u64, array: Obj) -> u64:
     """Hash a few words of contiguous memory that an op has just gone through."""
     data: cython.p_char = cython.cast(ArrayFields, array).data
-    words: Size = nbytes_of(array) // 8
-    for probe in range(PROBES if words else 0):
-        state = mix(state, c.word_at(data + 8 * ((words - 1) * probe // (PROBES - 1))))
-    return mix(state, 1)
+    last: Size = nbytes_of(array) // 8 - 1
+    if last < 0:
+        return mix(state, 1)
+    step: Size = 8 * max(last // (PROBES - 1), 1)
+    for probe in range(min(PROBES - 1, last)):
+        state = mix(state, c.word_at(data + probe * step))
+    return mix(mix(state, c.word_at(data + 8 * last)), 1)

@@ -1,6 +1,6 @@
 cimport cython
 
-from ndprof.capture.core.native cimport Flag, Obj, Pointer, Pointers, Size, i64, u64
+from ndprof.capture.core.native cimport Flag, Obj, Pointer, Pointers, Size, i64, u64, unlikely
 from ndprof.capture.core.operations cimport Operation
 from ndprof.capture.core.stacks cimport Node
 from ndprof.capture.core.stopwatch cimport Stopwatch
@@ -95,19 +95,20 @@ cdef class Epoch:
 
 @cython.final
 cdef class Site:
-    cdef Size author
-    cdef Flag in_library  # whether a library makes its calls, for the user's code
-    cdef int grain
-    cdef Size patience  # for how many more calls its function's inputs are looked at
-    cdef Flag is_outside_loops, has_second, awaits_call  # of a function's first site
-    cdef Site first  # of its second
-    cdef i64 samples
-    cdef Obj latest_row
     cdef u64 next_key
     cdef Obj next_site
+    cdef Obj latest_row
+    cdef int author, grain
+    cdef int patience  # for how many more calls its function's inputs are looked at
+    cdef Flag in_library  # whether a library makes its calls, for the user's code
+    cdef u64 entry_key  # a stack, and how many functions out it has that library's entry
+    cdef Size entry_depth
+    cdef i64 samples
+    cdef Flag is_outside_loops, has_second, awaits_call  # of a function's first site
+    cdef Flag reported_long
+    cdef Site first  # of its second
     cdef Size composite_depth
     cdef Size row_count
-    cdef Flag reported_long
     cdef u64 id, parent_row
     cdef Operation operation
     cdef Operation composite
@@ -115,31 +116,33 @@ cdef class Site:
     cdef object scope
 
 
+# What every call reads comes first, so that it takes few lines of the cache.
 @cython.final
 cdef class Row:
     cdef u64 id
     cdef u64 signature
-    cdef Pointer pattern  # or NULL; it goes when the epoch retires
-    cdef Flag lacks_pattern  # whether none has been tried yet
-    cdef Obj successor  # the row that its site went on to last time, or NULL
-    cdef Obj next_part  # an op's row heads a list of its internal rows
-    cdef Size effect
+    cdef Epoch epoch
+    cdef int effect
+    cdef int destination, second  # positions among the array operands, or -1
+    cdef int patience  # for how many more calls it is fingerprinted
     cdef Flag internal, on_device
+    cdef Flag is_element  # whether it indexes one number of its only array
     cdef Flag has_side_effects  # whether an operand other than `destination` may change
-    cdef Size destination, second  # positions among the array operands, or -1
-    cdef Size patience  # for how many more calls it is fingerprinted
-    cdef Flag may_repeat, wanted  # whether its repeats are counted; or those of a row that it feeds
-    cdef u64 latest_fingerprint
-    cdef Size part_rows  # how many internal rows it has
-    cdef i64 allocated, held, unread, waited_ns
+    cdef Flag skips_parts  # whether an untimed call counts its internal ones without seeing them
+    cdef Link links[REMEMBERED_LINKS]
+    cdef i64 allocated, held
     cdef i64 usual_bytes  # a call that allocates more may be a slow one
     cdef i64 surprised_at  # when the running call did so, if it is not being timed
     cdef Shares shares
     cdef Size share_count
     cdef Share only_share  # what `shares` points to while no recordings overlap
-    cdef Epoch epoch
-    cdef Link links[REMEMBERED_LINKS]
     cdef Stopwatch watch
+    cdef Flag may_repeat, wanted  # whether its repeats are counted; or those of a row that it feeds
+    cdef Flag has_fixed_steps  # whether NumPy takes the same ones for any values
+    cdef u64 latest_fingerprint
+    cdef Obj next_part  # an op's row heads a list of its internal rows
+    cdef Size part_rows  # how many internal rows it has
+    cdef i64 unread, waited_ns
     cdef Site site
     cdef Size detail, keywords
     cdef tuple names
@@ -152,29 +155,35 @@ cdef class Row:
 cdef Row new_row(Epoch epoch, Site site)
 
 
-# These two are here, and not in rows.py, so that every module inlines them.
+# These are here, and not in rows.py, so that every module inlines them.
 
 cdef inline void hold(Row row, i64 change) noexcept:
     # Notes that the row's live results grew or shrank by `change` bytes.
-    cdef Shares share
-    for index in range(row.share_count):
-        share = row.shares + index
-        level = share.level
-        if share.peak_number != level.peak_number:
-            share.peak_number, share.held_at_peak = level.peak_number, row.held
-        level.live += change
-        if change > 0 and level.live > share.highest:
-            share.highest = level.live
-            if level.live > level.peak:
-                level.peak = level.live
-                level.peak_number += 1
+    if unlikely(row.share_count != 1):
+        for index in range(row.share_count):
+            move_level(row.shares + index, row.held, change)
+    else:
+        move_level(&row.only_share, row.held, change)
     row.held += change
+
+
+cdef inline void move_level(Shares share, i64 held, i64 change) noexcept:
+    level = share.level
+    if unlikely(share.peak_number != level.peak_number):
+        share.peak_number, share.held_at_peak = level.peak_number, held
+    level.live += change
+    if unlikely(level.live > share.highest and change > 0):
+        share.highest = level.live
+        if level.live > level.peak:
+            level.peak = level.live
+            level.peak_number += 1
 
 
 cdef inline Link count_link(Row target, u64 source, Size kind) noexcept:
     cdef Link link = target.links[kind] if kind < REMEMBERED_LINKS else NULL
-    if not link or link.source != source:
+    if unlikely(not link or link.source != source):
         link = target.find_link(source, kind)
-    if link:
-        link.count += 1
+        if not link:
+            return NULL
+    link.count += 1
     return link

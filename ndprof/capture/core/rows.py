@@ -197,7 +197,6 @@ class Row:
     shares: Shares
     share_count: Size
     only_share: Share
-    pattern: Pointer
     watch: Stopwatch
     links: list[Link]
 

@@ -1,6 +1,7 @@
 from ndprof.capture.core.native cimport (
-    ArrayFields, Flag, Obj, Objs, Py_None, Py_TYPE, PyArray_Descr, PySliceObject, PyType_IsSubtype,
-    Size, is_small_int, small_int, u64
+    NPY_ARRAY_ALIGNED, Address, ArrayFields, Flag, Obj, Objs, Py_None, Py_SIZE, Py_TYPE,
+    PyArray_Descr, PySliceObject, PyTuple_Check, PyType_IsSubtype, Size, fold, is_small_int,
+    small_int, tuple_items, u64, unlikely, word_at
 )
 from ndprof.capture.core.operations cimport Operation
 from ndprof.capture.core.state cimport session
@@ -31,6 +32,7 @@ ctypedef struct OperandList:
     int grain
     Flag on_device  # whether pyopencl's arrays are operands too
     Flag has_borrower  # whether an owner has its memory from something that is no array
+    Flag has_list
     Size count
     Obj long_list  # holds operands beyond `arrays`
     Obj arrays[MAX_OPERANDS]
@@ -58,7 +60,6 @@ cdef Selection resolve(Obj item, Size extent) noexcept
 cdef Size next_axis(Obj array, Size axis, Objs items, Size count) noexcept
 cdef Size axes_taken(Obj item) noexcept
 cdef u64 hash_argument(u64 state, Obj value, Flag by_value, Size depth, Operands operands) noexcept
-cdef u64 hash_device_index(u64 state, Obj array, Obj index, Operands operands) noexcept
 cdef u64 hash_device_array(u64 state, Obj value, Operands operands) noexcept
 cdef u64 hash_sized_dtype(u64 state, PyArray_Descr* descr) noexcept
 cdef u64 hash_overlaps(u64 state, Operands operands) noexcept
@@ -67,7 +68,7 @@ cdef u64 hash_value(u64 state, Obj value, int grain) noexcept
 
 cdef inline Flag is_array(Obj value) noexcept:
     return Py_TYPE(value) == session.array_type or (
-        Py_TYPE(value).tp_basicsize >= session.array_type.tp_basicsize
+        unlikely(Py_TYPE(value).tp_basicsize >= session.array_type.tp_basicsize)
         and PyType_IsSubtype(Py_TYPE(value), session.array_type)
     )
 
@@ -80,20 +81,56 @@ cdef inline Obj owner_of(Obj array) noexcept:
     return array
 
 
+cdef inline u64 hash_type(u64 state, Obj value) noexcept:
+    return fold(state, <Address>Py_TYPE(value))
+
+
+cdef inline u64 dtype_word(PyArray_Descr* descr) noexcept:
+    # The kind, the byte order and the type number fill one word. They fix a number's size.
+    return word_at(&descr.kind)
+
+
+cdef inline u64 hash_header(u64 state, Obj array, u64 dtype) noexcept:
+    cdef u64 kind = <Address>Py_TYPE(array) + ((<ArrayFields>array).flags & NPY_ARRAY_ALIGNED)
+    return fold(fold(state, (kind << 7) + (<ArrayFields>array).nd), dtype)
+
+
+cdef inline u64 hash_layout(u64 state, ArrayFields array) noexcept:
+    for axis in range(array.nd):
+        state = fold(fold(state, array.dimensions[axis]), array.strides[axis])
+    return state
+
+
+cdef inline u64 sign_element(u64 state, Arguments arguments) noexcept:
+    # Gives what `sign` does for `a[i, j]` and `a[i, j] = x`, and for any other index no row's hash.
+    cdef Obj array = arguments.values[0], index = arguments.values[1]
+    state = hash_header(state, array, dtype_word((<ArrayFields>array).descr))
+    state = hash_layout(state, <ArrayFields>array)
+    if PyTuple_Check(index):
+        state = fold(state, 2 * Py_SIZE(index) + 1)
+        for position in range(Py_SIZE(index)):
+            state = hash_type(state, tuple_items(index)[position])
+    else:
+        state = hash_type(fold(state, 2), index)
+    return hash_type(state, arguments.values[2]) if arguments.count == 3 else state
+
+
 cdef inline Selection select(Obj array, Size axis, Obj item) noexcept:
     # Resolves a slice against the axis that it falls on; the commonest with no call.
-    if not 0 <= axis < (<ArrayFields>array).nd:
+    if unlikely(<size_t>axis >= <size_t>(<ArrayFields>array).nd):
         return Selection(length=-1, step=1, extent=0)
     cdef Size extent = (<ArrayFields>array).dimensions[axis]
     cdef Size start = bound_of((<PySliceObject*>item).start, 0, extent)
     cdef Size stop = bound_of((<PySliceObject*>item).stop, extent, extent)
-    if start < 0 or stop < 0 or (<PySliceObject*>item).step != Py_None:
+    if unlikely((start | stop) < 0 or (<PySliceObject*>item).step != Py_None):
         return resolve(item, extent)
     return Selection(length=max(stop - start, 0), step=1, extent=extent)
 
 
 cdef inline Size bound_of(Obj given, Size absent, Size extent) noexcept:
-    if not is_small_int(given):
-        return absent if given == Py_None else -1
+    if given == Py_None:
+        return absent
+    if unlikely(not is_small_int(given)):
+        return -1
     cdef Size bound = small_int(given)
     return max(bound + extent, 0) if bound < 0 else min(bound, extent)

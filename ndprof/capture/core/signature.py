@@ -16,6 +16,7 @@ from cython.cimports.ndprof.capture.core.native import (
     Objs,
     Pointer,
     Size,
+    fold,
     mix,
     u64,
 )
@@ -36,6 +37,10 @@ from cython.cimports.ndprof.capture.core.signature import (
     Operands,
     Selection,
     Span,
+    dtype_word,
+    hash_header,
+    hash_layout,
+    hash_type,
     is_array,
     owner_of,
     select,
@@ -54,26 +59,41 @@ for name in settings.NAMES:
 def sign(operation: Operation, arguments: Arguments, operands: Operands) -> None:
     """Fill in `operands`, of which the caller has set `grain`."""
     operands.count, operands.long_list = 0, cython.NULL
-    operands.on_device, operands.has_borrower = operation.on_device, False
+    operands.on_device, operands.has_borrower, operands.has_list = operation.on_device, False, False
     state: u64 = operation.key
-    values: Objs = arguments.values
     for position in range(arguments.count):
-        value: Obj = values[position]
-        if position >= arguments.positional:
-            state = mix(state, c.text_hash(arguments.names[position - arguments.positional]))
+        value: Obj = arguments.values[position]
         if c.Py_TYPE(value) == session.array_type:
             state = hash_array(state, value, operands)
-        elif position != 1 or not operation.indexes:
-            by_value: Flag = is_hashed_by_value(operation, arguments, position)
-            if value == c.Py_None:
-                state = mix(state, 1)
-            else:
-                state = hash_argument(state, value, by_value, 0, operands)
-        elif operation.on_device:
-            state = hash_device_index(state, values[0], value, operands)
+        elif position == 1 and operation.indexes:
+            state = hash_index(state, arguments.values[0], value, operands)
+        elif value == c.Py_None or is_plain_data(operation, arguments, position):
+            state = hash_type(state, value)
         else:
-            state = hash_index(state, values[0], value, operands)
-    operands.hash = hash_overlaps(state, operands) if operands.has_borrower else state
+            by_value: Flag = is_hashed_by_value(operation, arguments, position)
+            state = hash_argument(state, value, by_value, 0, operands)
+    for keyword in range(arguments.count - arguments.positional):
+        state = mix(state, c.text_hash(arguments.names[keyword]))
+    operands.hash = hash_overlaps(state, operands) if c.unlikely(operands.has_borrower) else state
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def is_plain_data(operation: Operation, arguments: Arguments, position: Size) -> Flag:
+    """Whether an argument is known by its type alone. False may also mean that it is not clear."""
+    if position >= arguments.positional or (operation.hashed_values >> position) & 1:
+        return False
+    return is_scalar(arguments.values[position]) and not operation.on_device
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def is_scalar(value: Obj) -> Flag:
+    """Whether it is too small to be an array, and no list or tuple."""
+    is_small: Flag = c.Py_TYPE(value).tp_basicsize < session.array_type.tp_basicsize
+    return is_small and not (c.PyTuple_Check(value) or c.PyList_CheckExact(value))
 
 
 def is_hashed_by_value(operation: Operation, arguments: Arguments, position: Size) -> Flag:
@@ -126,13 +146,14 @@ def shown_items(sequence: Obj, depth: Size) -> Size:
 def hash_argument(state: u64, value: Obj, by_value: Flag, depth: Size, operands: Operands) -> u64:
     if is_array(value):
         return hash_array(state, value, operands)
-    state = mix(state, cython.cast(Address, c.Py_TYPE(value)))
+    state = hash_type(state, value)
     shown: Size = shown_items(value, depth)
     if shown < 0:
         if operands.on_device:
             state = hash_device_array(state, value, operands)
         return hash_value(state, value, operands.grain) if by_value else state
 
+    operands.has_list |= not c.PyTuple_Check(value)
     length: Size = c.Py_SIZE(value)
     state = mix(state, length if shown == length else coarsened(length, operands.grain))
     before: Size = operands.count
@@ -172,35 +193,36 @@ def hash_device_array(state: u64, value: Obj, operands: Operands) -> u64:
     return hash_operand(state, stand_in, layout.memory, layout.memory, operands)
 
 
-def hash_device_index(state: u64, array: Obj, index: Obj, operands: Operands) -> u64:
-    layout = cython.declare(LayoutCopy)
-    stand_in: Obj = as_array(array, cython.address(layout))
-    if not stand_in:
-        return hash_argument(state, index, False, 0, operands)
-    return hash_index(state, stand_in, index, operands)
-
-
 @cython.cfunc
 @cython.inline
 @cython.exceptval(check=False)
 def hash_index(state: u64, array: Obj, index: Obj, operands: Operands) -> u64:
     """Hash an index by what it selects, so that a sliding window stays one row."""
+    layout = cython.declare(LayoutCopy)
+    if c.unlikely(operands.on_device):
+        array = as_array(array, cython.address(layout))
+        if not array:
+            return hash_argument(state, index, False, 0, operands)
     several: Flag = c.PyTuple_Check(index)
     count: Size = c.Py_SIZE(index) if several else 1
     items: Objs = c.tuple_items(index) if several else cython.address(index)
-    state = mix(state, several)
+    state = fold(state, 2 * count + several)
     axis: Size = 0
     for position in range(count):
         item: Obj = items[position]
         if c.PyLong_CheckExact(item):
-            state = mix(state, 1)
+            state = hash_type(state, item)
         elif c.PySlice_Check(item):
             chosen: Selection = select(array, axis, item)
-            whole: Flag = operands.grain == BY_BUCKET and chosen.length == chosen.extent
-            length: u64 = coarsened(chosen.length, operands.grain)
-            state = mix(state, 8 * length + 4 * whole + 2 * (chosen.step != 1))
-            if chosen.step != 1:
+            length: u64 = chosen.length
+            if operands.grain != BY_SHAPE:
+                whole: Flag = operands.grain == BY_BUCKET and chosen.length == chosen.extent
+                length = 2 * coarsened(chosen.length, operands.grain) + whole
+            state = fold(state, 2 * length + (chosen.step != 1))
+            if c.unlikely(chosen.step != 1):
                 state = mix(state, coarsened(chosen.step, operands.grain))
+        elif item == c.Py_None:
+            state, axis = hash_type(state, item), axis - 1
         else:
             state = hash_argument(state, item, False, several, operands)
             axis = next_axis(array, axis, items + position, count - position) - 1
@@ -250,7 +272,7 @@ def resolve(item: Obj, extent: Size) -> Selection:
 @cython.exceptval(check=False)
 def hash_array(state: u64, array: Obj, operands: Operands) -> u64:
     owner: Obj = owner_of(array)
-    if not cython.cast(ArrayFields, owner).flags & c.NPY_ARRAY_OWNDATA:
+    if c.unlikely(not cython.cast(ArrayFields, owner).flags & c.NPY_ARRAY_OWNDATA):
         operands.has_borrower = True
     return hash_operand(state, array, array, owner, operands)
 
@@ -261,31 +283,24 @@ def hash_array(state: u64, array: Obj, operands: Operands) -> u64:
 def hash_operand(state: u64, array: Obj, operand: Obj, owner: Obj, operands: Operands) -> u64:
     """Hash the fields of `array`, and how `operand` is related to the operands before it."""
     fields = cython.cast(ArrayFields, array)
-    # Hashed apart from `state`, so that the processor works on several operands at once.
-    own: u64 = cython.cast(Address, c.Py_TYPE(array)) + (fields.flags & c.NPY_ARRAY_ALIGNED)
-    own = mix((own << 7) + fields.nd, hash_dtype(fields.descr))
+    state = hash_header(state, array, hash_dtype(fields.descr))
     count: Size = operands.count
     for earlier in range(count):
-        if operands.owners[earlier] == owner:
-            own = mix(own, 2 * earlier + (operands.arrays[earlier] == operand))
+        if c.unlikely(operands.owners[earlier] == owner):
+            state = fold(state, 2 * earlier + (operands.arrays[earlier] == operand))
     if count < MAX_OPERANDS:
         operands.arrays[count], operands.owners[count], operands.count = operand, owner, count + 1
-
     if operands.grain == BY_SHAPE:
-        for axis in range(fields.nd):
-            own = mix(own, mix(fields.dimensions[axis], 0) + fields.strides[axis])
-    elif operands.grain == BY_BUCKET:
-        own = hash_layout_kind(own, fields)
-    return mix(state, own)
+        return hash_layout(state, fields)
+    return hash_layout_kind(state, fields) if operands.grain == BY_BUCKET else state
 
 
 @cython.cfunc
 @cython.inline
 @cython.exceptval(check=False)
 def hash_dtype(descr: cython.pointer[c.PyArray_Descr]) -> u64:
-    # The kind, the byte order and the type number fill one word. They fix a number's size.
-    word: u64 = c.word_at(cython.address(descr.kind))
-    return word if descr.type_num <= c.NPY_OBJECT else hash_sized_dtype(word, descr)
+    word: u64 = dtype_word(descr)
+    return hash_sized_dtype(word, descr) if c.unlikely(descr.type_num > c.NPY_OBJECT) else word
 
 
 def hash_sized_dtype(state: u64, descr: cython.pointer[c.PyArray_Descr]) -> u64:
@@ -313,17 +328,18 @@ def hash_sized_dtype(state: u64, descr: cython.pointer[c.PyArray_Descr]) -> u64:
 @cython.exceptval(check=False)
 def hash_layout_kind(state: u64, array: ArrayFields) -> u64:
     """Hash the rough size, and every fact that a layout rule reads, so penalties stay exact."""
-    itemsize: Size = c.item_size(array.descr, session.numpy2)
+    # Those of a contiguous array follow from its lengths.
+    is_contiguous: Flag = array.flags & c.NPY_ARRAY_C_CONTIGUOUS
     size: Size = 1
     for axis in range(array.nd):
         length: Size = array.dimensions[axis]
         size *= length
-        if length <= 1:
-            state = mix(state, length)
+        state = fold(state, min(length, 2) + (length > SMALL))
+        if is_contiguous or length <= 1:
             continue
         stride: Size = array.strides[axis]
-        step: Size = 1 if stride == itemsize else 2 if stride == -itemsize else 4 + sign_of(stride)
-        state = mix(state, 2 * step + (length > SMALL))
+        is_dense: Flag = abs(stride) == c.item_size(array.descr, session.numpy2)
+        state = mix(state, 2 * sign_of(stride) + is_dense)
         for other in range(axis):
             if array.dimensions[other] > 1:
                 its_stride: Size = array.strides[other]
@@ -332,7 +348,7 @@ def hash_layout_kind(state: u64, array: ArrayFields) -> u64:
                 state = mix(
                     state, 4 * sign_of(abs(its_stride) - abs(stride)) + 2 * inside + outside
                 )
-    return state + coarsened(size, BY_BUCKET)
+    return fold(state, coarsened(size, BY_BUCKET))
 
 
 @cython.cfunc

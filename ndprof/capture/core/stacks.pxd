@@ -1,6 +1,8 @@
 cimport cython
 
-from ndprof.capture.core.native cimport Flag, Frame, Obj, Size, frame_code, frame_instruction, u64
+from ndprof.capture.core.native cimport (
+    Flag, Frame, Obj, Size, fold, frame_code, frame_instruction, u64
+)
 
 cdef enum:
     MAX_DEPTH = 1024
@@ -73,7 +75,7 @@ cdef inline u64 hash_stack(u64 key, Frame frame) noexcept:
     cdef Obj callee = NULL
     while frame and depth:
         if frame_code(frame) != callee:
-            key = (key + frame_instruction(frame)) * 0x9E3779B97F4A7C15ULL
+            key = fold(key, frame_instruction(frame))
             callee = frame_code(frame)
         frame = frame.previous
         depth -= 1

@@ -38,7 +38,7 @@ ctypedef ThreadState* Thread
 @cython.final
 cdef class Session:
     cdef public object epoch
-    cdef Flag takes_shortcuts
+    cdef Flag is_sampling  # whether it is on, and need neither time nor show every op
     cdef u64 thread_id  # the latest thread to make an op, whose state is quicker to reach here
     cdef Thread thread
     cdef Thread threads[THREAD_SLOTS]  # by `python_id`, for the sampler; entries may be stale
@@ -54,7 +54,7 @@ cdef class Session:
     cdef Size open_sections
     cdef Type array_type
     cdef Type dtype_type
-    cdef Type integer_type, number_type
+    cdef Type integer_type, number_type, double_type
     cdef Flag numpy2
 
     cdef u64 new_id(self) noexcept

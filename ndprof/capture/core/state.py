@@ -47,14 +47,14 @@ class Session:
         """Read a clock that stands still while the profiler is off."""
         return (self.paused_at if self.epoch is None else clock_ns()) - self.paused_ns
 
-    def switch(self, epoch: object, takes_shortcuts: Flag = False) -> None:
-        """Count into `epoch` from now on, or nowhere. A shortcut is neither timed nor observed."""
+    def switch(self, epoch: object, is_sampling: Flag = False) -> None:
+        """Count into `epoch` from now on, or nowhere."""
         if self.epoch is None:
             self.paused_ns += clock_ns() - self.paused_at
             self.resumed_serial = self.serial
         self.paused_at = clock_ns()
         self.serial += 1
-        self.epoch, self.latest_site, self.takes_shortcuts = epoch, cython.NULL, takes_shortcuts
+        self.epoch, self.latest_site, self.is_sampling = epoch, cython.NULL, is_sampling
 
 
 class Muted:

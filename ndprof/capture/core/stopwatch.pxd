@@ -7,6 +7,7 @@ cdef enum:
     MOST_CREDIT = 128
     MOST_DEBT = 1024
     SLOW_PENALTY = 16
+    OCTAVE = 8  # buckets
 
 ctypedef unsigned long long* Counts
 
@@ -24,6 +25,5 @@ ctypedef struct Stopwatch:
 ctypedef Stopwatch* Watch
 
 cdef void add_sample(Watch watch, i64 elapsed, i64 site_samples) noexcept
-cdef void add_to_histogram(Watch watch, i64 elapsed, i64 calls) noexcept
-cdef Size bucket_of(i64 elapsed) noexcept
+cdef Flag widen_histogram(Watch watch, Size one, Size other) noexcept
 cdef object timing_of(Watch watch)

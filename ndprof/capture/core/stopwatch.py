@@ -7,17 +7,20 @@ does not end the sampling, but a row that is really slow now and then has all it
 A site whose shapes keep changing earns its credit once, and not again for each new row.
 """
 
+# mypy: disable-error-code="untyped-decorator"
+# Cython's decorators have no types, and only they can make a function of this file inline.
+
 from __future__ import annotations
 
 import cython
-from cython.cimports.libc.math import log2
 from cython.cimports.libc.stdlib import calloc, free
-from cython.cimports.ndprof.capture.core.native import Size, i64, mix, u64
+from cython.cimports.ndprof.capture.core.native import Flag, Size, bit_length, i64, mix, u64
 from cython.cimports.ndprof.capture.core.state import session
 from cython.cimports.ndprof.capture.core.stopwatch import (
     MOST_CREDIT,
     MOST_DEBT,
     NEW_ROW_CALLS,
+    OCTAVE,
     PROOF_CALLS,
     SLOW_PENALTY,
     TINY_NS,
@@ -25,9 +28,11 @@ from cython.cimports.ndprof.capture.core.stopwatch import (
     Watch,
 )
 
-from ndprof.aggregators.timing import BUCKETS_PER_OCTAVE, Timing
+from ndprof.aggregators.timing import BUCKETS_PER_OCTAVE, Timing, bucket_start
 
-octave = cython.declare(Size, BUCKETS_PER_OCTAVE)
+assert OCTAVE == BUCKETS_PER_OCTAVE
+#: Where each bucket of the highest octave begins.
+bounds = cython.declare(u64[OCTAVE], [int(bucket_start(63 * OCTAVE + n)) for n in range(OCTAVE)])
 
 
 def add_sample(watch: Watch, elapsed: i64, site_samples: i64) -> None:
@@ -54,36 +59,54 @@ def add_sample(watch: Watch, elapsed: i64, site_samples: i64) -> None:
     untimed: i64 = max(watch.calls - watch.covered - 1, 0)
     watch.covered += untimed + 1
     watch.total_ns += elapsed + untimed * watch.last_tiny_ns
+    if watch.timed == 1 and not (untimed or watch.countdown):
+        return  # many rows have one call, and need no histogram
+    if not watch.bucket_count and watch.timed > 1:
+        add_to_histogram(watch, watch.first_ns, 1, elapsed)
     if elapsed == watch.last_tiny_ns:
-        add_to_histogram(watch, elapsed, untimed + 1)
+        add_to_histogram(watch, elapsed, untimed + 1, elapsed)
     else:
-        add_to_histogram(watch, elapsed, 1)
+        add_to_histogram(watch, elapsed, 1, elapsed)
         if untimed:
-            add_to_histogram(watch, watch.last_tiny_ns, untimed)
+            add_to_histogram(watch, watch.last_tiny_ns, untimed, elapsed)
 
 
-def add_to_histogram(watch: Watch, elapsed: i64, calls: i64) -> None:
-    """Count into a run of buckets that covers little more than the durations seen."""
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def add_to_histogram(watch: Watch, elapsed: i64, calls: i64, latest: i64) -> cython.void:
     bucket: Size = bucket_of(elapsed)
-    if not watch.bucket_count:
-        watch.first_bucket = bucket
-    low: Size = min(watch.first_bucket, bucket)
-    width: Size = max(watch.first_bucket + watch.bucket_count, bucket + 1) - low
-    if width > watch.bucket_count:
-        if watch.bucket_count:  # a second duration means many more, and mostly shorter ones
-            low, width = low - octave, width + 2 * octave
-        wider = cython.cast(Counts, calloc(width, cython.sizeof(u64)))
-        if not wider:
-            return
-        for index in range(watch.bucket_count):
-            wider[watch.first_bucket - low + index] = watch.buckets[index]
-        free(watch.buckets)
-        watch.buckets, watch.first_bucket, watch.bucket_count = wider, low, width
-    watch.buckets[bucket - low] += calls
+    is_covered: Flag = 0 <= bucket - watch.first_bucket < watch.bucket_count
+    if is_covered or widen_histogram(watch, bucket, bucket_of(latest)):
+        watch.buckets[bucket - watch.first_bucket] += calls
 
 
+def widen_histogram(watch: Watch, one: Size, other: Size) -> Flag:
+    """Make the run of buckets cover these two, and an octave more on each side."""
+    low: Size = min(one, other) - OCTAVE
+    end: Size = max(one, other) + OCTAVE
+    if watch.bucket_count:
+        low, end = min(low, watch.first_bucket), max(end, watch.first_bucket + watch.bucket_count)
+    wider = cython.cast(Counts, calloc(end - low, cython.sizeof(u64)))
+    if not wider:
+        return False
+    for index in range(watch.bucket_count):
+        wider[watch.first_bucket - low + index] = watch.buckets[index]
+    free(watch.buckets)
+    watch.buckets, watch.first_bucket, watch.bucket_count = wider, low, end - low
+    return True
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
 def bucket_of(elapsed: i64) -> Size:
-    return cython.cast(Size, octave * log2(elapsed))
+    """Return `OCTAVE * log2(elapsed)`, rounded down, by a search among the bounds of an octave."""
+    bits: Size = bit_length(elapsed)
+    leading: u64 = cython.cast(u64, elapsed) << (64 - bits)
+    step: Size = 4 * (leading >= bounds[4])
+    step += 2 * (leading >= bounds[step + 2])
+    return OCTAVE * (bits - 1) + step + (leading >= bounds[step + 1])
 
 
 def timing_of(watch: Watch) -> Timing:
@@ -91,6 +114,8 @@ def timing_of(watch: Watch) -> Timing:
     pending: i64 = max(watch.calls - watch.covered, 0) if watch.timed else 0
     pending_bucket: Size = bucket_of(watch.last_tiny_ns) if pending else -1
     buckets = []
+    if watch.timed and not watch.bucket_count:
+        buckets.append((bucket_of(watch.first_ns), 1 + pending))
     for index in range(watch.bucket_count):
         bucket: Size = watch.first_bucket + index
         calls: i64 = watch.buckets[index] + (pending if bucket == pending_bucket else 0)

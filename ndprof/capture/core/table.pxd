@@ -1,4 +1,4 @@
-from ndprof.capture.core.native cimport Pointer, Size, u64
+from ndprof.capture.core.native cimport Pointer, Size, fold, u64
 
 ctypedef struct Slot:
     u64 key
@@ -20,7 +20,7 @@ cdef void rebuild(TableRef table, Size room) except *
 
 cdef inline Slots slot_for(Table table, u64 key) noexcept:
     # Here, and not in table.py, so that every module inlines it.
-    cdef u64 index = ((key * 0x9E3779B97F4A7C15ULL) >> 32) & table.mask
+    cdef u64 index = (fold(0, key) >> 32) & table.mask
     while table.slots[index].key != key and table.slots[index].key != 0:
         index = (index + 1) & table.mask
     return &table.slots[index]

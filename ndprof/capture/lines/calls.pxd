@@ -1,4 +1,5 @@
 from ndprof.capture.core.native cimport Flag, Frame, Obj, u64
+from ndprof.capture.core.rows cimport Site
 from ndprof.capture.core.signature cimport Arguments
 from ndprof.capture.lines.ledger cimport Callee, Form, Ledger
 
@@ -7,6 +8,7 @@ cdef enum:
     MAX_FORMS = 64  # then new forms count as the latest
 
 cdef Flag is_inherited(Frame entry, Frame caller) noexcept
+cdef void notice_op(Site site, Frame frame, u64 key) noexcept
 cdef void notice_call(Frame frame, Flag by_chance) noexcept
 cdef void count_call(Frame entry, Frame caller, Flag by_chance) except *
 cdef u64 identity_of(Frame entry) noexcept

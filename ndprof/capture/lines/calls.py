@@ -15,6 +15,7 @@ from cython.cimports.ndprof.capture.core.composite import read_arguments
 from cython.cimports.ndprof.capture.core.describe import describe_arguments, name_arguments
 from cython.cimports.ndprof.capture.core.native import Address, Flag, Frame, Obj, mix, u64
 from cython.cimports.ndprof.capture.core.operations import Operation
+from cython.cimports.ndprof.capture.core.rows import Site
 from cython.cimports.ndprof.capture.core.sections import publish_scope
 from cython.cimports.ndprof.capture.core.signature import (
     BY_BUCKET,
@@ -25,7 +26,11 @@ from cython.cimports.ndprof.capture.core.signature import (
     OperandList,
     sign,
 )
-from cython.cimports.ndprof.capture.core.stacks import frame_argument
+from cython.cimports.ndprof.capture.core.stacks import (
+    frame_argument,
+    functions_between,
+    outer_function,
+)
 from cython.cimports.ndprof.capture.core.state import Thread, running_thread, session
 from cython.cimports.ndprof.capture.lines.authors import entry_of
 from cython.cimports.ndprof.capture.lines.calls import EXACT_FORMS, MAX_FORMS
@@ -60,6 +65,20 @@ def disown_running_call() -> None:
 
 def is_inherited(entry: Frame, caller: Frame) -> Flag:
     return inherited_call == mix(identity_of(entry), c.frame_instruction(caller))
+
+
+def notice_op(site: Site, frame: Frame, key: u64) -> None:
+    """Notice the call that an op is a part of. A `key` other than 0 stands for the whole stack."""
+    if key and key == site.entry_key:
+        mark: Obj = outer_function(frame, site.entry_depth).f_locals
+        if mark and mark != chance_mark and not cython.cast(object, mark):
+            return
+    else:
+        caller: Frame = cython.NULL
+        entry: Frame = entry_of(frame, cython.address(caller))
+        site.entry_key = key if entry else 0
+        site.entry_depth = functions_between(frame, entry) if entry else 0
+    notice_call(frame, False)
 
 
 def notice_call(frame: Frame, by_chance: Flag) -> None:
