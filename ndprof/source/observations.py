@@ -194,6 +194,8 @@ class Observations:
     def _is_number(self, expression: ast.expr) -> bool:
         if types := self.types(expression):
             return all(each.is_number for each in types)
+        if self._goes_into_number(expression):
+            return True
         match expression:
             case ast.BinOp(left=left, right=right):
                 return self.is_number(left) and self.is_number(right)
@@ -206,6 +208,31 @@ class Observations:
                 parents = list(map(self._file.parent, self._flow.definitions(expression)))
                 return bool(parents) and all(map(self._assigns_a_number, parents))
         return False
+
+    def _goes_into_number(self, operand: ast.expr) -> bool:
+        """Whether arithmetic that made no op shows it to be a number, as `dx` in `2 * dx * a`.
+
+        A product of two unknowns does not, since some vectors take `*` for their dot product.
+        """
+        match parent := self._file.parent(operand):
+            case ast.BinOp(_, ast.Div(), part) | ast.BinOp(part, ast.Pow(), _) if part is operand:
+                return self._ends_in_number(parent)
+            case (
+                ast.BinOp(op=ast.Add() | ast.Sub() | ast.Div())
+                | ast.BinOp(ast.Constant(), ast.Mult(), _)
+                | ast.BinOp(_, ast.Mult(), ast.Constant())
+            ):
+                is_number = bool(self.operands(parent)) or self._goes_into_number(parent)
+                return is_number and self._ends_in_number(parent)
+        return False
+
+    def _ends_in_number(self, node: ast.AST | None) -> bool:
+        """Whether arithmetic from here outwards made no op until its value was seen as a number."""
+        if not isinstance(node, ast.BinOp) or self.rows_from(node) or self.library_calls(node):
+            return False
+        if operands := self.operands(node):
+            return all(type_of(each.form).is_number for each in operands)
+        return self._ends_in_number(self._file.parent(node))
 
     def _assigns_a_number(self, statement: ast.AST | None) -> bool:
         """An update that ran and made no op was not an array's. A list can take `*= 2`."""

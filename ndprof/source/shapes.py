@@ -1,6 +1,7 @@
 """What the source tells of shapes, for every size and not only those that the run saw."""
 
 import ast
+import re
 
 from ndprof.model.calls import Array, Family
 from ndprof.source.effects import effects, effects_between, is_pure
@@ -47,12 +48,30 @@ def fits_into(module: Module, small: ast.expr, large: ast.expr) -> bool:
     """Whether one operand broadcasts to the shape of another, which can then hold the result."""
     if {each.ndim for each in module.seen.types(small) if each.dtype} == {0}:
         return True
-    if ast.dump(small) in map(ast.dump, _parts(module, large, frozenset()) or ()):
+    alike = _parts(module, large, frozenset()) or ()
+    if _shape_key(module, small) in (_shape_key(module, each) for each in alike):
         return is_pure(module, small)
     if isinstance(small, ast.Name) and (value := _current_value(module, small)):
         small = value
     parts = _shaping(module, small)
     return bool(parts) and all(fits_into(module, part, large) for part in parts)
+
+
+def _shape_key(module: Module, node: ast.expr) -> object:
+    """Return what is equal for two expressions of one shape, as for `a[2:]` and `a[1:-1]`."""
+    if isinstance(node, ast.Subscript) and module.seen.arrays(node.value):
+        items = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
+        return ast.dump(node.value), *(_elements_cut(each) for each in items)
+    return ast.dump(node)
+
+
+def _elements_cut(item: ast.expr) -> object:
+    """Return how many elements a slice leaves out at both ends, or else the index itself."""
+    if isinstance(item, ast.Slice) and item.step is None:
+        start, stop = (ast.unparse(each) if each else "" for each in (item.lower, item.upper))
+        if re.fullmatch(r"\d*:(-[1-9]\d*)?", f"{start}:{stop}"):
+            return int(start or 0) - int(stop or 0)
+    return ast.dump(item)
 
 
 def _shaping(module: Module, node: ast.expr) -> list[ast.expr]:

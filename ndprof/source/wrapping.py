@@ -12,8 +12,9 @@ def wrapped(formula: str, indent: str) -> str:
 
     It needs brackets around it. One that holds a string or a comment stays as it is.
     """
-    if {*formula} & {*"'\"#\n"}:
+    if {*formula} & {*"'\"#\\"}:
         return formula
+    formula = re.sub(r"(?<=[(\[]) | (?=[)\]])", "", " ".join(formula.split()))
     lines, start = [], 0
     room = max(COLUMNS - len(indent), COLUMNS // 2)
     while len(formula) - start > room:

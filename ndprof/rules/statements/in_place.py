@@ -213,10 +213,12 @@ IN_PLACE = SourceRule(
     replacement=_rewrite,
     more_examples=[
         example("y = 1 - np.exp(-np.sin(a[:, None] - a) / 2)\nreturn y", a="array(n)"),
+        example("return np.sin(a[1:-1]) + a[2:] + a[:-2]", a="array(n, m)"),
         example("a = start * 2\nb = 1 / a\nreturn b", start="array(n)"),
         example("start += np.tanh(start * rate + rate) * 2\nreturn start", **_RATE),
     ],
     traps=[
+        example("return np.sin(a[1:2]) + a[1:] + a[:-1], np.sin(a[2:]) + a[:-1]", a="array(3)"),
         example("for _ in range(3):\n    start = start + rate\nreturn start", **_RATE),
         example("a = start[:1] * 2\na = a + rate[:1]\nreturn a + rate", **_RATE),
         example(

@@ -269,6 +269,7 @@ HOIST_INVARIANT = SourceRule(
             rows="array(m, n)",
         ),
         example("for x in rows:\n    x += a.sum(axis=0)\nreturn rows", **_ROWS),
+        example("for x in rows:\n    x += 2 * dx * a[0]", **_ROWS, dx="number()"),
     ],
     traps=[
         example(
