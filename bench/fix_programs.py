@@ -7,7 +7,8 @@ In a copy, only step counts are changed and plotting is turned off. Packages for
 bars are replaced by one that prints a sum of each array that it gets, so the results are compared.
 
 The gain is given for the whole process, and for its work: that is without Python's start and end
-and without imports, which no patch can shorten.
+and without imports, which no patch can shorten. For the gain of rewrites alone, with the allocator
+as it is, add `--fix-option=--ignore=keep-freed-memory`.
 """
 
 import argparse

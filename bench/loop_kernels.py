@@ -163,6 +163,7 @@ def fix(folder: Path, function: str, calls: int, mode: str, budget: float) -> li
     imports = "" if mode == "plain" else "import started\n"
     (folder / "main.py").write_text(PROGRAM.format(calls=calls, function=function, imports=imports))
     options = ["--json", "--budget", str(budget), *([mode] if mode != "plain" else [])]
+    options.append("--ignore=keep-freed-memory")  # the kernel is timed without `main.py`
     account = run([sys.executable, "-m", "ndprof", "fix", *options, "main.py"], folder)
     (folder / "result.json").write_text(account)
     result = json.loads(account)

@@ -38,6 +38,8 @@ _MOST_CANDIDATES, _MOST_UNTIMED = 80, 4
 _TRIALS_SHARE = 1 / 3
 #: The allocator's limits are tried only with time for so many runs: theirs, and a round's.
 _CURE_RUNS = 10
+#: They are the whole process's, so they must save this share, and half that of the original.
+_CURE_SHARE = 0.2
 
 
 @dataclass
@@ -115,10 +117,17 @@ class Round:
         judge, old = self._search.judge, self._search.contents
         if self._search.budget.left < _CURE_RUNS * judge.wait_seconds(old):
             return False
-        if not has_many_faults((judge.runs(old) or [judge.run(old)])[-1]):
+        if self._search.program.is_pytest:
+            return False
+        run = (judge.runs(old) or [judge.run(old)])[-1]
+        original = (judge.runs({}) or [run])[-1]
+        least = max(_CURE_SHARE * run.seconds, _CURE_SHARE / 2 * original.seconds)
+        if run.system_seconds < least or not has_many_faults(run):
             return False
         cure.assumption, cure.checks = "", Checks(identical=True, unchecked="it computes nothing")
         gain = judge.weigh(old, self._contents_with([cure]), None, ends_faults=True)
+        if not isinstance(gain, Fault) and gain < least:
+            gain = Fault(Outcome.DOES_NOT_PAY, f"it would save only {duration(1e9 * gain)}")
         if isinstance(gain, Fault):
             self._reject(cure, gain)
             self._search.settled.discard(cure.identity)  # later changes may bring more faults

@@ -19,51 +19,60 @@ np.empty({_BLOCK_LENGTH:_})"""
 _LEAST_CHURN_BYTES = 50e6
 
 
-class Churn(NamedTuple):
+class Start(NamedTuple):
     module: Module
-    #: The bytes that each expression has allocated in blocks which glibc could keep.
-    allocated: dict[ast.expr, int]
+    #: The last import before the statement under which the file spends most of its time.
+    last_import: ast.stmt
+    costliest: ast.stmt
+
+
+def _find(site: Site) -> Iterator[Start]:
+    module, node = site
+    body = module.file.tree.body
+    if module.file.parent(node) is not module.file.tree or not isinstance(node, ast.stmt):
+        return
+    imports = [s for s in body[: body.index(node)] if isinstance(s, ast.Import | ast.ImportFrom)]
+    is_done = f"empty({_BLOCK_LENGTH:_})" in module.file.text
+    if imports and not is_done and node is _costliest(module, module.file.tree):
+        yield Start(module, imports[-1], node)
 
 
 @remembered
-def _churn(module: Module, tree: ast.AST) -> Churn:
-    rows, allocated = module.seen.context.data.rows, {}
-    for node in (each for each in module.seen.active if isinstance(each, ast.expr)):
-        if own := [rows[row] for row in module.seen.rows(node)]:
-            kept = (r for r in own if r.allocated_bytes <= LARGEST_KEPT_BYTES * r.count)
-            # Several smaller blocks together also reach the size at which memory is given back.
-            large = (r for r in kept if 4 * r.allocated_bytes >= SMALLEST_RETURNED_BYTES * r.count)
-            allocated[node] = sum(row.allocated_bytes for row in large)
-    return Churn(module, dict(sorted(allocated.items(), key=lambda item: -item[1])))
+def _costliest(module: Module, tree: ast.Module) -> ast.stmt:
+    others = (each for each in tree.body if not isinstance(each, ast.Import | ast.ImportFrom))
+    return max(others, key=module.seen.nanoseconds)
 
 
-def _find(site: Site) -> Iterator[Churn]:
-    """Find a file's churn at the expression that allocates most."""
-    found = _churn(site.module, site.module.file.tree)
-    if site.node is next(iter(found.allocated), None):
-        is_done = f"empty({_BLOCK_LENGTH:_})\n" in site.module.file.text.replace("\r", "")
-        yield from () if is_done else [found]
+def _is_script_with_churn(found: Start) -> bool:
+    """The allocator is the whole process's, so a module that others import must leave it alone."""
+    module = found.module
+    if module.file.filename not in module.project.scripts or not has_glibc():
+        return False
+    rows = module.seen.context.data.rows
+    kept = (row for row in rows if row.allocated_bytes <= LARGEST_KEPT_BYTES * row.count)
+    # Several smaller blocks together also reach the size at which memory is given back.
+    large = (row for row in kept if 4 * row.allocated_bytes >= SMALLEST_RETURNED_BYTES * row.count)
+    return sum(row.allocated_bytes for row in large) >= _LEAST_CHURN_BYTES
 
 
-def _free_a_block(found: Churn) -> Iterator[Rewrite]:
-    module, site = found.module, next(iter(found.allocated))
-    earlier = [each for each in module.file.tree.body if each.lineno < site.lineno]
-    if imports := [each for each in earlier if isinstance(each, ast.Import | ast.ImportFrom)]:
-        draft = Draft(module, module.file.tree.body[earlier.index(imports[-1]) + 1])
-        draft.insert_after(imports[-1], "\n" + draft.fill(_LINES))
-        # No region gets faster by itself, and a profiler hides the faults: whole runs must tell.
-        yield Rewrite(draft, site, saving=0, affected=list(found.allocated))
+def _free_a_block(found: Start) -> Iterator[Rewrite]:
+    body = found.module.file.tree.body
+    draft = Draft(found.module, body[body.index(found.last_import) + 1])
+    draft.insert_after(found.last_import, "\n" + draft.fill(_LINES))
+    # No region gets faster by itself, and a profiler hides the faults: whole runs must tell.
+    yield Rewrite(draft, found.costliest, saving=0)
 
 
 KEEP_FREED_MEMORY = SourceRule(
     name="keep-freed-memory",
     cause=PenaltyCause.PAGE_FAULTS,
     explanation="glibc gives freed arrays back to the system, which must map and clear the pages "
-    "again for the next ones. But it keeps arrays that are smaller than the largest block that it "
-    "has seen freed. So making and freeing one array of 32 MB, which is never touched, ends those "
-    "page faults. The process then keeps up to 64 MB more. Other allocators are not affected.",
+    "again for the next ones. It stops that for arrays up to the size of the largest block that it "
+    "has seen freed, so one block of 32 MB, which is never touched, ends those faults. The process "
+    "then keeps up to 64 MB more. The line goes only into the script that is run, and only where "
+    "it saves a fifth of the time.",
     example=example("return (a * a + 2 * a).sum()", a="array(n, m)"),
     pattern=_find,
-    pays=lambda found: has_glibc() and sum(found.allocated.values()) >= _LEAST_CHURN_BYTES,
+    pays=_is_script_with_churn,
     replacement=_free_a_block,
 )
