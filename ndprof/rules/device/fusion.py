@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 _LEAST_GAIN = 0.15
 #: Unmeasured, one kernel is taken to cost as the costliest op, and this share of each other one.
 _FUSED_SHARE = 0.25
+_UNCHECKED = " Only a measurement runs it against these ops, and there has been none."
 
 
 @device_hint(
@@ -56,7 +57,8 @@ def unfused_chain(rule: Rule, costs: DeviceCosts) -> Iterator[Saving]:
                 " here.",
                 measured=ratio is not None,
                 caveat="The new kernel needs a build of its own. Its inputs must not change between"
-                " these ops, nor overlap a different part of its output.",
+                " these ops, nor overlap a different part of its output."
+                + (_UNCHECKED if kernel and ratio is None else ""),
             )
 
 
