@@ -89,6 +89,31 @@ FUSED = {
         z="array(n, 1)",
         picks="indices(k, below=m)",
     ),
+    "positions, spreads and differences": example(
+        """
+        nearest = ((a - x) ** 2).argmin(axis=1)
+        spread = b.std(axis=0) + np.var(np.diff(a, axis=0))
+        return nearest, np.argmax(x * x), spread, np.count_nonzero(a > b), b.sum(axis=0)[::-1]
+        """,
+        **MATRICES,
+        x="array(m)",
+    ),
+    "tests, rows and `out`": example(
+        """
+        passes = 0
+        while np.abs(x).max() > 1 and passes < 5:
+            passes += 1
+            for row in a:
+                np.multiply(row, x, out=row)
+            x = x / 2
+            if (x * x).sum() < 3:
+                break
+        return x, passes
+        """,
+        a="array(n, m)",
+        x="array(m)",
+    ),
+    "a part of a statement": example("print(end=str(np.sum((x - y) ** 2))[:0])", **VECTORS),
     "Python's division raises": example(
         "x[:] = y * (1 / step) + y / step", **VECTORS, step="float(n - 1)"
     ),

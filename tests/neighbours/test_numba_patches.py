@@ -78,7 +78,9 @@ def test_fix_tries_it_only_when_asked(box):
     )
 
     def rules_tried(*options):
-        status, out, err = box.python("-m", "ndprof", "fix", "--json", *options, "main.py")
+        status, out, err = box.python(
+            "-m", "ndprof", "fix", "--json", "--budget", "3", *options, "main.py"
+        )
         assert status == 0, err
         return out
 

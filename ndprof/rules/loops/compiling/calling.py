@@ -21,7 +21,13 @@ def title_of(interface: Interface) -> str:
     made = max(targets, key=lambda node: getattr(node, "lineno", 0), default=last)
     made = made.value if isinstance(made, ast.Subscript) else made
     what = getattr(made, "id", None) or getattr(made, "attr", "result")
-    what = "loop" if len(loops) == 1 and loops[0] in interface.statements else what
+    if interface.expression:
+        what = "".join(
+            call.op.name for call in interface.module.seen.calls(interface.expression)[:1]
+        )
+        what = what.rpartition(".")[2] or "result"
+    elif len(loops) == 1 and loops[0] in interface.statements:
+        what = "loop"
     return f"{getattr(frame, 'name', 'main').strip('_')}_{what}"
 
 
@@ -32,6 +38,12 @@ def call_of(draft: Draft, interface: Interface, title: str) -> str:
         return set(map(type_of, inferred_forms(draft.module, value)))
 
     call = f"{title}({', '.join(interface.parameters)})"
+    if interface.expression:
+        return _as_before(draft, call, types(interface.expression))
+    if interface.returns not in ([], [last]):
+        values = (each.value or ast.Constant(None) for each in interface.returns)
+        found = list(map(types, values))
+        return f"return {_as_before(draft, call, set().union(*found) if all(found) else ())}"
     if interface.ends_itself and isinstance(last, ast.Assign | ast.Return) and last.value:
         start = f"{draft.text(interface.attribute)} =" if interface.attribute else "return"
         if not isinstance(last.value, ast.Tuple):
@@ -42,7 +54,8 @@ def call_of(draft: Draft, interface: Interface, title: str) -> str:
         name = draft.fresh("results")
         items = (_as_before(draft, f"{name}[{i}]", types(each)) for i, each in enumerate(parts))
         return f"{name} = {call}\n{start} {', '.join(items)}{'' if parts[1:] else ','}"
-    lines = [f"{', '.join(interface.results)} = {call}" if interface.results else call]
+    start = "return " if interface.returns else f"{', '.join(interface.results)} = "
+    lines = [start + call if interface.returns or interface.results else call]
     for name in (each for each in interface.results if each not in interface.ranks):
         if (code := _as_before(draft, name, interface.types_of(name))) != name:
             lines.append(f"{name} = {code}")
@@ -63,12 +76,14 @@ def guarded(interface: Interface, tests: Sequence[str], call: str) -> str:
     module, file = interface.module, interface.module.file
     first, last = interface.statements[0], interface.statements[-1]
     indent = len(file.indent_of(first))
+    if interface.expression and tests:
+        return f"{call} if {' and '.join(tests)} else {file.text_of(interface.expression)}"
     if not tests:
-        return wrapped(call, indent)
+        return call if interface.expression else wrapped(call, indent)
     old = dedented(module, first, file.between(file.start(first), file.end(last)))
     test = f"if {' and '.join(tests)}:"
     if len(test) + indent > COLUMNS:
         lines = "\n    and ".join(tests)
         test = f"if (\n    {lines}\n):"
-    old = old if isinstance(last, ast.Return) else f"else:\n{textwrap.indent(old, '    ')}"
+    old = old if interface.returns else f"else:\n{textwrap.indent(old, '    ')}"
     return f"{test}\n{wrapped(textwrap.indent(call, '    '), indent)}\n{old}"

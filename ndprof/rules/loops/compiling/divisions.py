@@ -4,6 +4,7 @@ import ast
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from ndprof.rules.loops.compiling.interface import Interface
 from ndprof.rules.loops.nests.definitions import inferred_forms
 from ndprof.source.module import Module, unless_circular
 from ndprof.source.types import type_of
@@ -17,7 +18,21 @@ class Divisions(NamedTuple):
     has_numpys: bool
 
 
-def divisions_in(module: Module, code: Sequence[ast.AST]) -> Divisions:
+def divisions_in(interface: Interface, helpers: Sequence[ast.AST]) -> tuple[Divisions, list[str]]:
+    """Return the divisions that are left after some tests by the caller, and those tests."""
+    module = interface.module
+    pythons, has_numpys = _divisions(module, [*interface.code, *helpers])
+    tested = [
+        each
+        for each in pythons
+        if interface.is_known_before(each) and module.seen.ran(each)
+        if has_numpys or not inferred_forms(module, each)
+    ]
+    tests = list(dict.fromkeys(f"{ast.unparse(each)} != 0" for each in tested))
+    return Divisions([each for each in pythons if each not in tested], has_numpys), tests
+
+
+def _divisions(module: Module, code: Sequence[ast.AST]) -> Divisions:
     factors: list[ast.expr] = []
     has_numpys = False
     for node in (inner for each in code for inner in ast.walk(each)):

@@ -137,7 +137,7 @@ def stretched(kernel: Kernel, value: Value, shape: Shape, seen: tuple[int, ...])
         is_single = length == ONE or (value.seen[axis] == 1 and seen[added + axis] != 1)
         kernel.guard.require_equal(length, ONE if is_single else shape[added + axis])
         moves.append(not is_single or shape[added + axis] == ONE)
-    if value.cost >= WORTH_STORING and (added or not all(moves)):
+    if value.shape and value.cost >= WORTH_STORING and (added or not all(moves)):
         value = kernel.stored(value, kernel.fresh("factors"))
 
     def at(index: Index) -> str:

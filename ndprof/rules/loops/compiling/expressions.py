@@ -10,16 +10,16 @@ from ndprof.model.calls import Effect, Family
 from ndprof.ops.axes import op_axes
 from ndprof.ops.table import facts_of
 from ndprof.rules.loops.compiling import views
-from ndprof.rules.loops.compiling.elementwise import applied, is_elementwise, kind_of
+from ndprof.rules.loops.compiling.elementwise import applied, is_elementwise
 from ndprof.rules.loops.compiling.guard import UnfusableError, tidied
 from ndprof.rules.loops.compiling.kernel import Kernel, Mask, Value, joined
-from ndprof.rules.loops.compiling.reductions import STEPS, product, reduced
+from ndprof.rules.loops.compiling.reductions import REDUCTIONS, along, product, with_axes
 from ndprof.rules.loops.compiling.support import works_on_arrays
 from ndprof.rules.loops.nests.polynomials import Polynomial
 from ndprof.source.effects import is_pure
 from ndprof.source.module import Module, remembered
 from ndprof.source.operands import OPERATORS
-from ndprof.source.temporaries import runs_first
+from ndprof.source.scopes import Comprehension
 from ndprof.source.unrecorded import ran_unrecorded
 
 #: Numba has no `float16`, and mixes `uint64` with other integers into floats.
@@ -28,7 +28,6 @@ _DTYPES = frozenset(
     | {f"int{bits}" for bits in (8, 16, 32, 64)}
 )
 _ARITHMETIC = {ast.Add: Polynomial.__add__, ast.Sub: Polynomial.__sub__}
-_EVERYTHING = slice(None, None, 1)
 
 
 class Expressions:
@@ -37,6 +36,8 @@ class Expressions:
         self._interface = kernel.interface
         #: The array that the present statement writes to.
         self.target: Value | None = None
+        #: Its expression, where that is the `out` of a ufunc.
+        self.output: ast.expr | None = None
 
     def value(self, node: ast.expr) -> Value:
         """Numbers and reductions in it are computed now, and its elements when they are read."""
@@ -61,22 +62,32 @@ class Expressions:
 
     def number_code(self, node: ast.expr | ast.stmt) -> str:
         """Return code on numbers, with its reductions of arrays computed beforehand."""
-        changes = {}
+        changes, module = {}, self._module
         pending: list[ast.AST] = [node]
         for each in pending:
-            if isinstance(each, ast.expr) and _takes_arrays(self._module, each):
-                if not runs_first(self._module, each) or is_array(self._module, each):
-                    raise UnfusableError("it is not always computed")
+            if isinstance(each, ast.expr) and takes_arrays(module, each):
+                if is_array(module, each) or isinstance(getattr(each, "ctx", None), ast.Store):
+                    raise UnfusableError("it is no number")
                 changes[each] = tidied(self._operation(each).at(()))
-            elif isinstance(each, ast.Call) and self._calls_array_code(each):
-                raise UnfusableError("it calls a function that works on arrays")
+            elif self._is_out_of_reach(each):
+                raise UnfusableError("a reduction in it cannot be computed beforehand")
             else:
                 pending += ast.iter_child_nodes(each)
         return self._interface.text(node, changes)
 
-    def _calls_array_code(self, call: ast.Call) -> bool:
-        helper = self._module.helper(call)
-        return helper is not None and works_on_arrays(helper.module, helper.function)
+    def _is_out_of_reach(self, node: ast.AST) -> bool:
+        """Whether it works on arrays only at times or in a helper, or changes them meanwhile."""
+        module = self._module
+        match node:
+            case ast.BoolOp(values=[_, *parts]) | ast.Compare(comparators=[_, *parts]):
+                pass
+            case ast.IfExp(_, body, orelse):
+                parts = [body, orelse]
+            case ast.Call() if helper := module.helper(node):
+                return works_on_arrays(helper.module, helper.function) or not is_pure(module, node)
+            case _:
+                return isinstance(node, Comprehension) and works_on_arrays(module, node)
+        return any(works_on_arrays(module, each) for each in parts)
 
     def integer(self, node: ast.expr) -> Polynomial:
         """Return the formula of an integer. It holds until one of its names is assigned."""
@@ -153,7 +164,7 @@ class Expressions:
         for node in nodes:
             is_due = isinstance(node, ast.Name) and is_deferred(kernel, node)
             around = (each for each in ancestors(node) if each in nodes) if is_due else ()
-            is_reduced = unless_reduced and any(_takes_arrays(self._module, a) for a in around)
+            is_reduced = unless_reduced and any(takes_arrays(self._module, a) for a in around)
             if isinstance(node, ast.Name) and is_due and not is_reduced:
                 kernel.stored(kernel.deferred.pop(node.id), node.id)
 
@@ -188,7 +199,7 @@ class Expressions:
         """Leave a slice to Numba, and use whatever shape it turns out to have."""
         kernel, whole = self._kernel, self._variable(view.value)
         self.store_deferred(*ast.walk(view))
-        if any(_takes_arrays(self._module, each) for each in ast.walk(view)):
+        if any(takes_arrays(self._module, each) for each in ast.walk(view)):
             raise UnfusableError("its bounds are computed from arrays")
         name = kernel.fresh(f"{self._interface.name_of(view.value)}_part")
         kernel.emit(f"{name} = {tidied(self._interface.text(view))}")
@@ -209,7 +220,7 @@ class Expressions:
         free = len(whole.shape) - sum(not (_is_new(each) or _is_dots(each)) for each in parts)
         items: list[views.Item] = []
         for part in parts if any(map(_is_dots, parts)) else [*parts, ast.Constant(...)]:
-            items += [_EVERYTHING] * free if _is_dots(part) else [self._item(part)]
+            items += [views.EVERYTHING] * free if _is_dots(part) else [self._item(part)]
         return views.indexed(kernel, whole, items)
 
     def _item(self, part: ast.expr) -> views.Item:
@@ -240,8 +251,16 @@ class Expressions:
     def _operation(self, node: ast.expr) -> Value:
         kernel, dtype = self._kernel, self.dtype(node)
         name, given, settings = _called(self._module, node)
-        if name in STEPS or name == "linalg.norm":
+        if (out := output_of(self._module, node)) and out is self.output:
+            given, settings = [each for each in given if each is not out], {}
+            dtype = self._computed_dtype(node, given)
+        elif out:
+            raise UnfusableError("it writes in the middle of a statement")
+        if name in REDUCTIONS:
             return self._reduction(node, name, given, settings)
+        if name == "diff" and len(given) == 1 and settings.keys() <= {"axis"}:
+            whole, axis = self.value(given[0]), constant(settings["axis"]) if settings else -1
+            return views.differences(kernel, whole, axis % len(whole.shape))
         if name in ("roll", "flip", "T", "transpose"):
             return self._moved(name, self.value(given[0]), [*given[1:], *settings.values()])
         operands = [self.value(each) for each in (given[:1] if name == "astype" else given)]
@@ -259,6 +278,13 @@ class Expressions:
             operands[0] = views.padded(kernel, operands[0], ranks[1])
         return applied(kernel, ufunc, operands, dtype)
 
+    def _computed_dtype(self, call: ast.expr, given: Sequence[ast.expr]) -> str:
+        """A ufunc computes in the dtype of its operands, which need not be that of `out`."""
+        dtypes = {self.dtype(each) for each in (call, *given) if is_array(self._module, each)}
+        if len(dtypes) > 1 or not any(is_array(self._module, each) for each in given):
+            raise UnfusableError("it casts its result")
+        return dtypes.pop()
+
     def _reduction(
         self, node: ast.expr, name: str, given: Sequence[ast.expr], settings: dict[str, ast.expr]
     ) -> Value:
@@ -266,7 +292,9 @@ class Expressions:
         found = {op_axes(call) for call in self._seen.calls(node)}
         options = [*given[1:], *settings.values()]
         literals = [part for each in options for part in getattr(each, "elts", [each])]
-        is_plain = settings.keys() <= {"axis", "keepdims"} and len(given) <= 1 + (name in STEPS)
+        is_plain = settings.keys() <= {"axis", "keepdims"} and len(given) <= 1 + (
+            name != "linalg.norm"
+        )
         axes = found.pop() if len(found) == 1 and is_plain else None
         if not axes or not all(isinstance(constant(each), int) for each in literals):
             raise UnfusableError("its axes are not known")
@@ -274,17 +302,8 @@ class Expressions:
         if terms.mask and keeps:
             raise UnfusableError("a selection has other axes")
         axes = tuple(range(len(terms.shape))) if terms.mask else axes
-        if name in STEPS:
-            result = reduced(kernel, name, terms, axes, dtype)
-        elif kind_of(terms.dtype) == "f":
-            squares = reduced(kernel, "sum", applied(kernel, "square", [terms]), axes, dtype)
-            result = applied(kernel, "sqrt", [squares])
-        else:
-            raise UnfusableError("it is no norm of floats")
-        if not keeps:
-            return result
-        items = [None if axis in axes else _EVERYTHING for axis in range(len(terms.shape))]
-        return views.indexed(kernel, result, items)
+        result = along(kernel, name, terms, axes, dtype)
+        return with_axes(kernel, result, axes) if keeps else result
 
     def _moved(self, name: str, whole: Value, settings: Sequence[ast.expr]) -> Value:
         rank, numbers = len(whole.shape), [constant(each) for each in settings]
@@ -303,6 +322,17 @@ class Expressions:
 def is_array(module: Module, node: ast.expr) -> bool:
     arrays = module.seen.arrays(node)
     return bool(arrays) and all(each.shape for each in arrays)
+
+
+def output_of(module: Module, node: ast.expr) -> ast.expr | None:
+    """Return the array that a call of a ufunc writes to, if that is its only setting."""
+    inputs = {call.op.inputs for call in module.seen.calls(node) if call.op.family is Family.UFUNC}
+    match node:
+        case ast.Call(_, given, [ast.keyword("out", out)]) if inputs == {len(given)}:
+            return out
+        case ast.Call(_, [*given, out], []) if inputs == {len(given)}:
+            return out
+    return None
 
 
 def has_several_dtypes(module: Module, node: ast.expr) -> bool:
@@ -329,7 +359,7 @@ def constant(node: ast.expr) -> int:
 
 
 @remembered
-def _takes_arrays(module: Module, node: ast.AST) -> bool:
+def takes_arrays(module: Module, node: ast.AST) -> bool:
     """Whether this very node computes on whole arrays."""
     calls = (call for call in module.seen.calls(node) if call.effect is Effect.COMPUTE)
     return any(each.shape for call in calls for each in call.arrays)

@@ -16,16 +16,23 @@ from ndprof.source.module import Module
 from ndprof.source.scopes import Comprehension, is_read
 from ndprof.source.types import Type, type_of
 
+Piece = tuple[ast.stmt, ...] | ast.expr
 _OF_ARRAYS = frozenset({"T", "dtype", "imag", "ndim", "real", "shape", "size"})
 
 
 class Interface:
-    def __init__(self, module: Module, statements: Sequence[ast.stmt]) -> None:
+    def __init__(self, module: Module, piece: Piece) -> None:
         """Raises `UnwritableError` where a value cannot be passed."""
+        #: The one expression that it is for, if it is not for whole statements.
+        self.expression = piece if isinstance(piece, ast.expr) else None
+        statements = [module.file.statement(piece)] if isinstance(piece, ast.expr) else piece
         self.module, self.statements = module, statements
+        self.code: Sequence[ast.expr | ast.stmt] = (
+            [self.expression] if self.expression else statements
+        )
         self._draft = Draft(module, statements[0])
         skipped = set(ast.walk(self.attribute)) if self.attribute else ()
-        self.nodes = [node for each in statements for node in ast.walk(each) if node not in skipped]
+        self.nodes = [node for each in self.code for node in ast.walk(each) if node not in skipped]
         names = [
             each for each in self.nodes if isinstance(each, ast.Name) and is_data(module, each)
         ]
@@ -34,6 +41,8 @@ class Interface:
         self.assigned = list(dict.fromkeys(each.id for each in self._bindings))
         #: The variables that it assigns and that are read afterwards.
         self.results = [n for n in self.assigned if module.flow.is_live_after(statements[-1], n)]
+        if self.results and self.ends_itself:
+            raise UnwritableError("it has results of two kinds")
         #: The name of the parameter for each argument, and the attributes that become such names.
         self.parameters: dict[str, str] = {}
         self._paths: dict[ast.expr, str] = {}
@@ -51,7 +60,7 @@ class Interface:
     def attribute(self) -> ast.Attribute | None:
         """The target of a last statement such as `self.x = y`, which the caller has to assign."""
         match self.statements[-1]:
-            case ast.Assign(targets=[ast.Attribute() as target]):
+            case ast.Assign(targets=[ast.Attribute() as target]) if not self.expression:
                 return target
         return None
 
@@ -66,8 +75,12 @@ class Interface:
 
     @property
     def ends_itself(self) -> bool:
-        """Whether the value of the last statement is what the function returns."""
-        return bool(self.attribute) or isinstance(self.statements[-1], ast.Return)
+        """Whether the code says what the function returns."""
+        return bool(self.attribute or self.expression or self.returns)
+
+    @property
+    def returns(self) -> list[ast.Return]:
+        return [each for each in self.nodes if isinstance(each, ast.Return)]
 
     def types_of(self, name: str) -> set[Type]:
         """Return the types that a variable may be left with. Empty if that is not known."""
@@ -113,7 +126,9 @@ class Interface:
         if self.is_fixed(name):
             return next(given for given, each in self.parameters.items() if each == name)
         match [self.module.file.parent(each) for each in self._bindings if each.id == name]:
-            case [ast.Assign([ast.Name()], ast.Subscript(whole))] if name not in self.parameters:
+            case [ast.Assign([ast.Name()], ast.Subscript(whole)) | ast.For(ast.Name(), whole)] if (
+                name not in self.parameters
+            ):
                 return self.whole_of(self.name_of(whole)) if self.name_of(whole) != name else ""
         return ""
 

@@ -68,9 +68,7 @@ class Kernel:
         self.disjoint: set[tuple[str, str]] = set()
         #: The array of each slice that has got a name here, and the arrays that reductions made.
         self.views: dict[str, str] = {}
-        self.totals: set[str] = set()
-        #: The name of the function that adds in any order.
-        self.adder = ""
+        self.totals: dict[Callable[[Index], str], str] = {}
         self._names = Draft(self.module, interface.statements[0])
         self._indices: list[str] = []
         self._depth = self._rank = 0

@@ -1,7 +1,7 @@
 """Sums, extremes and products of matrices, as loops that update a running result."""
 
 import contextlib
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,19 +9,22 @@ import numpy as np
 from ndprof.rules.loops.compiling.elementwise import applied, cast, kind_of
 from ndprof.rules.loops.compiling.guard import UnfusableError, tidied
 from ndprof.rules.loops.compiling.kernel import Index, Kernel, Value
-from ndprof.rules.loops.compiling.views import padded
+from ndprof.rules.loops.compiling.views import EVERYTHING, indexed, padded
 
 #: The op that takes in one more element, and what one result and many are called.
 STEPS = {
     "sum": ("add", "total", "totals"),
     "mean": ("add", "mean", "means"),
+    "prod": ("multiply", "product", "products"),
     "max": ("maximum", "highest", "maxima"),
     "min": ("minimum", "lowest", "minima"),
     "any": ("logical_or", "is_found", "are_found"),
     "all": ("logical_and", "holds", "all_hold"),
 }
-ADDER = '''\
-def {}(total, term):
+REDUCTIONS = {*STEPS, "argmax", "argmin", "count_nonzero", "linalg.norm", "std", "var"}
+ADDER_NAME = "add_in_any_order"
+ADDER = f'''\
+def {ADDER_NAME}(total, term):
     """Let Numba reorder the terms of a sum, and nothing else, as NumPy does."""
     return total + term'''
 #: A running total is kept in these, since it gathers more error than NumPy's sum by halves.
@@ -45,8 +48,8 @@ def reduced(kernel: Kernel, how: str, terms: Value, axes: Collection[int], dtype
     shape, seen = tuple(terms.shape[a] for a in kept), tuple(terms.seen[a] for a in kept)
     result = Value(dtype=dtype, at=lambda _: name, shape=shape, seen=seen, names=frozenset({name}))
     if kept:
-        kernel.totals.add(name)
         result = kernel.allocated(name, result, _start(kernel, how, dtype) if is_across else "")
+        kernel.totals[result.at] = name
     count = " * ".join(str(terms.shape[axis]) for axis in sorted(axes))
     if is_across:
         with kernel.loops(terms.shape) as index:
@@ -73,6 +76,54 @@ def reduced(kernel: Kernel, how: str, terms: Value, axes: Collection[int], dtype
         if (code := cast(kernel, total, dtype).at(())) != result.at(outer):
             kernel.emit(tidied(f"{result.at(outer)} = {code}"))
     return result
+
+
+def position_of(kernel: Kernel, how: str, terms: Value, axis: int) -> Value:
+    """Return `argmax` or `argmin`, which is the first NaN if there is one."""
+    if terms.mask or kind_of(terms.dtype) not in "iuf":
+        raise UnfusableError("its elements are not plain numbers")
+    kernel.guard.require(terms.shape[axis] - 1)
+    shape, seen = (each[:axis] + each[axis + 1 :] for each in (terms.shape, terms.seen))
+    position, best, term = map(kernel.fresh, ("position", STEPS[how][1], "candidate"))
+    result = Value(dtype="int64", at=lambda _: position, shape=shape, seen=seen)  # type: ignore[arg-type]
+    if shape:
+        result = kernel.allocated(name := kernel.fresh("positions"), result)
+        kernel.totals[result.at] = name
+    with kernel.loops(result.shape) as outer:
+        kernel.emit(f"{position}, {best} = 0, {_start(kernel, how, terms.dtype, typed=True)}")
+        with kernel.loops([terms.shape[axis]]) as inner:
+            kernel.emit(tidied(f"{term} = {terms.at(outer[:axis] + inner + outer[axis:])}"))
+            test = f"not {term} {'<=' if how == 'max' else '>='} {best}"
+            test += f" and not {kernel.numpy('isnan')}({best})" if "f" in terms.dtype else ""
+            with kernel.block(f"if {test}:"):
+                kernel.emit(f"{position}, {best} = {tidied(inner[0])}, {term}")
+        if shape:
+            kernel.emit(tidied(f"{result.at(outer)} = {position}"))
+    return result
+
+
+def along(kernel: Kernel, name: str, terms: Value, axes: Sequence[int], dtype: str) -> Value:
+    """Return what one of `REDUCTIONS` gives."""
+    if name in STEPS:
+        return reduced(kernel, name, terms, axes, dtype)
+    if name in ("argmax", "argmin") and len(axes) == 1:
+        return position_of(kernel, name.removeprefix("arg"), terms, axes[0])
+    if name == "count_nonzero":
+        return reduced(kernel, "sum", cast(kernel, terms, "bool"), axes, dtype)
+    if name.startswith("arg") or kind_of(terms.dtype) != "f" or terms.mask:
+        raise UnfusableError("it is left to NumPy")
+    if name != "linalg.norm":
+        mean = with_axes(kernel, reduced(kernel, "mean", terms, axes, dtype), axes)
+        terms = applied(kernel, "subtract", [terms, mean])
+    squares = applied(kernel, "square", [terms])
+    total = reduced(kernel, "sum" if name == "linalg.norm" else "mean", squares, axes, dtype)
+    return total if name == "var" else applied(kernel, "sqrt", [total])
+
+
+def with_axes(kernel: Kernel, result: Value, axes: Collection[int]) -> Value:
+    """Return the result of a reduction as `keepdims` gives it."""
+    rank = len(result.shape) + len(axes)
+    return indexed(kernel, result, [None if a in axes else EVERYTHING for a in range(rank)])
 
 
 def product(kernel: Kernel, left: Value, right: Value, dtype: str) -> Value:
@@ -106,6 +157,8 @@ def _start(kernel: Kernel, how: str, dtype: str, *, typed: bool = False) -> str:
     kind = kind_of(dtype)
     if kind == "b":
         return str(how in ("all", "min"))
+    if how == "prod":
+        return f"{kernel.dtype(dtype)}(1)"
     if STEPS[how][0] == "add":
         return {"f": "0.0", "c": "0j"}.get(kind, "0") if typed else "0"
     if kind == "f":
@@ -124,4 +177,4 @@ def _update(kernel: Kernel, how: str, total: Value, at: Index, terms: Value, ind
     elif at or kind_of(total.dtype) in "iu" or max(terms.seen) < 2 * _SHORT:
         kernel.emit(tidied(f"{place} += {code}"))
     else:
-        kernel.emit(tidied(f"{place} = {kernel.adder}({place}, {code})"))
+        kernel.emit(tidied(f"{place} = {ADDER_NAME}({place}, {code})"))

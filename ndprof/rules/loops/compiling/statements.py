@@ -12,6 +12,7 @@ from ndprof.rules.loops.compiling.expressions import (
     constant,
     has_several_dtypes,
     is_array,
+    output_of,
     overlaps,
 )
 from ndprof.rules.loops.compiling.guard import Passes, UnfusableError, names_in, tidied
@@ -20,7 +21,9 @@ from ndprof.rules.loops.compiling.stores import store
 from ndprof.rules.loops.compiling.support import ALIKE, FROM_SHAPE, works_on_arrays
 from ndprof.rules.loops.nests.definitions import assigned_value
 from ndprof.rules.loops.nests.polynomials import Polynomial
+from ndprof.rules.loops.nests.syntax import leaves
 from ndprof.rules.loops.patches import dedented
+from ndprof.source.draft import UnwritableError
 from ndprof.source.effects import effects
 from ndprof.source.module import Module
 from ndprof.source.operands import OPERATORS
@@ -31,20 +34,29 @@ class Statements:
     def __init__(self, kernel: Kernel, *, fuses: bool = True) -> None:
         self._kernel, self._module, self._interface = kernel, kernel.module, kernel.interface
         self._expressions, self._fuses = Expressions(kernel), fuses
-        #: Whether any work on arrays has become loops, and whether any is left to Numba's NumPy.
-        self.has_fused = self.has_left = False
+        #: The shapes that must be the same in each pass of the innermost loop.
+        self._carried: dict[str, Shape] = {}
+        self._left: list[ast.AST] = []
 
-    def write(self) -> None:
-        """Write the whole body, but for a `return` of the results."""
+    def write(self) -> list[ast.AST]:
+        """Write the whole body, and return the code whose work on arrays is left as it is."""
         kernel, interface = self._kernel, self._interface
         for name, rank in interface.ranks.items() if self._fuses else ():
             if name in interface.parameters and name in interface.assigned:
                 interface.first_shapes[shape := kernel.fresh(f"{name}_shape")] = name
                 kernel.shapes[name] = tuple(Polynomial.of(f"{shape}[{a}]") for a in range(rank))
-        self._block(interface.statements)
+        if interface.expression:
+            self._return(interface.expression)
+        else:
+            self._block(interface.statements)
+        if not any(line.strip()[:1] not in "#" for line in kernel.lines):
+            raise UnwritableError("nothing reads what it computes")
+        if interface.results:
+            kernel.emit(f"return {', '.join(interface.results)}")
         for name, array in interface.first_shapes.items():
             if any(f"{name}[" in line for line in kernel.lines):
                 kernel.lines.insert(0, f"{name} = {array}.shape")
+        return self._left
 
     def _block(self, block: Sequence[ast.stmt]) -> None:
         kernel, file = self._kernel, self._module.file
@@ -61,8 +73,9 @@ class Statements:
         kernel = self._kernel
         if isinstance(statement, ast.For | ast.If | ast.While):
             self._store(*kernel.deferred)
-            self._compound(statement)
-            return
+            if self._fuses and works_on_arrays(self._module, statement):
+                self._compound(statement)
+                return
         bound = _bound(self._module, statement)
         self._store(
             *(n for n, v in self._outlasting(statement) if n not in bound and v.names & bound)
@@ -70,9 +83,8 @@ class Statements:
         if self._fuses and works_on_arrays(self._module, statement):
             with contextlib.suppress(UnfusableError), kernel.attempt():
                 self._fuse(statement)
-                self.has_fused = True
                 return
-        self.has_left |= works_on_arrays(self._module, statement)
+        self._left += [statement] if works_on_arrays(self._module, statement) else []
         is_jump = isinstance(statement, ast.Break | ast.Continue)
         if is_jump or effects(self._module, statement).mutates:
             self._store(*kernel.deferred)
@@ -80,6 +92,8 @@ class Statements:
         if self._interface.attribute and statement is self._interface.statements[-1]:
             raise UnfusableError("Numba cannot set an attribute")
         self._keep(statement, self._interface.text(statement))
+        if leaves(statement, ast.Break, ast.Continue):
+            self._keep_shapes()
 
     def _outlasting(self, statement: ast.stmt) -> list[tuple[str, Value]]:
         is_live = self._module.flow.is_live_after
@@ -93,7 +107,8 @@ class Statements:
         """Write a statement as it is, and note the shapes and the integers that it assigns."""
         kernel, file = self._kernel, self._module.file
         shapes, integers = {}, {}
-        for name in (each for each in ast.walk(statement) if isinstance(each, ast.Name)):
+        nodes = ast.walk(statement) if isinstance(statement, ast.Assign) else ()
+        for name in (each for each in nodes if isinstance(each, ast.Name)):
             if isinstance(name.ctx, ast.Store) and (value := assigned_value(name, file)):
                 with contextlib.suppress(UnfusableError), kernel.attempt():
                     if known := kernel.shapes.get(self._interface.name_of(value)):
@@ -153,6 +168,8 @@ class Statements:
                 self._assign(statement, [target], value, OPERATORS[type(op)])
             case ast.Assign(targets, value) if all(map(self._is_slice, targets)):
                 self._assign(statement, targets, value)
+            case ast.Expr(call) if out := output_of(module, call):
+                self._assign(statement, [out], call)
             case ast.Assign() | ast.AugAssign():
                 if effects(module, statement).mutates:
                     self._store(*dict(self._outlasting(statement)))
@@ -194,9 +211,8 @@ class Statements:
     def _array_name(self, value: Value, name: str) -> str:
         """Return a variable that holds all elements. A reduction has made one already."""
         kernel = self._kernel
-        made = next(iter(value.arrays)) if len(value.arrays) == 1 and not value.cost else ""
-        if made in kernel.totals and kernel.shapes.get(made) == value.shape:
-            return made
+        if value.at in kernel.totals:
+            return kernel.totals[value.at]
         kernel.stored(value, name)
         return name
 
@@ -244,11 +260,11 @@ class Statements:
             raise UnfusableError("the first store may change where the second goes")
         for place in places:
             self._store(*(n for n, v in self._outlasting(statement) if overlaps(kernel, v, place)))
-        expressions.target = places[0]
+        expressions.target, expressions.output = places[0], targets[0]
         try:
             value = expressions.value(node)
         finally:
-            expressions.target = None
+            expressions.target = expressions.output = None
         if places[1:] and value.shape:
             if not is_new_array(self._module, node):
                 raise UnfusableError("the first store may change what the second stores")
@@ -259,10 +275,9 @@ class Statements:
     def _compound(self, statement: ast.For | ast.If | ast.While) -> None:
         kernel, text = self._kernel, self._interface.text
         header = statement.iter if isinstance(statement, ast.For) else statement.test
-        self.has_left |= works_on_arrays(self._module, header)
-        code = text(header) if "\n" not in text(header) else tidied(f"({text(header)})")
         bound, shapes = _bound(self._module, statement), dict(kernel.shapes)
         if isinstance(statement, ast.If):
+            code = self._header(header)
             integers, ends = dict(kernel.integers), []
             for line, block in (f"if {code}:", statement.body), ("else:", statement.orelse):
                 kernel.shapes, kernel.integers = dict(shapes), dict(integers)
@@ -274,33 +289,68 @@ class Statements:
             return
         if statement.orelse:
             raise UnfusableError("the loop has an `else`")
+        is_tested_inside = isinstance(statement, ast.While) and works_on_arrays(
+            self._module, header
+        )
         line = f"for {text(statement.target)} in" if isinstance(statement, ast.For) else "while"
-        passes = list(self._passes(statement))
+        code = "True" if is_tested_inside else self._header(header)
+        passes, rows = list(self._passes(statement)), dict(self._rows(statement))
         kernel.forget(bound)
         # An array that each pass makes anew has to keep its shape.
         carried = {n: s for n, s in shapes.items() if n in bound and not bound & names_in(*s)}
         carried = {n: s for n, s in carried.items() if self._is_carried(statement, n)}
         kernel.shapes |= carried
         before, loops = (dict(kernel.shapes), dict(kernel.integers)), kernel.guard.loops
-        kernel.guard.loops = [*loops, *passes]
+        kernel.guard.loops, outer, self._carried = [*loops, *passes], self._carried, carried
+        kernel.shapes |= {n: shape for n, shape in rows.items() if not bound & names_in(*shape)}
         with kernel.block(f"{line} {code}:"):
+            if is_tested_inside:
+                with kernel.block(f"if {tidied(f'not ({self._header(header)})')}:"):
+                    kernel.emit("break")
             self._block(statement.body)
-        for name, shape in carried.items():
-            if len(kernel.shapes.get(name, ())) != len(shape):
-                raise UnfusableError("an array changes its shape")
-            for lengths in zip(kernel.shapes[name], shape, strict=True):
-                kernel.guard.require_equal(*lengths)
+        self._keep_shapes()
+        self._carried = outer
         (kernel.shapes, kernel.integers), kernel.guard.loops = before, loops
 
+    def _keep_shapes(self) -> None:
+        """Where a pass ends, the arrays that it has made anew must have their old shapes."""
+        for name, shape in self._carried.items():
+            if len(now := self._kernel.shapes.get(name, ())) != len(shape):
+                raise UnfusableError("an array changes its shape")
+            for lengths in zip(now, shape, strict=True):
+                self._kernel.guard.require_equal(*lengths)
+
+    def _header(self, node: ast.expr) -> str:
+        """Return the code of a test or of what a loop goes through, as one line."""
+        if works_on_arrays(self._module, node):
+            with contextlib.suppress(UnfusableError), self._kernel.attempt():
+                return tidied(f"({self._expressions.number_code(node)})")
+            self._left.append(node)
+        code = self._interface.text(node)
+        return tidied(f"({code})") if "\n" in code else code
+
+    def _rows(self, loop: ast.stmt) -> Iterator[tuple[str, Shape]]:
+        """Yield the shapes of the rows that a loop takes from arrays."""
+        pending = [(loop.target, loop.iter)] if isinstance(loop, ast.For) else []
+        for target, items in pending:
+            match target, items, self._module.scopes.qualified(getattr(items, "func", items)):
+                case ast.Tuple([_, item]), ast.Call(_, [inner]), "builtins.enumerate":
+                    pending.append((item, inner))
+                case ast.Tuple(parts), ast.Call(_, given), "builtins.zip":
+                    pending += zip(parts, given, strict=False)
+                case ast.Name(row), _, _ if name := self._interface.name_of(items):
+                    axes = range(1, self._interface.ranks.get(row, 0) + 1)
+                    if axes:
+                        yield row, tuple(self._expressions.length(name, axis) for axis in axes)
+
     def _is_carried(self, loop: ast.stmt, name: str) -> bool:
-        """Whether a pass may read what an earlier one assigned, and no jump skips the check."""
+        """Whether a pass may read what an earlier one assigned."""
         nodes = list(ast.walk(loop))
         reads = (each for each in nodes if isinstance(each, ast.Name) and each.id == name)
         definitions = (
             self._module.flow.definitions(each) for each in reads if type(each.ctx) is ast.Load
         )
-        has_jump = any(isinstance(each, ast.Break | ast.Continue) for each in nodes)
-        return not has_jump and any(not each <= set(nodes) for each in definitions)
+        return any(not each <= set(nodes) for each in definitions)
 
     def _passes(self, loop: ast.stmt) -> Iterator[Passes]:
         match loop:

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from ndprof.model.calls import Array, Effect
 from ndprof.rules.loops.compiling.interface import is_data
-from ndprof.rules.loops.nests.definitions import assigned_value
+from ndprof.rules.loops.nests.definitions import assigned_value, forms_before, inferred_forms
+from ndprof.source.draft import UnwritableError
 from ndprof.source.effects import effects
 from ndprof.source.module import Module, remembered
 from ndprof.source.types import type_of
@@ -15,6 +16,7 @@ _PARTIAL = frozenset(f"math.{name}" for name in ("acos", "asin", "log", "log10",
 #: Numba makes these arrays as well as NumPy does: from a shape, or like another.
 FROM_SHAPE = frozenset({"empty", "full", "ones", "zeros"})
 ALIKE = frozenset({"copy", "empty_like", "full_like", "ones_like", "zeros_like"})
+_GROWING = frozenset({ast.Add, ast.LShift, ast.Mult, ast.Pow, ast.Sub})
 _UNSUPPORTED = (
     *(ast.Await, ast.ClassDef, ast.Delete, ast.Dict, ast.DictComp, ast.FunctionDef, ast.Global),
     *(ast.Import, ast.ImportFrom, ast.JoinedStr, ast.Lambda, ast.Nonlocal, ast.Try, ast.With),
@@ -35,7 +37,7 @@ def works_on_arrays(module: Module, node: ast.AST) -> bool:
     return False
 
 
-def helpers_of(module: Module, code: Sequence[ast.stmt]) -> list[ast.FunctionDef] | None:
+def helpers_of(module: Module, code: Sequence[ast.AST]) -> list[ast.FunctionDef] | None:
     """Return the program's functions that some code calls; None if Numba cannot take it."""
     does = effects(module, *code)
     if does.draws or does.interacts or does.unknown:
@@ -45,7 +47,7 @@ def helpers_of(module: Module, code: Sequence[ast.stmt]) -> list[ast.FunctionDef
     for node in pending:
         if isinstance(node, _UNSUPPORTED) or module.seen.library_calls(node):
             return None
-        if _sets_attribute(module, node) and module.file.parent(node) is not code[-1]:
+        if _sets_attribute(module, node) and getattr(code[-1], "targets", None) != [node]:
             return None
         if any(
             array.subclass or type_of(array).kind not in "biufc"
@@ -62,7 +64,7 @@ def helpers_of(module: Module, code: Sequence[ast.stmt]) -> list[ast.FunctionDef
             if not (
                 function in module.file.tree.body
                 and isinstance(function, ast.FunctionDef)
-                and is_closed(module, function)
+                and _is_closed(module, function)
             ):
                 return None
             found.append(function)
@@ -77,7 +79,7 @@ def _sets_attribute(module: Module, node: ast.AST) -> bool:
     return not (isinstance(module.file.parent(node), ast.AugAssign) and module.seen.arrays(node))
 
 
-def is_closed(module: Module, function: ast.FunctionDef) -> bool:
+def _is_closed(module: Module, function: ast.FunctionDef) -> bool:
     """Numba takes a global for a constant, so a function may read only those that are."""
     scopes, file = module.scopes, module.file
     for node in (inner for each in function.body for inner in ast.walk(each)):
@@ -99,25 +101,68 @@ def is_closed(module: Module, function: ast.FunctionDef) -> bool:
     return True
 
 
-def assumptions(module: Module, code: Sequence[ast.AST]) -> list[str]:
-    """Return what must hold for the differences that could change an ordinary result."""
-    facts = {}
-    for node in (inner for each in code for inner in ast.walk(each)):
+def assumptions(module: Module, code: Sequence[ast.AST], left: Sequence[ast.AST]) -> list[str]:
+    """Return what must hold for the differences that could change an ordinary result.
+
+    `left` has the helpers, and the code whose work on arrays Numba does in its own way.
+    """
+    facts, unfused = [], {inner for each in left for inner in ast.walk(each)}
+    for node in dict.fromkeys(inner for each in (*code, *left) for inner in ast.walk(each)):
         match node:
             case ast.Call(function, [argument]) if module.scopes.qualified(function) in _PARTIAL:
                 if not (ast.unparse(function).endswith("sqrt") and _is_positive(module, argument)):
-                    facts[f"`{ast.unparse(function)}` is given no number that it would refuse"] = (
-                        True
-                    )
-            case ast.BinOp(op=ast.Add() | ast.Sub() | ast.Mult() | ast.LShift() | ast.Pow()) if (
-                not module.seen.rows(node)
-            ):
-                types = (
-                    each for side in (node.left, node.right) for each in module.seen.types(side)
-                )
-                if any(each.kind in "iu" and each.dtype[2:] in "12" for each in types):
-                    facts["no arithmetic on its 8-bit or 16-bit integers wraps around"] = True
-    return list(facts)
+                    facts.append(f"`{ast.unparse(function)}` gets no number that it would refuse")
+            case ast.BinOp(one, op, other) | ast.AugAssign(one, op, other):
+                types = module.seen.types(one) | module.seen.types(other)
+                is_widened = node in unfused or not module.seen.rows(node)
+                is_narrow = any(each.kind in "iu" and each.dtype[2:] in "12" for each in types)
+                if (
+                    is_widened
+                    and is_narrow
+                    and isinstance(node, ast.BinOp)
+                    and type(op) in _GROWING
+                ):
+                    facts.append("no arithmetic on its 8-bit or 16-bit integers wraps around")
+                if _compounds(module, node, one, op, other):
+                    facts.append("Python's integers fit in 64 bits")
+                if node in unfused and _updates_from_itself(module, node):
+                    raise UnwritableError("Numba would read what it has just written")
+    return list(dict.fromkeys(facts))
+
+
+def _compounds(
+    module: Module, node: ast.AST, one: ast.expr, op: ast.operator, other: ast.expr
+) -> bool:
+    """Whether a Python integer is multiplied by each pass of a loop, as in `h = 31 * h + x`."""
+    statement = module.file.statement(node)
+    targets = getattr(statement, "targets", [getattr(statement, "target", None)])
+    names = {each.id for each in targets if isinstance(each, ast.Name)}
+    loops = [a for a in module.file.ancestors(node) if isinstance(a, ast.For | ast.While)]
+    if not (loops and isinstance(op, ast.Mult | ast.Pow | ast.LShift)):
+        return False
+    for factor, rest in (one, other), (other, one):
+        if isinstance(factor, ast.Name) and factor.id in names:
+            forms = forms_before(module, factor.id, loops[0]) + inferred_forms(module, rest)
+            if {type_of(form).name for form in forms} == {"int"} and _is_whole(statement):
+                return True
+    return False
+
+
+def _is_whole(statement: ast.stmt) -> bool:
+    """Whether nothing in a statement makes a float, or cuts a number to its low bits."""
+    return not any(
+        isinstance(each, ast.Div | ast.BitAnd) or isinstance(getattr(each, "value", 0), float)
+        for each in ast.walk(statement)
+    )
+
+
+def _updates_from_itself(module: Module, node: ast.AST) -> bool:
+    """NumPy copies the right side of `a[1:] += a[:-1]` first."""
+    return isinstance(node, ast.AugAssign) and any(
+        each.shares_with is not None and each.same_as is None
+        for call in module.seen.calls(node)
+        for each in call.arrays
+    )
 
 
 def _is_positive(module: Module, node: ast.expr | None, depth: int = 3) -> bool:

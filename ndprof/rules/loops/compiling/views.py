@@ -3,13 +3,22 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from ndprof.rules.loops.compiling.elementwise import broadcast
+from ndprof.rules.loops.compiling.elementwise import applied, broadcast
 from ndprof.rules.loops.compiling.guard import UnfusableError, names_in
 from ndprof.rules.loops.compiling.kernel import ONE, ZERO, Index, Kernel, Value, joined
 from ndprof.rules.loops.nests.polynomials import Polynomial
 
 #: One item of an index: a slice of polynomials, a position, an array of positions, or a new axis.
 Item = slice | Polynomial | Value | None
+EVERYTHING = slice(None, None, 1)
+
+
+def differences(kernel: Kernel, whole: Value, axis: int) -> Value:
+    """Return `np.diff`."""
+    parts = slice(ONE, None, 1), slice(None, -ONE, 1)
+    rest = [EVERYTHING] * (len(whole.shape) - 1)
+    sides = [indexed(kernel, whole, [*rest[:axis], part, *rest[axis:]]) for part in parts]
+    return applied(kernel, "subtract", sides)
 
 
 def indexed(kernel: Kernel, whole: Value, items: Sequence[Item]) -> Value:
@@ -64,7 +73,7 @@ def rolled(kernel: Kernel, whole: Value, shift: int, axis: int) -> Value:
 
 def padded(kernel: Kernel, whole: Value, count: int) -> Value:
     """Return a value with so many new axes at its end."""
-    everything = [slice(None, None, 1)] * len(whole.shape)
+    everything = [EVERYTHING] * len(whole.shape)
     return indexed(kernel, whole, [*everything, *[None] * count])
 
 
@@ -98,7 +107,7 @@ def _gathered(kernel: Kernel, whole: Value, items: Sequence[Item]) -> Value:
     """Arrays of positions must come first, and whole axes after them."""
     positions = [item for item in items if isinstance(item, Value)]
     rest = len(items) - len(positions)
-    is_plain = list(items[len(positions) :]) == [slice(None, None, 1)] * rest
+    is_plain = list(items[len(positions) :]) == [EVERYTHING] * rest
     if not is_plain or any(each.mask or "int" not in each.dtype for each in positions):
         raise UnfusableError("its index is of a rare kind")
     positions = broadcast(kernel, positions)
