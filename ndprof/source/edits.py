@@ -29,10 +29,15 @@ def overlap(edits: Iterable[Edit], others: Iterable[Edit]) -> bool:
 def edited(file: SourceFile, edits: Iterable[Edit], start: int = 0, end: int | None = None) -> str:
     """Return the text between two offsets, after edits that lie there and do not overlap."""
     pieces = []
-    for edit in SortedSet(edits):
+    for edit in SortedSet(edits, key=_imports_first):
         pieces += [file.text[start : edit.start], edit.text.replace("\n", file.newline)]
         start = edit.end
     return "".join([*pieces, file.text[start:end]])
+
+
+def _imports_first(edit: Edit) -> tuple[object, ...]:
+    """Other lines that are added at the same place may need them."""
+    return edit.start, edit.end, not edit.text.startswith(("from ", "import ")), edit.text
 
 
 def edited_bytes(file: SourceFile, edits: Iterable[Edit]) -> bytes:

@@ -113,6 +113,12 @@ FUSED = {
         a="array(n, m)",
         x="array(m)",
     ),
+    "three coordinates, and a shift that varies": example(
+        "return np.roll(points, steps, axis=0) - points * weights, np.roll(points, +1, 1) * 2",
+        points="array(n, 3)",
+        weights="array(3)",
+        steps="m - 5",
+    ),
     "a part of a statement": example("print(end=str(np.sum((x - y) ** 2))[:0])", **VECTORS),
     "Python's division raises": example(
         "x[:] = y * (1 / step) + y / step", **VECTORS, step="float(n - 1)"

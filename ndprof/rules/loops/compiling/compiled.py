@@ -12,7 +12,7 @@ from ndprof.rules.loops.compiling.divisions import Divisions, divisions_in
 from ndprof.rules.loops.compiling.guard import UnfusableError
 from ndprof.rules.loops.compiling.interface import Interface
 from ndprof.rules.loops.compiling.kernel import Kernel
-from ndprof.rules.loops.compiling.layout import wrapped
+from ndprof.rules.loops.compiling.layout import without_copies, wrapped
 from ndprof.rules.loops.compiling.pieces import pieces_at
 from ndprof.rules.loops.compiling.reductions import ADDER, ADDER_NAME
 from ndprof.rules.loops.compiling.statements import Statements
@@ -20,6 +20,7 @@ from ndprof.rules.loops.compiling.support import assumptions, helpers_of
 from ndprof.rules.rule import Rewrite, Site, SourceRule, example
 from ndprof.source.draft import Draft, UnwritableError
 from ndprof.source.edits import Edit
+from ndprof.source.file import SourceFile
 
 _ADVICE = (
     "Numba compiles this to machine code at the first call, and keeps that in `__pycache__`. The"
@@ -60,7 +61,7 @@ def _extracted(interface: Interface, *, fuses: bool) -> Rewrite:
     else:
         draft.replace_statements(interface.statements, call)
     header = f"def {title}({', '.join(interface.parameters.values())}):"
-    body = textwrap.indent("\n".join(kernel.lines), "    ")
+    body = textwrap.indent("\n".join(without_copies(kernel.lines, kernel.fresh_names)), "    ")
     function = wrapped(f"{_decorator(outside, divisions)}\n{header}\n{body}")
     _define(draft, outside, top, helpers, function)
     site = max(interface.code, key=module.seen.nanoseconds)
@@ -94,24 +95,18 @@ def _define(
     register = outside.spell("numba.extending.register_jitable") if helpers else ""
     parts = ["\n".join(f"{register}({each.name})" for each in helpers), function]
     text = "\n\n\n".join(filter(None, parts))
+    draft.imports += outside.imports
     if later := [each.end_lineno or 0 for each in helpers if each.lineno > top.lineno]:
-        added = [(file.line_start(max(later) + 1), f"\n\n{text}\n")]
+        offset = file.line_start(max(later) + 1)
+        draft.imports.append(Edit(offset, offset, f"\n\n{_indented(file, text)}\n"))
     else:
-        added = [(_above(draft, top), f"{text}\n\n\n")]
-    needed = list(outside.imports)
+        draft.imports.append(_above(file, top, text))
     if f"{ADDER_NAME}(" in function and ADDER_NAME not in scopes.names:
         # It has one place for all patches, which can then share it.
         first = next(each for each in file.tree.body if not _is_preface(each))
         decorator = _njit(early := Draft(draft.module, first), 'fastmath={"reassoc"}')
-        added.append((_above(draft, first), f"{decorator}\n{ADDER}\n\n\n"))
-        needed += (each for each in early.imports if each not in needed)
-    for offset, code in added:
-        # Edits at one place are made in the order of their text, and imports have to come first.
-        before = "".join(each.text for each in needed if each.start == offset)
-        needed = [each for each in needed if each.start != offset]
-        lines = f"{before.rstrip()}\n\n\n{code}" if before else code
-        draft.imports.append(Edit(offset, offset, lines.replace("    ", file.indent_step)))
-    draft.imports[:0] = needed
+        draft.imports[:0] = (each for each in early.imports if each not in draft.imports)
+        draft.imports.append(_above(file, first, f"{decorator}\n{ADDER}"))
 
 
 def _is_preface(statement: ast.stmt) -> bool:
@@ -119,13 +114,18 @@ def _is_preface(statement: ast.stmt) -> bool:
     return is_text or isinstance(statement, ast.Import | ast.ImportFrom)
 
 
-def _above(draft: Draft, statement: ast.stmt) -> int:
-    """Return where a statement starts, with its decorators and the comment that introduces it."""
-    file = draft.module.file
+def _above(file: SourceFile, statement: ast.stmt, code: str) -> Edit:
+    """Add code above a statement, its decorators and the comment that introduces it."""
     lineno = min(each.lineno for each in (statement, *getattr(statement, "decorator_list", ())))
     while lineno > 1 and file.lines[lineno - 2].startswith("#"):
         lineno -= 1
-    return file.line_start(lineno)
+    gap = "\n\n" if lineno > 1 and file.lines[lineno - 2].strip() else ""
+    offset = file.line_start(lineno)
+    return Edit(offset, offset, f"{gap}{_indented(file, code)}\n\n\n")
+
+
+def _indented(file: SourceFile, code: str) -> str:
+    return code.replace("    ", file.indent_step)
 
 
 COMPILE_WITH_NUMBA = SourceRule(

@@ -27,6 +27,7 @@ _DTYPES = frozenset(
     {"bool", "float32", "float64", "complex64", "complex128", "uint8", "uint16", "uint32"}
     | {f"int{bits}" for bits in (8, 16, 32, 64)}
 )
+_MOST_UNROLLED = 3
 _ARITHMETIC = {ast.Add: Polynomial.__add__, ast.Sub: Polynomial.__sub__}
 
 
@@ -97,6 +98,8 @@ class Expressions:
                 return Polynomial.of(int(number))
             case ast.UnaryOp(ast.USub(), operand):
                 return -self.integer(operand)
+            case ast.UnaryOp(ast.UAdd(), operand):
+                return self.integer(operand)
             case ast.BinOp(left, ast.Add() | ast.Sub() as op, right):
                 return _ARITHMETIC[type(op)](self.integer(left), self.integer(right))
             case ast.BinOp(left, ast.Mult(), right):
@@ -174,7 +177,18 @@ class Expressions:
             raise UnfusableError("it is no variable")
         if name in kernel.deferred:
             return kernel.named(kernel.deferred[name], name)
-        return kernel.array(name, self.dtype(node), self._seen_shape(node))
+        array = kernel.array(name, self.dtype(node), self._seen_shape(node))
+        if not self._interface.is_fixed(name):
+            return array
+        # The compiler unrolls a loop over three coordinates only if it knows that they are three.
+        shape = list(array.shape)
+        for axis, length in enumerate(array.seen):
+            if 1 < length <= _MOST_UNROLLED and {
+                a.shape[axis] for a in self._seen.arrays(node)
+            } == {length}:
+                kernel.guard.require_equal(shape[axis], Polynomial.of(length))
+                shape[axis] = Polynomial.of(length)
+        return replace(array, shape=tuple(shape))
 
     def _array(self, node: ast.expr) -> Value:
         kernel = self._kernel
@@ -261,7 +275,9 @@ class Expressions:
         if name == "diff" and len(given) == 1 and settings.keys() <= {"axis"}:
             whole, axis = self.value(given[0]), constant(settings["axis"]) if settings else -1
             return views.differences(kernel, whole, axis % len(whole.shape))
-        if name in ("roll", "flip", "T", "transpose"):
+        if name == "roll" and settings.keys() <= {"axis"}:
+            return self._rolled(given[0], given[1], [*given[2:], *settings.values()])
+        if name in ("flip", "T", "transpose"):
             return self._moved(name, self.value(given[0]), [*given[1:], *settings.values()])
         operands = [self.value(each) for each in (given[:1] if name == "astype" else given)]
         ranks = [len(each.shape) for each in operands]
@@ -305,6 +321,17 @@ class Expressions:
         result = along(kernel, name, terms, axes, dtype)
         return with_axes(kernel, result, axes) if keeps else result
 
+    def _rolled(self, array: ast.expr, shift: ast.expr, axes: Sequence[ast.expr]) -> Value:
+        whole = self.value(array)
+        if (
+            not (axes or len(whole.shape) == 1)
+            or self.dtype(shift)[:3] != "int"
+            or is_array(self._module, shift)
+        ):
+            raise UnfusableError("it rolls along several axes")
+        axis = constant(axes[0]) % len(whole.shape) if axes else 0
+        return views.rolled(self._kernel, whole, self.integer(shift), axis)
+
     def _moved(self, name: str, whole: Value, settings: Sequence[ast.expr]) -> Value:
         rank, numbers = len(whole.shape), [constant(each) for each in settings]
         match name, numbers:
@@ -314,8 +341,6 @@ class Expressions:
                 return views.flipped(
                     self._kernel, whole, [n % rank for n in numbers] or range(rank)
                 )
-            case "roll", [shift, *axes] if shift and (axes or rank == 1):
-                return views.rolled(self._kernel, whole, shift, sum(axes) % rank)
         raise UnfusableError("it moves elements in a rare way")
 
 
@@ -355,6 +380,8 @@ def constant(node: ast.expr) -> int:
             return number
         case ast.UnaryOp(ast.USub(), ast.Constant(int() as number)):
             return -number
+        case ast.UnaryOp(ast.UAdd(), operand):
+            return constant(operand)
     raise UnfusableError("a setting may vary")
 
 

@@ -74,6 +74,7 @@ class Kernel:
         self._depth = self._rank = 0
         #: The line and the depth at which the present nest begins, and what is named within it.
         self._start = 0, 0
+        self._elements: dict[str, list[str]] = {}
         self._named: dict[object, str] = {}
 
     def emit(self, code: str) -> None:
@@ -82,6 +83,10 @@ class Kernel:
     def fresh(self, *wishes: str) -> str:
         name = self._names.fresh(*wishes)
         return self.fresh(*wishes) if name in self.interface.parameters.values() else name
+
+    @property
+    def fresh_names(self) -> frozenset[str]:
+        return self._names.fresh_names
 
     def numpy(self, name: str) -> str:
         return self.outside.spell(f"numpy.{name}")
@@ -169,7 +174,10 @@ class Kernel:
         def at(index: Index) -> str:
             if (value, index) not in self._named:
                 code, suffix = value.at(index), "".join(self._indices[: self._rank])
-                self._named[value, index] = element = self.fresh(f"{name}_{suffix or 0}")
+                earlier = self._elements.setdefault(wish := f"{name}_{suffix or 0}", [])
+                if not (free := [each for each in earlier if each not in self._named.values()]):
+                    earlier += (free := [self.fresh(wish)])
+                self._named[value, index] = element = free[0]
                 self.emit(tidied(f"{element} = {code}"))
             return self._named[value, index]
 

@@ -1,8 +1,9 @@
-"""Breaks the long lines of a compiled function, as a formatter would."""
+"""Makes the lines of a compiled function read as if a person had written them."""
 
 import ast
 import re
 import textwrap
+from collections.abc import Collection, Sequence
 
 from ndprof.rules.loops.nests.syntax import SYMBOLS
 from ndprof.source.precedence import needs_parentheses
@@ -11,6 +12,18 @@ COLUMNS = 100
 _STEP = "    "
 _ASSIGNMENT = re.compile(r"( *)([^=#]+ [-+*/]?= )([^#]*)")
 _CALL = re.compile(r"( *)((?:def |return |[\w, ]+ = )?\w+\()([\w., ]+)(\):?)")
+
+
+def without_copies(lines: Sequence[str], ours: Collection[str]) -> list[str]:
+    """Where one of our variables only ends up in one of the user's, use that from the start."""
+    kept = list(lines)
+    for position, line in reversed(list(enumerate(lines))):
+        if (copy := re.fullmatch(r" *(\w+) = (\w+)", line)) and copy[2] in ours:
+            target, source = (re.compile(rf"\b{name}\b") for name in copy.groups())
+            first, *_, last = (i for i, each in enumerate(kept) if source.search(each))
+            if last == position and not any(map(target.search, kept[first:last])):
+                kept[first : last + 1] = (source.sub(copy[1], each) for each in kept[first:last])
+    return kept
 
 
 def wrapped(code: str, indent: int = 0) -> str:
@@ -41,8 +54,15 @@ def _parsed(code: str) -> ast.expr | None:
 
 def _lines(node: ast.expr, columns: int) -> list[str]:
     """Give each term of a sum, or each factor of a product, a line of its own."""
-    if len(text := ast.unparse(node)) <= columns or not isinstance(node, ast.BinOp):
+    if len(text := ast.unparse(node)) <= columns or not isinstance(node, ast.BinOp | ast.Call):
         return [text]
+    if isinstance(node, ast.Call):
+        parts = [_lines(each, columns - len(_STEP)) for each in node.args]
+        inner = [
+            line for *most, last in parts for line in (*most, f"{last}," if parts[1:] else last)
+        ]
+        called = [f"{ast.unparse(node.func)}(", *(_STEP + each for each in inner), ")"]
+        return [text] if node.keywords else called
     lines = []
     for sign, side in ("", node.left), (f"{SYMBOLS[type(node.op)]} ", node.right):
         if not needs_parentheses(code := ast.unparse(side), side, node):

@@ -1,6 +1,7 @@
 """Sums, extremes and products of matrices, as loops that update a running result."""
 
 import contextlib
+import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from ndprof.rules.loops.compiling.elementwise import applied, cast, kind_of
 from ndprof.rules.loops.compiling.guard import UnfusableError, tidied
-from ndprof.rules.loops.compiling.kernel import Index, Kernel, Value
+from ndprof.rules.loops.compiling.kernel import ZERO, Index, Kernel, Value
 from ndprof.rules.loops.compiling.views import EVERYTHING, indexed, padded
 
 #: The op that takes in one more element, and what one result and many are called.
@@ -53,7 +54,7 @@ def reduced(kernel: Kernel, how: str, terms: Value, axes: Collection[int], dtype
     count = " * ".join(str(terms.shape[axis]) for axis in sorted(axes))
     if is_across:
         with kernel.loops(terms.shape) as index:
-            _update(kernel, how, result, tuple(index[axis] for axis in kept), terms, index)
+            _update(kernel, how, result.at(tuple(index[a] for a in kept)), dtype, terms, index)
         divisor = Value(dtype="int64", at=lambda _: f"({count})", is_python=True)
         return applied(kernel, "divide", [result, divisor], dtype) if how == "mean" else result
     with kernel.loops(shape) as outer:
@@ -67,7 +68,16 @@ def reduced(kernel: Kernel, how: str, terms: Value, axes: Collection[int], dtype
             positions = dict(zip([*kept, *sorted(axes)], outer + inner, strict=True))
             index = tuple(positions[axis] for axis in sorted(positions))
             with selected(kernel, terms, index):
-                _update(kernel, how, total, (), terms, index)
+                lengths = (terms.seen[a] for a in axes if index[a] != ZERO)
+                _update(
+                    kernel,
+                    how,
+                    running,
+                    wide,
+                    terms,
+                    index,
+                    is_long=math.prod(lengths) >= 2 * _SHORT,
+                )
                 if is_counted:
                     kernel.emit(f"{count} += 1")
         if how == "mean":
@@ -93,9 +103,9 @@ def position_of(kernel: Kernel, how: str, terms: Value, axis: int) -> Value:
         kernel.emit(f"{position}, {best} = 0, {_start(kernel, how, terms.dtype, typed=True)}")
         with kernel.loops([terms.shape[axis]]) as inner:
             kernel.emit(tidied(f"{term} = {terms.at(outer[:axis] + inner + outer[axis:])}"))
-            test = f"not {term} {'<=' if how == 'max' else '>='} {best}"
-            test += f" and not {kernel.numpy('isnan')}({best})" if "f" in terms.dtype else ""
-            with kernel.block(f"if {test}:"):
+            with _when_better(
+                kernel, how, term, best, stops="f" in terms.dtype and inner != (ZERO,)
+            ):
                 kernel.emit(f"{position}, {best} = {tidied(inner[0])}, {term}")
         if shape:
             kernel.emit(tidied(f"{result.at(outer)} = {position}"))
@@ -153,6 +163,16 @@ def selected(kernel: Kernel, value: Value, index: Index) -> Iterator[None]:
         yield
 
 
+@contextlib.contextmanager
+def _when_better(kernel: Kernel, how: str, term: str, best: str, *, stops: bool) -> Iterator[None]:
+    """A NaN is better than any number. To stop at one makes the test a branch, which is quick."""
+    with kernel.block(f"if not {term} {'<=' if how == 'max' else '>='} {best}:"):
+        yield
+        if stops:
+            with kernel.block(f"if {kernel.numpy('isnan')}({best}):"):
+                kernel.emit("break")
+
+
 def _start(kernel: Kernel, how: str, dtype: str, *, typed: bool = False) -> str:
     kind = kind_of(dtype)
     if kind == "b":
@@ -168,13 +188,27 @@ def _start(kernel: Kernel, how: str, dtype: str, *, typed: bool = False) -> str:
     return f"{kernel.dtype(dtype)}({limit})" if typed and dtype != "float64" else limit
 
 
-def _update(kernel: Kernel, how: str, total: Value, at: Index, terms: Value, index: Index) -> None:
-    place, step, code = total.at(at), STEPS[how][0], terms.at(index)
-    if step != "add":
-        numbers = [Value(dtype=total.dtype, at=lambda _: place)]
+def _update(
+    kernel: Kernel,
+    how: str,
+    place: str,
+    dtype: str,
+    terms: Value,
+    index: Index,
+    *,
+    is_long: bool = False,
+) -> None:
+    """`is_long` is for a single number that an innermost loop of many passes updates."""
+    step, code = STEPS[how][0], terms.at(index)
+    if how in ("max", "min") and kind_of(dtype) == "f" and is_long:
+        kernel.emit(tidied(f"{(term := kernel.fresh('candidate'))} = {code}"))
+        with _when_better(kernel, how, term, place, stops=True):
+            kernel.emit(f"{place} = {kernel.numpy(step)}({place}, {term})")
+    elif step != "add":
+        numbers = [Value(dtype=dtype, at=lambda _: place)]
         numbers.append(Value(dtype=terms.dtype, at=lambda _: code))
-        kernel.emit(tidied(f"{place} = {applied(kernel, step, numbers, total.dtype).at(())}"))
-    elif at or kind_of(total.dtype) in "iu" or max(terms.seen) < 2 * _SHORT:
+        kernel.emit(tidied(f"{place} = {applied(kernel, step, numbers, dtype).at(())}"))
+    elif kind_of(dtype) in "iu" or not is_long:
         kernel.emit(tidied(f"{place} += {code}"))
     else:
         kernel.emit(tidied(f"{place} = {ADDER_NAME}({place}, {code})"))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from ndprof.rules.loops.compiling.elementwise import applied, broadcast
-from ndprof.rules.loops.compiling.guard import UnfusableError, names_in
+from ndprof.rules.loops.compiling.guard import UnfusableError, names_in, tidied
 from ndprof.rules.loops.compiling.kernel import ONE, ZERO, Index, Kernel, Value, joined
 from ndprof.rules.loops.nests.polynomials import Polynomial
 
@@ -57,15 +57,17 @@ def flipped(kernel: Kernel, whole: Value, axes: Sequence[int]) -> Value:
     return indexed(kernel, whole, [slice(None, None, step) for step in steps])
 
 
-def rolled(kernel: Kernel, whole: Value, shift: int, axis: int) -> Value:
-    """A negative index counts from the end, but only of a whole array."""
-    length = whole.shape[axis]
-    kernel.guard.require(length - abs(shift))
+def rolled(kernel: Kernel, whole: Value, shift: Polynomial, axis: int) -> Value:
+    length, is_back = whole.shape[axis], (shift.constant or 0) < 0
+    kernel.guard.require(length - abs(shift.constant or 1))
+    if shift.constant is None:
+        kernel.emit(tidied(f"{(name := kernel.fresh('shift'))} = {shift} % {length}"))
+        shift = Polynomial.of(name)
 
     def wrapped(position: Polynomial) -> Polynomial:
-        moved, end = position - shift, ZERO if shift > 0 else length
-        low, high = (moved + length, moved) if shift > 0 else (moved, moved - length)
-        return Polynomial.of(f"{low} if {moved} < {end} else {high}")
+        moved, end = position - shift, length if is_back else ZERO
+        low, high = (moved, moved - length) if is_back else (moved + length, moved)
+        return Polynomial.of(f"{low} if {(end - moved - 1).as_condition()} else {high}")
 
     moved = _moved(whole, lambda index: [*index[:axis], wrapped(index[axis]), *index[axis + 1 :]])
     return replace(moved, cost=whole.cost + 1)
