@@ -39,7 +39,7 @@ def _is_buffered(call: Call) -> bool:
     """Whether an elementwise op has long rows with gaps between them, or broadcasts along them."""
     if call.op.family is not Family.UFUNC or call.op.core_signature or not call.arrays:
         return False
-    shape = getattr(call.result, "shape", ())
+    shape: tuple[int, ...] = getattr(call.result, "shape", ())
     if len(shape) < 2 or getattr(call.result, "size", 0) < _FEWEST_ELEMENTS:
         return False
     is_one_run = all(

@@ -28,6 +28,8 @@ class Columns(NamedTuple):
     accesses: list[ast.Subscript]
     #: Each variable to store otherwise, and the expressions in which its order is decided.
     makers: dict[Variable, list[ast.expr]]
+    #: Those that stay in C order, since the loop takes their rows as well.
+    spared: frozenset[Variable]
 
 
 def _columns(site: Site) -> Iterator[Columns]:
@@ -38,15 +40,42 @@ def _columns(site: Site) -> Iterator[Columns]:
     around = (each for each in module.file.ancestors(loop) if module.scopes.frame(each) is frame)
     if any(isinstance(each, ast.For | ast.While) for each in around):
         return
-    found = Columns(module, loop, [], {})
-    for node in ast.walk(loop):
-        if isinstance(node, ast.Subscript) and (name := indexed_by_column(module, node)):
+    indexings = [each for each in ast.walk(loop) if isinstance(each, ast.Subscript)]
+    everything = _by_columns(module, loop, indexings, frozenset())
+    yield from [everything] if everything.accesses else ()
+    by_rows = {_indexed_by_row(module, each) for each in indexings}
+    mixed = [variable for variable in everything.makers if variable in by_rows]
+    rest = _by_columns(module, loop, indexings, frozenset(mixed))
+    yield from [rest] if mixed and rest.accesses else ()
+
+
+def _by_columns(
+    module: Module,
+    loop: ast.For | ast.While,
+    indexings: list[ast.Subscript],
+    spared: frozenset[Variable],
+) -> Columns:
+    found = Columns(module, loop, [], {}, spared)
+    for node in indexings:
+        if name := indexed_by_column(module, node):
             makers = dict(found.makers)
-            if _add_makers(module, name, frame, makers):
+            if _add_makers(module, name, module.scopes.frame(loop), makers) and spared.isdisjoint(
+                makers
+            ):
                 found.makers.update(makers)
                 found.accesses.append(node)
-    if found.accesses:
-        yield found
+    return found
+
+
+def _indexed_by_row(module: Module, node: ast.Subscript) -> Variable | None:
+    """Return the array of `a[i]` or `a[mask, i:]`, which F order would scatter."""
+    match node:
+        case ast.Subscript(_, ast.Tuple([ast.Slice(), *_]) | ast.Slice()):
+            return None
+        case ast.Subscript(ast.Name() as name, index):
+            is_row = not isinstance(index, ast.Tuple) or isinstance(index.elts[-1], ast.Slice)
+            return module.scopes.variable_of(name) if is_row else None
+    return None
 
 
 def indexed_by_column(module: Module, node: ast.Subscript) -> ast.Name | None:
@@ -109,7 +138,9 @@ def _sources(module: Module, value: ast.expr) -> Iterator[ast.expr]:
 def _store_by_columns(found: Columns) -> Iterator[Rewrite]:
     module, draft = found.module, Draft(found.module, found.loop)
     for value in (each for values in found.makers.values() for each in values):
-        draft.replace(value, _in_f_order(draft, value))
+        draft.replace(value, _in_order(draft, value, "F"))
+    for value in _followers(found):
+        draft.replace(value, _in_order(draft, value, "C"))
     reads = (read for variable in found.makers for read in module.scopes.reads(variable))
     returned = [read for read in reads if _is_returned(module, read)]
     is_hidden = is_order_hidden(module, found.makers, returned)
@@ -124,16 +155,32 @@ def _store_by_columns(found: Columns) -> Iterator[Rewrite]:
         affected=[inner for each in found.accesses for inner in _with_user(module, each)],
         advice=f"The loop takes {names} one column at a time, and so skips through memory. "
         "In F order, each column is one block.",
+        variant=f"only {names}" if found.spared else "",
         assumption="" if is_hidden else f"no code relies on the memory order of {names}",
     )
 
 
-def _in_f_order(draft: Draft, value: ast.expr) -> str:
+def _followers(found: Columns) -> Iterator[ast.expr]:
+    """Yield the values of spared variables that would take the new order from their operands."""
+    module = found.module
+    for binding in (each for variable in found.spared for each in module.scopes.bindings(variable)):
+        if isinstance(statement := module.file.parent(binding), ast.Assign):
+            names = (
+                each for each in _sources(module, statement.value) if isinstance(each, ast.Name)
+            )
+            if any(module.scopes.variable_of(name) in found.makers for name in names):
+                yield statement.value
+
+
+def _in_order(draft: Draft, value: ast.expr, order: str) -> str:
     found = operation(draft.module, value)
-    takes_order = found and found.name in _CREATORS and "order" not in found.keywords
-    if takes_order and isinstance(value, ast.Call) and len(value.args) < 3:
-        return draft.with_keyword(value, "order='F'")
-    return draft.fill("np.asfortranarray(x)", {"x": value})
+    is_made = (
+        found and found.name.removesuffix("_like") in _CREATORS and "order" not in found.keywords
+    )
+    if is_made and isinstance(value, ast.Call) and len(value.args) < 3:
+        return draft.with_keyword(value, f"order='{order}'")
+    function = "asfortranarray" if order == "F" else "ascontiguousarray"
+    return draft.fill(f"np.{function}(x)", {"x": value})
 
 
 def _is_returned(module: Module, read: ast.Name) -> bool:
@@ -186,7 +233,18 @@ STORE_BY_COLUMNS = SourceRule(
             return kept
             """,
             a="array(n, m)",
-        )
+        ),
+        example(
+            """
+            gains = np.maximum(a, 0)
+            kept = np.zeros_like(gains)
+            for t in range(a.shape[1]):
+                kept[:, t] = gains[:, t]
+                kept[gains[:, t] > 1, t + 1 :] = -1
+            return kept.sum(axis=0)
+            """,
+            a="array(n, m)",
+        ),
     ],
     traps=[
         example(
