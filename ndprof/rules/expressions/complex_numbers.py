@@ -7,7 +7,7 @@ from ndprof.rules.conditions import dtypes
 from ndprof.rules.expressions.sizes import large
 from ndprof.rules.patterns import Match, code
 from ndprof.rules.rule import Rewrite, SourceRule, example
-from ndprof.rules.templates import calling, guarded, name_of, rewritten, variants
+from ndprof.rules.templates import calling, rewritten, variants
 
 
 def _without_abs(match: Match) -> Iterator[Rewrite]:
@@ -46,39 +46,47 @@ SUM_OF_SQUARED_ABS = SourceRule(
     reorders=True,
 )
 
-_BY_COSINE_AND_SINE = """
-def _exp_of_imaginary(angle):
-    result = np.empty(angle.shape, np.result_type(angle, np.complex64))
+#: How to fill `result` from `angle`, by the result's dtype.
+_PHASORS = {
+    "<c8": """
     np.cos(angle, out=result.real)
-    np.sin(angle, out=result.imag)
-    return result
-"""
-_BY_TANGENT = '''
-def _unit_phasor(angle):
-    """Return exp(1j * angle) from the tangent of half the angle, which has a SIMD loop."""
-    tangent = np.tan(0.5 * angle)
+    np.sin(angle, out=result.imag)""",
+    "<c16": """
+    tangent = np.tan(0.5 * angle)  # unlike cos and sin, tan can have a SIMD loop for float64
     factor = 2 / (1 + tangent * tangent)
-    result = np.empty(angle.shape, complex)
     np.subtract(factor, 1, out=result.real)
-    np.multiply(factor, tangent, out=result.imag)
+    np.multiply(factor, tangent, out=result.imag)""",
+}
+_OF_ANGLE = '''
+def _phasor_complex{bits}(angle):
+    """Return exp(1j * angle)."""
+    result = np.empty_like(angle, np.complex{bits}){steps}
+    return result
+'''
+_OF_EXPONENT = '''
+def _exp_complex{bits}(z):
+    """Return exp(z), and sooner if z is imaginary."""
+    if z.real.any():
+        return np.exp(z)
+    angle, result = z.imag, np.empty_like(z){steps}
     return result
 '''
 #: The angle of each exponent.
-_ANGLES = {"np.exp(1j * x)": "x", "np.exp(-1j * x)": "-x", "np.exp(x)": "x.imag"}
+_ANGLES = {"np.exp(1j * x)": "x", "np.exp(-1j * x)": "-x"}
 
 
 def _has_angle(match: Match) -> bool:
-    kinds = ("<c8", "<c16") if match.pattern == "np.exp(x)" else ("<f4", "<f8")
-    return match.is_array("x") and match.dtype("x") in kinds
+    kinds = ("<f4", "<f8") if match.pattern in _ANGLES else _PHASORS
+    return match.is_array("x") and match.dtype("x") in kinds and match.result.dtype in _PHASORS
 
 
 def _from_angle(match: Match) -> Iterator[Rewrite]:
-    helper = _BY_TANGENT if match.result.dtype == "<c16" else _BY_COSINE_AND_SINE
-    if match.pattern != "np.exp(x)":
-        yield calling(match, helper, _ANGLES[match.pattern], saving=0)
+    dtype = match.result.dtype
+    parts = {"bits": 8 * int(dtype[2:]), "steps": _PHASORS[dtype]}
+    if match.pattern in _ANGLES:
+        yield calling(match, _OF_ANGLE.format(**parts), _ANGLES[match.pattern], saving=0)
     else:  # only a trial on the program's values can tell whether they are imaginary
-        template = guarded(f"{name_of(helper)}(x.imag)", "not x.real.any()")
-        yield rewritten(match, template, helper=helper, saving=0, benchmark=None)
+        yield calling(match, _OF_EXPONENT.format(**parts), "x", saving=0, benchmark=None)
 
 
 EXP_OF_IMAGINARY = SourceRule(
@@ -87,7 +95,7 @@ EXP_OF_IMAGINARY = SourceRule(
     explanation="`exp` of an imaginary array takes the general complex routine, one element at a "
     "time. Functions of the real angle give the same, and some of those have SIMD loops.",
     example=example("return np.exp(1j * x)", x="array(n, m)"),
-    pattern=code(*_ANGLES).where(_has_angle),
+    pattern=code(*_ANGLES, "np.exp(x)").where(_has_angle),
     pays=large("x"),
     replacement=_from_angle,
     reorders=True,

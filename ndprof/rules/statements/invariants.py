@@ -123,6 +123,8 @@ def _find(site: Site) -> Iterator[Invariant]:
     if group := _without_trifles(group, loop):
         costliest = max(group, key=lambda each: module.seen.nanoseconds(each.node))
         yield replace(costliest, group=tuple(group))
+        if group[1:] and not costliest.moved:  # another patch may take the place of one of the rest
+            yield replace(costliest, group=(costliest,))
 
 
 def _is_worth_moving(loop: Repetition, node: ast.expr) -> bool:
