@@ -29,7 +29,7 @@ def names_for(module: Module, node: ast.expr) -> list[str]:
     recorded = [call.op.name for call in module.seen.calls(node)]
     called = ast.unparse(node.func).rpartition(".")[2] if isinstance(node, ast.Call) else "value"
     op = recorded[0] if recorded else found.name if found else called
-    noun = _NOUNS.get(op) or _SUFFIXES.get(op) or op.rpartition(".")[2]
+    noun = _NOUNS.get(op) or _SUFFIXES.get(op) or op.rpartition(".")[2].strip("_")
     is_compound = sum(isinstance(each, ast.BinOp) for each in ast.walk(node)) > 1
     noun = "term" if is_compound and op in ("add", "divide", "multiply", "subtract") else noun
     noun = noun if noun.isidentifier() else "value"
