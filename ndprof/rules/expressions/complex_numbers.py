@@ -107,10 +107,12 @@ EXP_OF_IMAGINARY = SourceRule(
 
 
 def _by_reciprocal(match: Match) -> Iterator[Rewrite]:
-    is_python = any(each.is_python_number for each in match.types("x"))
-    # Python raises where a number is divided by zero, and NumPy does not.
-    may_raise = is_python and match.literal("x") in (0, NotImplemented)
-    yield rewritten(match, f"z * (1 / {'np.float64(x)' if may_raise else 'x'})", saving=0.6)
+    divisor = "x"
+    if match.literal("x") in (0, NotImplemented):
+        # Python raises where a number is divided by zero. A complex division drops a zero's sign.
+        is_python = any(each.is_python_number for each in match.types("x"))
+        divisor = "np.float64(x + 0.0)" if is_python else "(x + 0.0)"
+    yield rewritten(match, f"z * (1 / {divisor})", saving=0.6)
 
 
 COMPLEX_OVER_REAL = SourceRule(
@@ -129,5 +131,5 @@ COMPLEX_OVER_REAL = SourceRule(
     pays=large("z"),
     replacement=_by_reciprocal,
     reorders=True,
-    more_examples=[example("return z / 3, z / x", z="array(n, dtype='c16')", x="number() + 5")],
+    more_examples=[example("return z / 3, z / x", z="array(n, dtype='c16')", x="number()")],
 )

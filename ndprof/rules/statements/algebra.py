@@ -69,12 +69,11 @@ class Simplifier:
         """In one precision, the scales neither wrap around nor round more coarsely among them."""
         seen = self.module.seen
         dtypes = {each.dtype for each in seen.types(op)}
-        exact = dtypes | {"<f8"} if dtypes == {"<c16"} else dtypes
         types = (t for each in elementwise_operands(self.module, op) for t in seen.types(each))
         return (
             isinstance(getattr(op, "op", None), _ARITHMETIC)
-            and dtypes in ({"<f4"}, {"<f8"}, {"<c16"})
-            and all(each.is_python_number or each.dtype in exact for each in types)
+            and dtypes in ({"<f4"}, {"<f8"})
+            and all(each.is_python_number or each.dtype in dtypes for each in types)
             and not is_cut(self.module, op)
         )
 
@@ -161,7 +160,6 @@ FOLD_SCALARS = SourceRule(
     more_examples=[
         example("return a * np.exp(dt) / np.cosh(mass) * a", **_SCALED),
         example("return np.exp(-(a**2) / dt**2) * -2 / mass - dt * (a / 3 + b / 7)", **_SCALED),
-        example("return dt * (-1j * a / 2) * (b + 1j), 1j * a - 1j * b", **_SCALED),
         example("return 1 - a * b - a * np.sin(b) + dt * a / b - dt * b / a", **_SCALED),
         example(
             """
@@ -175,6 +173,9 @@ FOLD_SCALARS = SourceRule(
         ),
     ],
     traps=[
+        example(
+            "return a / b + 2 / b - a / b * b, a / dt - b / dt, (2 * a - 3 * b) / dt", **_SCALED
+        ),
         example("return a * 100 * 2 / 4", a="array(n, m, dtype='i1')"),
         example("cells = a / 49 * 2\nreturn cells.astype(int)", a="np.full(9, 49.0)"),
         example("return np.arccos(a / a.max()) > 0", a="np.full(9, 49.0)"),

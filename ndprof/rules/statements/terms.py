@@ -1,7 +1,8 @@
 """Sums of scaled arrays, and the ways to write one with fewer passes over those arrays.
 
 A difference of two close values is exact, so a sum is opened only where its terms were already
-rounded by a scale. That keeps the error of each result about what it was.
+rounded by a scale. That keeps the error of each result about what it was. Nothing that
+may have been divided by zero is shared or spread, since that can turn NaN into an infinity.
 """
 
 import ast
@@ -65,9 +66,21 @@ def simplified(terms: Sequence[Term], *, collects: bool) -> Sequence[Term]:
     return min([*forms, *(_collected(terms) if collects else ())], key=passes)
 
 
+def _are_finite(factors: Sequence[Factor]) -> bool:
+    """Whether none of them is or holds a divisor that may be zero."""
+    for value, divides, *_ in factors:
+        if not isinstance(value, str):
+            if divides or not all(_are_finite(each.scale + each.arrays) for each in value):
+                return False
+        elif "/" in value or (divides and not _number(ast.parse(value, mode="eval").body)):
+            return False
+    return True
+
+
 def _spread(term: Term) -> Term:
     """`k * (p * a + q * b)` is `k * p * a + k * q * b`."""
-    if not (term.scale and term.inner and all(each.scale for each in term.inner)):
+    is_rounded = term.inner and all(each.scale for each in term.inner)
+    if not (term.scale and is_rounded and _are_finite(term.scale)):
         return term
     return Term(term.sign) * bracketed([Term(scale=term.scale) * each for each in term.inner])
 
@@ -77,8 +90,10 @@ def _factored(terms: Sequence[Term]) -> list[Term]:
     done = [terms[0]]
     for term in terms[1:]:
         last = done[-1]
-        scale = last.scale if Counter(last.scale) == Counter(term.scale) else ()
-        shared = tuple((Counter(last.arrays) & Counter(term.arrays)).elements())
+        is_alike = Counter(last.scale) == Counter(term.scale) and _are_finite(term.scale)
+        scale = last.scale if is_alike else ()
+        common = (Counter(last.arrays) & Counter(term.arrays)).elements()
+        shared = tuple(each for each in common if _are_finite([each]))
         first, second = (_without(each, scale, shared) for each in (last, term))
         if (scale or shared) and first.arrays and second.arrays:
             head = first.inner if first.inner and not first.scale else [first._replace(sign=1)]
@@ -96,7 +111,8 @@ def _without(term: Term, scale: tuple[Factor, ...], arrays: tuple[Factor, ...]) 
 def _collected(terms: Sequence[Term]) -> Iterator[list[Term]]:
     """Yield the sum with one term for each array that recurs, as the centre of a stencil does."""
     counts = Counter(each.arrays for each in _all_terms(terms) if each.arrays)
-    recurring = {t.arrays for t in _all_terms(terms) if t.scale and counts[t.arrays] > 1}
+    scaled = (each.arrays for each in _all_terms(terms) if each.scale)
+    recurring = {each for each in scaled if counts[each] > 1 and _are_finite(each)}
     if not recurring:
         return
     by_array: dict[object, list[Term]] = {}
@@ -114,7 +130,8 @@ def _all_terms(terms: Sequence[Term]) -> Iterator[Term]:
 
 def _opened(terms: Sequence[Term], recurring: set[tuple[Factor, ...]]) -> Iterator[Term]:
     for term in terms:
-        if any(each.scale and each.arrays in recurring for each in _all_terms(term.inner)):
+        has_one = any(each.scale and each.arrays in recurring for each in _all_terms(term.inner))
+        if has_one and _are_finite(term.scale):
             outer = Term(term.sign, term.scale)
             yield from (outer * each for each in _opened(term.inner, recurring))
         else:

@@ -28,7 +28,8 @@ def formula(choose, depth):
             f"({scale} * {inner} - {scale} * {other})",
             f"({inner} + {scale} * {other} - p)",
             f"({inner} * {other})",
-            f"({inner} / (5 + {scale}))",
+            f"({inner} / {scale})",
+            f"({inner} / b - {other} / b)",
             f"({scale} * -{inner})",
             f"(p * {inner} / (2 + np.sin({other})))",
         ]
