@@ -36,8 +36,9 @@ _LEAST_VISIBLE_SHARE = 0.04
 _MOST_CANDIDATES, _MOST_UNTIMED = 80, 4
 #: Trials may take this share of the time that is left.
 _TRIALS_SHARE = 1 / 3
-#: The allocator's limits are tried only with time for so many runs: theirs, and a round's.
-_CURE_RUNS = 10
+#: The allocator's limits are tried with time for so many runs, and get a round of their own with
+#: time for that many more.
+_CURE_RUNS, _ROUND_RUNS = 5, 8
 #: They are the whole process's, so they must save this share, and half that of the original.
 _CURE_SHARE = 0.2
 
@@ -80,7 +81,9 @@ class Round:
         proposals = self._proposals()
         cures = [each for each in proposals if each.candidate.cause is PenaltyCause.PAGE_FAULTS]
         # Page faults move from op to op, so all else is best judged in a round without them.
-        if not (cures and self._ends_faults(cures[0])):
+        is_cured = cures and self._ends_faults(cures[0])
+        run_seconds = search.judge.wait_seconds(self._contents_with())
+        if not is_cured or search.budget.left < _ROUND_RUNS * run_seconds:
             self._choose(self._tried([each for each in proposals if each not in cures]))
         for proposal in self._kept:
             search.originals.setdefault(proposal.path, edited_bytes(proposal.file, ()))
@@ -119,7 +122,7 @@ class Round:
             return False
         if self._search.program.is_pytest:
             return False
-        run = (judge.runs(old) or [judge.run(old)])[-1]
+        run = min(judge.runs(old) or [judge.run(old)], key=lambda each: each.seconds)
         original = (judge.runs({}) or [run])[-1]
         least = max(_CURE_SHARE * run.seconds, _CURE_SHARE / 2 * original.seconds)
         if run.system_seconds < least or not has_many_faults(run):
@@ -169,6 +172,7 @@ class Round:
         growth = proposal.growth + sum(characters(edit.text) / uses[edit] for edit in shared)
         share = min(_LEAST_SHARE * max(growth / _CHARACTERS, 1), _ALWAYS_WORTH_SHARE)
         share = share / easing if proposal.is_timed else max(share, _LEAST_VISIBLE_SHARE)
+        share = max(share, proposal.candidate.rewrite.least_share)
         if proposal.seconds_saved < max(share * self._work_seconds, _LEAST_SECONDS):
             saved = duration(1e9 * proposal.seconds_saved, sampled=True)
             return Fault(Outcome.DOES_NOT_PAY, f"it would save only {saved}")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from ndprof.model.findings import PenaltyCause
 from ndprof.rules.conditions import dtypes
-from ndprof.rules.expressions.sizes import small_and_often
+from ndprof.rules.expressions.sizes import often, small_and_often
 from ndprof.rules.expressions.spelling import axes_of, length
 from ndprof.rules.patterns import Match, code
 from ndprof.rules.rule import Rewrite, SourceRule, example
@@ -203,7 +203,7 @@ SMALL_VECTOR_WRAPPER = SourceRule(
     pattern=code(*_PLAIN).where(
         lambda match: _are_vectors(match) and match.dtype("a")[1] in "iufc"
     ),
-    pays=small_and_often,
+    pays=lambda match: small_and_often(match) or (match.names == ["flip"] and often(match)),
     replacement=written_by(_PLAIN, saving=0),
     more_examples=[
         example(

@@ -11,6 +11,7 @@ from ndprof.ops.layout import is_packed
 from ndprof.ops.table import OpClass, facts_of
 from ndprof.rules.rule import Rewrite, Site, SourceRule, example
 from ndprof.source.draft import Draft
+from ndprof.source.edits import Edit
 from ndprof.source.effects import effects
 from ndprof.source.module import Module, remembered
 
@@ -20,6 +21,8 @@ _BUFFER_LENGTH = 256
 _ROW_LENGTHS = range(3 * _BUFFER_LENGTH // 4, 4097)
 #: Below this, the ops gain no more than the two further calls cost.
 _FEWEST_ELEMENTS = 20_000
+#: Few readers know this setting, so it must save this share of a program's work.
+_LEAST_SHARE = 0.1
 _COMMENT = "# With a short buffer, ufuncs read long rows in place instead of copying them."
 
 
@@ -93,14 +96,27 @@ def _adds_in_double(found: Stretch) -> bool:
 
 
 def _shorten(found: Stretch) -> Iterator[Rewrite]:
-    first, last = found.statements[0], found.statements[-1]
-    draft = Draft(found.module, first)
+    first, last, file = found.statements[0], found.statements[-1], found.module.file
+    nodes = (node for statement in found.statements for node in ast.walk(statement))
+    strings = (node for node in nodes if isinstance(node, ast.Constant | ast.JoinedStr))
+    can_indent = all(each.lineno == each.end_lineno for each in strings)
+    if not (can_indent and file.has_own_lines(first) and file.has_own_lines(last)):
+        return
+    draft, indent, step = Draft(found.module, first), file.indent_of(first), file.indent_step
     name = draft.fresh("buffer_size", "old_buffer_size")
-    draft.insert_before(first, draft.fill(f"{_COMMENT}\n{name} = np.setbufsize({_BUFFER_LENGTH})"))
-    draft.insert_after(last, draft.fill(f"np.setbufsize({name})"))
+    setting = draft.spell("numpy.setbufsize")
+    old = [each.rstrip("\r\n") for each in file.lines[first.lineno - 1 : last.end_lineno]]
+    lines = [
+        *(indent + each for each in (_COMMENT, f"{name} = {setting}({_BUFFER_LENGTH})", "try:")),
+        *(each.replace(indent, indent + step, 1) if each.strip() else each for each in old),
+        f"{indent}finally:",
+        f"{indent}{step}{setting}({name})",
+    ]
+    end = file.line_start(last.end_lineno or 0) + len(old[-1])
+    draft.edits.append(Edit(file.line_start(first.lineno), end, "\n".join(lines)))
     # When NumPy buffers differs between its versions, so only a trial can tell.
     site = max(found.ops, key=found.module.seen.own_nanoseconds)
-    yield Rewrite(draft, site, saving=0, affected=found.ops)
+    yield Rewrite(draft, site, saving=0, affected=found.ops, least_share=_LEAST_SHARE)
 
 
 SHORT_BUFFERS = SourceRule(
