@@ -11,6 +11,7 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from ndprof.capture.core.export import take_called_rows
 from ndprof.capture.core.rows import Epoch, Gauge
 from ndprof.capture.core.state import SESSION, Muted
 from ndprof.capture.install import install
@@ -21,10 +22,13 @@ from ndprof.capture.opencl import collect_device_times
 from ndprof.capture.snapshot import Tables, take_tables, working_directory
 from ndprof.model.calls import Op
 from ndprof.model.data import ProfileData
+from ndprof.model.rows import Scope
 
 #: Gets an op that wrote or computed, the names and values of its arguments, its output, and the
 #: composite that made it, if one did. What it raises, the op raises.
 Watcher = Callable[[Op, tuple[str, ...], tuple[object, ...], object, Op | None], None]
+#: A number for the row, its op and its scope; its calls, the timed ones, their time and their bytes.
+RowTotals = tuple[int, Op, Scope, int, int, int, int]
 
 
 class CaptureOptions(NamedTuple):
@@ -37,8 +41,9 @@ class CaptureOptions(NamedTuple):
     #: Gets the op and its nanoseconds, the first time that a site takes over `long_op_ns`.
     on_long_op: Callable[[Op, int], None] | None = None
     long_op_ns: int = 0
-    #: Keep no rows for NumPy's own calls on small arrays. Counts of ops stay exact.
-    skip_small_parts: bool = False
+    #: Keep less about calls on small arrays: no rows for those that NumPy makes, and of the others'
+    #: stacks only the place and the user's innermost line. Counts of ops stay exact.
+    brief: bool = False
 
 
 _lock = threading.RLock()
@@ -63,6 +68,10 @@ class Recording:
     def is_empty(self) -> bool:
         """Whether a snapshot would hold nothing but `wall_ns`. Far cheaper than taking one."""
         return all(epoch.is_empty() and epoch.ledger.is_empty() for epoch in self._epochs)
+
+    @property
+    def has_overlapped(self) -> bool:
+        return len(self._epochs) > 1
 
     @property
     def wall_ns(self) -> int:
@@ -109,6 +118,10 @@ class Recording:
         collect_device_times()
         return take_tables(list(self._epochs), self._gauge, self.wall_ns, self._directory)
 
+    def take_called_rows(self) -> list[RowTotals]:
+        """Return the totals so far of the program's rows that have had calls since the last time."""
+        return [totals for epoch in self._epochs for totals in take_called_rows(epoch)]
+
     def _forget(self) -> None:
         self._epochs: dict[Epoch, None] = {}
         self._gauge = Gauge()
@@ -152,7 +165,7 @@ def _switch_epoch() -> None:
     epoch = _epochs[members]
     watcher, long_ops = None, CaptureOptions()
     epoch.time_every_op, epoch.event_limit = False, 0
-    epoch.skips_small_parts = all(member.options.skip_small_parts for member in members)
+    epoch.is_brief = all(member.options.brief for member in members)
     for member in members:
         member._epochs[epoch] = None
         options = member.options
@@ -162,7 +175,7 @@ def _switch_epoch() -> None:
         long_ops = options if options.on_long_op else long_ops
     epoch.observe(watcher, long_ops.on_long_op, long_ops.long_op_ns)
     follow(epoch)
-    SESSION.switch(epoch, is_sampling=not (epoch.time_every_op or epoch.observed))
+    SESSION.switch(epoch, not (epoch.time_every_op or epoch.observed), epoch.is_brief)
 
 
 def _start_afresh_in_child() -> None:

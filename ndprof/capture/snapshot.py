@@ -81,7 +81,9 @@ def take_tables(epochs: list[Epoch], gauge: Gauge, wall_ns: int, directory: str)
         import_spans=tuple(times.import_spans),
     )
     evidence = evidence_for({place.code for place in tables.places}, working_directory())
-    return Tables(*as_cells(refined(data), evidence))
+    # Ops with short stacks cannot be set against the samples of their lines.
+    is_comparable = not any(epoch.is_brief for epoch in epochs)
+    return Tables(*as_cells(refined(data) if is_comparable else data, evidence))
 
 
 def working_directory() -> str:

@@ -7,7 +7,7 @@ from typing import Any
 
 import pytest
 
-from ndprof.capture.recording import Recording, unrecorded
+from ndprof.capture.recording import Recording, RowTotals, unrecorded
 from ndprof.capture.snapshot import Tables
 from ndprof.guards.long_ops import LongOpWarner
 from ndprof.model import storage
@@ -37,6 +37,7 @@ class Measuring:
         self._body, self._fixtures = Recording(), Recording()
         #: Of the running phase, and of the one whose report has yet to be made.
         self._outcome, self._finished = Outcome(), Outcome()
+        self._called: list[RowTotals] = []
         self._capture = settings.capture
         if settings.long_op_ms is not None:
             warner = LongOpWarner(settings.long_op_ms, self._note_long_op)
@@ -71,10 +72,11 @@ class Measuring:
         if not (budget or self._every_test):
             return (yield)
         counted = bool(budget or self._settings.baseline)
-        options = self._capture
-        if counted:  # repeats are looked for on timed calls, so sampling would change their count
-            options = options._replace(time_every_op=True, skip_small_parts=False)
-        self._body.start(options)
+        if self._is_brief and not counted:
+            with self._around_test():
+                return (yield)
+        # No figure that is held against a limit may be an estimate.
+        self._body.start(self._capture._replace(time_every_op=True) if counted else self._capture)
         try:
             with self._without_unittest_fixtures(item):
                 result = yield
@@ -106,17 +108,28 @@ class Measuring:
         if output is not None and self._settings.keeps_profile:
             output[KEY] = storage.to_bytes(self.whole_run.result())
 
+    @property
+    def _is_brief(self) -> bool:
+        # A row that tests share is soon sampled, and then a long op could go untimed.
+        can_share = not self._is_second_run and self._settings.long_op_ms is None
+        return can_share and self.whole_run.is_large
+
+    def _start_outside_body(self) -> Recording:
+        recording = self.whole_run.later_tests if self._is_brief else self._fixtures
+        recording.start(self._capture._replace(brief=self._is_brief))
+        return recording
+
     @contextlib.contextmanager
     def _around_test(self) -> Iterator[None]:
         __tracebackhide__ = True
         if not self._every_test:
             yield
             return
-        self._fixtures.start(self._capture)
+        recording = self._start_outside_body()
         try:
             yield
         finally:
-            self._fixtures.stop()
+            recording.stop()
             self._end_phase()
 
     @contextlib.contextmanager
@@ -126,11 +139,11 @@ class Measuring:
             yield
             return
         self._body.stop()
-        self._fixtures.start(self._capture)
+        recording = self._start_outside_body()
         try:
             yield
         finally:
-            self._fixtures.stop()
+            recording.stop()
             self._body.start(self._body.options)
 
     @contextlib.contextmanager
@@ -160,6 +173,8 @@ class Measuring:
         self.whole_run.wall_ns += 0 if self._is_second_run else recording.wall_ns
         wanted = counted or self._settings.keeps_profile
         tables = _NOTHING
+        if self._settings.weighs_tests:
+            self._called += recording.take_called_rows()
         if wanted and not recording.is_empty:
             with unrecorded():
                 tables = recording.tables()
@@ -168,15 +183,15 @@ class Measuring:
 
     def _end_phase(self, body: Tables = _NOTHING) -> None:
         parts = [part for part in (body, self._take(self._fixtures)) if part is not _NOTHING]
-        if parts and self._settings.keeps_profile and not self._is_second_run:
-            with unrecorded():
-                for part in parts:
+        called, self._called = self._called, []
+        if self._settings.keeps_profile and not self._is_second_run:
+            for part in parts:
+                with unrecorded():
                     self.whole_run.add(part)
-                self._outcome["weight"] = _weigh(
-                    [part.data for part in parts], self._settings.section
-                )
-            if self.whole_run.skips_small_parts:
-                self._capture = self._capture._replace(skip_small_parts=True)
+            if self._settings.weighs_tests and (called := called + self.whole_run.take_growth()):
+                self._outcome["weight"] = _weigh(called, self._settings.section)
+            if self.whole_run.later_tests.has_overlapped:  # each overlap has tables of its own
+                self.whole_run.add_later_tests()
         self._finished, self._outcome = self._outcome, Outcome()
 
     def _judge(self, item: pytest.Item, body: Tables) -> None:
@@ -199,16 +214,15 @@ def _fail(message: str) -> None:
     pytest.fail(message, pytrace=False)
 
 
-def _weigh(parts: list[ProfileData], section: str | None) -> Weight:
+def _weigh(rows: list[RowTotals], section: str | None) -> Weight:
     time_by_op: Counter[str] = Counter()
     sampled, ops, allocated = False, 0, 0
-    for part in parts:
-        for row in part.rows:
-            if not row.internal and (not section or section in part.scopes[row.scope].sections):
-                time_by_op[part.calls[row.call].op.name] += row.timing.total_ns
-                sampled |= row.timing.sampled
-                ops += row.timing.count
-                allocated += row.allocated_bytes
+    for _, op, scope, calls, timed, ns, row_bytes in rows:
+        if calls and (not section or section in scope.sections):
+            time_by_op[op.name] += ns
+            sampled |= timed < calls
+            ops += calls
+            allocated += row_bytes
     costliest = max(time_by_op, key=time_by_op.__getitem__, default="")
     return Weight(
         ns=time_by_op.total(), sampled=sampled, ops=ops, allocated=allocated, costliest=costliest

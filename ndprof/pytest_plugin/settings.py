@@ -42,6 +42,7 @@ class Settings:
         parts = " ".join(get("opprof_show", ())).lower().replace(",", " ").split()
         self.parts = [part for part in parts if part != TESTS_PART]
         self.shows_tests = not parts or TESTS_PART in parts or "all" in parts
+        self.weighs_tests = self.prints and self.shows_tests
         self.shows_dashboard = not parts or bool(self.parts)
         DashboardOptions(show=self.parts, limit=self.limit)
         self.replay_seconds: float = get("opprof_replay_seconds", 2.0)

@@ -333,9 +333,8 @@ def test_the_fixture_measures_blocks(opprof):
     assert opprof.profile is second.profile
 
 
-@pytest.mark.parametrize("limit", ["MOST_WHOLE_STACKS", "MOST_ROWS"])
+@pytest.mark.parametrize("limit", ["MOST_DETAILED_ROWS", "MOST_ROWS"])
 def test_a_large_suite_loses_detail_and_no_count(suite, monkeypatch, limit):
-    monkeypatch.setattr(whole_run, "MOST_INTERNAL_ROWS", 10)
     monkeypatch.setattr(whole_run, limit, 10)
     monkeypatch.setattr(whole_run, "CHEAP_NS", 10**10)
     suite.write(
@@ -353,9 +352,45 @@ def test_a_large_suite_loses_detail_and_no_count(suite, monkeypatch, limit):
     cut, full = (ndprof.load(suite.path / name) for name in ("cut.ndprof", "full.ndprof"))
     assert (cut.op_counts, cut.class_counts) == (full.op_counts, full.class_counts)
     assert cut.allocated_bytes == full.allocated_bytes
-    assert len(cut.data.rows) < len(full.data.rows) / 2
-    if limit == "MOST_WHOLE_STACKS":
+    if limit == "MOST_ROWS":
+        assert len(cut.data.stacks) < len(full.data.stacks)
+    else:
+        assert len(cut.data.rows) < len(full.data.rows) / 2
         assert {site.key: site.count for site in cut.by_site} == {
             site.key: site.count for site in full.by_site
         }
-    assert (len(cut.data.notes), full.data.notes) == (2, ())
+    assert (len(cut.data.notes), full.data.notes) == (1, ())
+
+
+def test_later_tests_keep_their_own_counts_and_the_callers_of_large_calls(suite, monkeypatch):
+    monkeypatch.setattr(whole_run, "MOST_DETAILED_ROWS", 0)
+    suite.write(
+        """
+        def double(a):
+            return np.apply_along_axis(lambda v: v * 2, 0, a)
+        def test_first():
+            np.zeros(1)
+        @mark.parametrize("calls", [100, 300])
+        def test_small(calls):
+            for _ in range(calls):
+                double(np.zeros(4))
+        def test_overlap(opprof):
+            with opprof:
+                double(np.zeros(5))
+            assert len(opprof.profile.data.stack(opprof.profile.data.rows[1].stack)) > 1
+        def test_large():
+            double(np.zeros(5000))
+        """
+    )
+    result = suite.run("--opprof", "--opprof-show=tests", "--opprof-save=run.ndprof")
+    result.assert_outcomes(passed=5)
+    result.stdout.fnmatch_lines(["* 900 *test_small[[]300]"])
+    result.stdout.fnmatch_lines(["* 300 *test_small[[]100]"])
+    data = ndprof.load(suite.path / "run.ndprof").data
+    callers = {
+        call.arrays[0].shape: {frame.function for frame in data.stack(row.stack)}
+        for row in data.rows
+        if (call := data.calls[row.call]).op.name == "apply_along_axis"
+    }
+    assert callers[4,] == {"double"}
+    assert callers[5000,] >= {"test_large", "double"}

@@ -13,7 +13,7 @@ from cython.cimports.ndprof.capture.core.native import Flag, Size, i64
 from cython.cimports.ndprof.capture.core.rows import FEEDS, UNKNOWN, Epoch, Gauge, Link, Row, Shares
 from cython.cimports.ndprof.capture.core.sections import Totals, times_of
 from cython.cimports.ndprof.capture.core.stacks import Node
-from cython.cimports.ndprof.capture.core.stopwatch import timing_of
+from cython.cimports.ndprof.capture.core.stopwatch import Watch, timing_of, total_of
 from msgspec.structs import replace
 
 from ndprof.model import rows as model
@@ -170,6 +170,20 @@ class Exporter:
                 self.events.append(
                     model.Event(process, event.thread, *span, row, name, LANES[event.lane])
                 )
+
+
+def take_called_rows(epoch: Epoch) -> list[Any]:
+    """Empty an epoch's list of called rows, and return their `RowTotals`."""
+    called = []
+    while epoch.latest_called != c.Py_None:
+        row: Row = cython.cast(Row, epoch.latest_called)
+        epoch.latest_called, row.called_before = row.called_before, cython.NULL
+        row.site.latest_row = cython.NULL  # so that its next call looks it up, and lists it again
+        if not row.internal:
+            watch: Watch = cython.address(row.watch)
+            what = row.id, row.site.operation.op, row.site.scope
+            called.append((*what, watch.calls, watch.timed, total_of(watch), row.allocated))
+    return called
 
 
 @lru_cache(maxsize=REMEMBERED_CALLS)

@@ -12,7 +12,7 @@ from cython.cimports.ndprof.capture.core.composite import CompositeCall, attache
 from cython.cimports.ndprof.capture.core.describe import elements_of
 from cython.cimports.ndprof.capture.core.histories import followed, history_of, note_change
 from cython.cimports.ndprof.capture.core.intercept import (
-    SMALL_PART,
+    SMALL_ARRAY,
     Pending,
     forward,
     no_op,
@@ -24,7 +24,12 @@ from cython.cimports.ndprof.capture.core.lineage import (
     note_input,
     note_inputs,
 )
-from cython.cimports.ndprof.capture.core.lookup import composite_at, row_for, site_for
+from cython.cimports.ndprof.capture.core.lookup import (
+    ON_SMALL_ARRAYS,
+    composite_at,
+    row_for,
+    site_for,
+)
 from cython.cimports.ndprof.capture.core.native import Flag, Frame, Obj, Size, i64, mix, u64
 from cython.cimports.ndprof.capture.core.operations import Operation
 from cython.cimports.ndprof.capture.core.outcome import (
@@ -47,7 +52,6 @@ from cython.cimports.ndprof.capture.core.rows import (
     ELEMENT,
     PROGRAM,
     UNKNOWN,
-    Epoch,
     Row,
     Site,
 )
@@ -127,7 +131,9 @@ def dispatch(
     A `plain` call is inside no op, and no one observes it. The compiler makes a version for those.
     """
     nested: Flag = False
-    key: u64 = site_key(operation, frame, thread, plain, cython.address(nested))
+    key: u64 = site_key(
+        operation, cython.address(call.arguments), frame, thread, plain, cython.address(nested)
+    )
     site: Obj = find_site(key, operation, frame, thread, nested)
     if c.unlikely(not site or cython.cast(Site, site).author >= COMPOSITE):
         if site and cython.cast(Site, site).author == COMPOSITE:
@@ -162,7 +168,12 @@ def dispatch(
 @cython.inline
 @cython.exceptval(check=False)
 def site_key(
-    operation: Operation, frame: Frame, thread: Thread, plain: Flag, nested: cython.pointer[Flag]
+    operation: Operation,
+    arguments: Arguments,
+    frame: Frame,
+    thread: Thread,
+    plain: Flag,
+    nested: cython.pointer[Flag],
 ) -> u64:
     """Hash the instruction pointers of the stack, up to the enclosing op if there is one."""
     key: u64 = session.salt + operation.key
@@ -181,6 +192,8 @@ def site_key(
             key = mix(key, cython.cast(Row, thread.active.row).id)
     if c.unlikely(session.open_sections):
         key = mix(key, current_scope_key())
+    if c.unlikely(session.is_brief):
+        key = key | ON_SMALL_ARRAYS if is_small(arguments) else key >> 2 << 2
     return key | 1
 
 
@@ -341,16 +354,21 @@ def is_skipped_part(call: Pending, frame: Frame, thread: Thread) -> Flag:
     """Whether the call is to be skipped, as pyopencl's use of NumPy or NumPy's small work."""
     if cython.cast(Row, thread.active.row).on_device:
         return comes_from_pyopencl(frame)
-    if not cython.cast(Epoch, session.epoch).skips_small_parts:
+    if not session.is_brief:
         return False
     # A composite learns its effect from the calls that it makes directly.
     if cython.cast(Row, thread.active.row).site.operation.composite:
         return False
-    for position in range(call.arguments.count):
-        value: Obj = call.arguments.values[position]
-        if is_array(value) and elements_of(value) >= SMALL_PART:
+    caller: Frame = thread.active.caller
+    return is_small(cython.address(call.arguments)) and past_numpy(frame, caller) == caller
+
+
+def is_small(arguments: Arguments) -> Flag:
+    for position in range(arguments.count):
+        value: Obj = arguments.values[position]
+        if is_array(value) and elements_of(value) >= SMALL_ARRAY:
             return False
-    return past_numpy(frame, thread.active.caller) == thread.active.caller
+    return True
 
 
 @cython.cfunc
@@ -439,7 +457,9 @@ def begin_composite(operation: Operation, frame: Frame, thread: Thread) -> Compo
     arguments.values = values
     operands = cython.declare(OperandList)
     read_arguments(frame, cython.address(arguments))
-    key: u64 = site_key(operation, frame.previous, thread, False, cython.address(nested))
+    key: u64 = site_key(
+        operation, cython.address(arguments), frame.previous, thread, False, cython.address(nested)
+    )
     site: Obj = find_site(key, operation, frame.previous, thread, nested)
     found: Obj = cython.NULL
     if site and cython.cast(Site, site).author == PROGRAM:

@@ -2,6 +2,7 @@ from ndprof.capture.core.native cimport Flag, Frame, Obj, Size, u64
 from ndprof.capture.core.operations cimport Operation
 from ndprof.capture.core.rows cimport Epoch, Row, Site
 from ndprof.capture.core.signature cimport Arguments, Operands
+from ndprof.capture.core.stacks cimport Node
 from ndprof.capture.core.state cimport Thread
 
 cdef enum:
@@ -9,10 +10,12 @@ cdef enum:
     MAX_ROWS_PER_SITE = 1024
     MAX_ROWS = 250000
     MAX_NODES = 1000000
+    ON_SMALL_ARRAYS = 2  # a bit of a site's key, in a brief epoch
 
 cdef Obj site_for(u64 key, Operation operation, Frame frame, Thread thread, Flag nested) noexcept
 cdef Obj cache_site(u64 key, Operation operation, Frame frame, Thread thread, Flag nested) noexcept
-cdef Site site_at(Epoch epoch, Operation operation, Frame frame, Thread thread, Flag nested)
+cdef Site site_at(Epoch epoch, Operation operation, Frame frame, Thread thread, Flag nested, Flag is_short)
+cdef Node short_node_of(Frame frame, Size* created)
 cdef Size device_author(Operation operation, Thread thread, Flag nested) except -1
 cdef Site new_site(Epoch epoch, u64 key, Operation operation, Size author)
 cdef Site stackless_site(Epoch epoch, Operation operation)

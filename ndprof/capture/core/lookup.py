@@ -9,12 +9,14 @@ from __future__ import annotations
 
 import cython
 from cython.cimports.ndprof.capture.core import native as c
+from cython.cimports.ndprof.capture.core import stacks
 from cython.cimports.ndprof.capture.core.describe import describe_arguments, name_arguments
 from cython.cimports.ndprof.capture.core.lookup import (
     EXACT_ROWS_PER_SITE,
     MAX_NODES,
     MAX_ROWS,
     MAX_ROWS_PER_SITE,
+    ON_SMALL_ARRAYS,
 )
 from cython.cimports.ndprof.capture.core.native import Flag, Frame, Obj, Pointer, Size, mix, u64
 from cython.cimports.ndprof.capture.core.operations import Operation, for_composite
@@ -46,17 +48,25 @@ from cython.cimports.ndprof.capture.core.signature import (
     sign,
 )
 from cython.cimports.ndprof.capture.core.stacks import (
+    MAX_DEPTH,
     Node,
     Origin,
+    code_of,
     frame_argument,
     functions_between,
     is_too_deep,
     node_of,
+    node_within,
     origin_of,
 )
 from cython.cimports.ndprof.capture.core.state import Thread, session
 from cython.cimports.ndprof.capture.core.table import put, slot_for, wipe
-from cython.cimports.ndprof.capture.lines.authors import is_in_library_call
+from cython.cimports.ndprof.capture.lines.authors import (
+    IMPORTER,
+    USER,
+    author_of,
+    is_in_library_call,
+)
 
 NO_SCOPE = scope_of(None)
 
@@ -77,7 +87,8 @@ def cache_site(key: u64, operation: Operation, frame: Frame, thread: Thread, nes
     # A collection would run the program's finalisers, and their ops, halfway through this.
     collecting: Flag = c.PyGC_Disable()
     try:
-        site: Site = site_at(epoch, operation, frame, thread, nested)
+        is_short: Flag = epoch.is_brief and key & ON_SMALL_ARRAYS
+        site: Site = site_at(epoch, operation, frame, thread, nested, is_short)
     finally:
         if collecting:
             c.PyGC_Enable()
@@ -87,7 +98,9 @@ def cache_site(key: u64, operation: Operation, frame: Frame, thread: Thread, nes
     return cython.cast(Obj, site)
 
 
-def site_at(epoch: Epoch, operation: Operation, frame: Frame, thread: Thread, nested: Flag) -> Site:
+def site_at(
+    epoch: Epoch, operation: Operation, frame: Frame, thread: Thread, nested: Flag, is_short: Flag
+) -> Site:
     """Return the site of a call made from `frame`; `nested` if within the thread's active op."""
     origin: Origin = origin_of(frame, thread.active.caller, nested)
     author: Size = PROGRAM
@@ -100,7 +113,15 @@ def site_at(epoch: Epoch, operation: Operation, frame: Frame, thread: Thread, ne
             origin = origin_of(frame, cython.NULL, False)
         for _ in range(origin.pyopencl_frames):
             frame = frame.previous
-    node: Node | None = node_of(frame, cython.address(epoch.node_count))
+    node: Node | None = None
+    created = cython.address(epoch.node_count)
+    enclosing: Site | None = cython.cast(Row, thread.active.row).site if nested else None
+    if operation.on_device or (enclosing is not None and enclosing.operation.on_device):
+        node = node_of(frame, created)
+    elif enclosing is not None and enclosing.node is not None:
+        node = node_within(enclosing.node, frame, thread.active.caller, created)
+    else:
+        node = short_node_of(frame, created) if is_short else node_of(frame, created)
     if operation.on_device:
         pass
     elif origin.ignored or (node is not None and node.hides_ops):
@@ -143,6 +164,26 @@ def site_at(epoch: Epoch, operation: Operation, frame: Frame, thread: Thread, ne
     return site
 
 
+def short_node_of(frame: Frame, created: cython.pointer[Size]) -> Node | None:
+    """Return the node for `frame` and the user's innermost one, unless another frame matters."""
+    users: Frame = cython.NULL
+    walker: Frame = frame
+    for _ in range(MAX_DEPTH):
+        if not walker or c.frame_code(walker) == stacks.test_runner:
+            break
+        if c.frame_is_real(walker):
+            author: Size = author_of(c.frame_code(walker))
+            if author == IMPORTER or code_of(walker).hides_ops:
+                return node_of(frame, created)
+            if author == USER and not users:
+                users = walker
+        walker = walker.previous
+    if not frame:
+        return None
+    outer = node_within(None, users, users.previous, created) if users and users != frame else None
+    return node_within(outer, frame, frame.previous, created)
+
+
 def device_author(operation: Operation, thread: Thread, nested: Flag) -> Size:
     """Inside an op of pyopencl only the commands get rows. No cap stops those: they hold totals."""
     if not (nested and cython.cast(Row, thread.active.row).on_device):
@@ -178,8 +219,13 @@ def row_for(site: Site, arguments: Arguments, operands: Operands) -> Obj:
     """Return the row for signed operands, or NULL if the call is to go unrecorded."""
     key: u64 = mix(site.id, operands.hash) | 1
     row = cython.cast(Obj, slot_for(cython.cast(Epoch, session.epoch).rows_by_key, key).value)
-    site.latest_row = row or row_for_new_form(site, arguments, operands)
-    return site.latest_row
+    row = row or row_for_new_form(site, arguments, operands)
+    if row and not cython.cast(Row, row).called_before:
+        epoch: Epoch = session.epoch
+        cython.cast(Row, row).called_before, epoch.latest_called = epoch.latest_called, row
+    # A full site's calls may go to another's row, which could not take itself off this one.
+    site.latest_row = row if row and cython.cast(Row, row).site is site else cython.NULL
+    return row
 
 
 def row_for_new_form(site: Site, arguments: Arguments, operands: Operands) -> Obj:

@@ -65,7 +65,7 @@ cdef class Epoch:
     cdef Table site_cache
     cdef readonly Flag retired
     cdef public Flag time_every_op
-    cdef public Flag skips_small_parts
+    cdef public Flag is_brief
     cdef readonly Flag observed
     cdef object watcher, on_long_op
     cdef i64 long_op_ns
@@ -78,6 +78,7 @@ cdef class Epoch:
     cdef Table sites_by_key, rows_by_key, links_by_key
     cdef Table firsts  # a set of keys: the functions, and the types of full sites, seen so far
     cdef list sites, rows
+    cdef Obj latest_called  # heads the list of the rows that have been called since it was taken
     cdef Pointers block  # its first word points to the block before it
     cdef Size block_left
     cdef Link newest_link
@@ -143,6 +144,7 @@ cdef class Row:
     cdef Obj next_part  # an op's row heads a list of its internal rows
     cdef Size part_rows  # how many internal rows it has
     cdef i64 unread, waited_ns
+    cdef Obj called_before  # in the epoch's list of those; None at its end, and NULL outside it
     cdef Site site
     cdef Size detail, keywords
     cdef tuple names

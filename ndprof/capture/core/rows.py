@@ -11,6 +11,7 @@ from cython.cimports.ndprof.capture.core.native import (
     Obj,
     Pointer,
     Pointers,
+    Py_None,
     PyThread_get_thread_ident,
     Size,
     i64,
@@ -49,6 +50,7 @@ class Gauge:
 class Epoch:
     """All that is counted while one particular set of recordings is running."""
 
+    latest_called: Obj
     site_cache: Table
     sites_by_key: Table
     rows_by_key: Table
@@ -58,7 +60,8 @@ class Epoch:
     def __init__(self, gauges: tuple[Gauge, ...]) -> None:
         self.gauges = gauges
         self.retired = False
-        self.time_every_op = self.skips_small_parts = False
+        self.time_every_op = self.is_brief = False
+        self.latest_called = Py_None
         self.observe(None, None, 0)
         self.event_limit = self.event_count = self.event_capacity = 0
         self.events, self.events_lost = cython.NULL, False
@@ -99,6 +102,7 @@ class Epoch:
         clear(cython.address(self.sites_by_key))
         clear(cython.address(self.rows_by_key))
         clear(cython.address(self.firsts))
+        self.latest_called = Py_None
         self.sites.clear()
         self.rows.clear()
         self.sections.clear()

@@ -50,6 +50,7 @@ ctypedef struct Origin:
     Flag ignored  # whether it comes from an assertion of numpy.testing
 
 cdef dict interned
+cdef Obj test_runner  # the code through which pytest calls a test, or NULL
 
 cpdef object fingerprint(object code)
 cdef Code code_of(Frame frame)
@@ -58,7 +59,9 @@ cdef Origin origin_of(Frame frame, Frame enclosing, Flag nested) except *
 cdef Frame past_numpy(Frame frame, Frame limit) noexcept
 cdef Flag comes_from_pyopencl(Frame frame) noexcept
 cdef Node node_of(Frame frame, Size* created)
+cdef void bound_caches() except *
 cdef Node node_from(Frame frame, Size* created)
+cdef Node node_within(Node outer, Frame frame, Frame caller, Size* created)
 cdef Node step(Node outer, Frame frame, Size* created)
 cdef Node child_of(Node parent, Place place, Size* created)
 cdef Size functions_between(Frame frame, Frame outer) noexcept
@@ -75,6 +78,8 @@ cdef inline u64 hash_stack(u64 key, Frame frame) noexcept:
     cdef Obj callee = NULL
     while frame and depth:
         if frame_code(frame) != callee:
+            if frame_code(frame) == test_runner:
+                break
             key = fold(key, frame_instruction(frame))
             callee = frame_code(frame)
         frame = frame.previous

@@ -114,6 +114,7 @@ def file_of(code: Any, namespace: Any) -> Any:
 
 
 def code_of(frame: Frame) -> Code:
+    global test_runner
     address = cython.cast(Address, frame_code(frame))
     found: Pointer = slot_for(codes, address).value
     if found:
@@ -131,6 +132,8 @@ def code_of(frame: Frame) -> Code:
     description: Code = interned.setdefault(key, Code(code, filename, mark, module))
     if mark is None:  # only the time vouches for its source, which has just been compiled again
         description.seen_at = time()
+    if description.ends_stack and description.function == "pytest_runtest_call":
+        test_runner = frame_code(frame)
     put(cython.address(codes), address, cython.cast(Pointer, description))
     return description
 
@@ -201,6 +204,21 @@ def comes_from_pyopencl(frame: Frame) -> Flag:
 
 def node_of(frame: Frame, created: cython.pointer[Size]) -> Node | None:
     """Return the node for the stack from `frame` outwards, and add to the count of new nodes."""
+    bound_caches()
+    return node_from(frame, created)
+
+
+def node_within(
+    outer: Node | None, frame: Frame, caller: Frame, created: cython.pointer[Size]
+) -> Node | None:
+    """Do the same where `outer` is the node of `caller`, an outer frame of that stack."""
+    if frame == caller:
+        bound_caches()
+        return outer
+    return step(node_within(outer, frame.previous, caller, created), frame, created)
+
+
+def bound_caches() -> None:
     if len(interned) > MAX_INTERNED:
         # Sites keep their own nodes, so this only stops new sites from sharing them.
         clear(cython.address(codes))
@@ -210,14 +228,13 @@ def node_of(frame: Frame, created: cython.pointer[Size]) -> Node | None:
         session.salt = mix(session.salt, 1)
     if raw_stacks.used > 4 * len(interned) + 4096:
         clear(cython.address(raw_stacks))  # most keys have an old salt, or are of a recursion
-    return node_from(frame, created)
 
 
 def node_from(frame: Frame, created: cython.pointer[Size]) -> Node | None:
     """The outer frames are mostly known, so look for the longest stack of them that is."""
     frames = cython.declare(Frame[MAX_DEPTH])
     depth: Size = 0
-    while frame and depth < MAX_DEPTH:
+    while frame and depth < MAX_DEPTH and frame_code(frame) != test_runner:
         frames[depth], frame = frame, frame.previous
         depth += 1
     keys = cython.declare(u64[MAX_DEPTH])
@@ -310,6 +327,10 @@ def frame_argument(frame: Frame, position: Size) -> Obj:
 
 def forget_code(code: Obj) -> None:
     """Called as a code object dies. The next one may get its address at once."""
+    global test_runner
+    if code == test_runner:
+        test_runner = cython.NULL
+        session.salt = mix(session.salt, 1)
     slot = slot_for(codes, cython.cast(Address, code))
     if slot.value:
         slot.value = cython.NULL

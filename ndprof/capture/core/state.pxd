@@ -39,6 +39,7 @@ ctypedef ThreadState* Thread
 cdef class Session:
     cdef public object epoch
     cdef Flag is_sampling  # whether it is on, and need neither time nor show every op
+    cdef Flag is_brief  # as its epoch does
     cdef u64 thread_id  # the latest thread to make an op, whose state is quicker to reach here
     cdef Thread thread
     cdef Thread threads[THREAD_SLOTS]  # by `python_id`, for the sampler; entries may be stale

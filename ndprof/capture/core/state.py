@@ -47,7 +47,7 @@ class Session:
         """Read a clock that stands still while the profiler is off."""
         return (self.paused_at if self.epoch is None else clock_ns()) - self.paused_ns
 
-    def switch(self, epoch: object, is_sampling: Flag = False) -> None:
+    def switch(self, epoch: object, is_sampling: Flag = False, is_brief: Flag = False) -> None:
         """Count into `epoch` from now on, or nowhere."""
         if self.epoch is None:
             self.paused_ns += clock_ns() - self.paused_at
@@ -55,6 +55,7 @@ class Session:
         self.paused_at = clock_ns()
         self.serial += 1
         self.epoch, self.latest_site, self.is_sampling = epoch, cython.NULL, is_sampling
+        self.is_brief = is_brief
 
 
 class Muted:

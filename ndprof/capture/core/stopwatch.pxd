@@ -26,4 +26,5 @@ ctypedef Stopwatch* Watch
 
 cdef void add_sample(Watch watch, i64 elapsed, i64 site_samples) noexcept
 cdef Flag widen_histogram(Watch watch, Size one, Size other) noexcept
+cdef i64 total_of(Watch watch) noexcept
 cdef object timing_of(Watch watch)

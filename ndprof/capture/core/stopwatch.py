@@ -109,8 +109,13 @@ def bucket_of(elapsed: i64) -> Size:
     return OCTAVE * (bits - 1) + step + (leading >= bounds[step + 1])
 
 
+def total_of(watch: Watch) -> i64:
+    """The last sample stands for the calls made since."""
+    return watch.total_ns + max(watch.calls - watch.covered, 0) * watch.last_tiny_ns
+
+
 def timing_of(watch: Watch) -> Timing:
-    """Summarise the calls so far. The last sample stands for those made since."""
+    """Summarise the calls so far."""
     pending: i64 = max(watch.calls - watch.covered, 0) if watch.timed else 0
     pending_bucket: Size = bucket_of(watch.last_tiny_ns) if pending else -1
     buckets = []
@@ -121,5 +126,5 @@ def timing_of(watch: Watch) -> Timing:
         calls: i64 = watch.buckets[index] + (pending if bucket == pending_bucket else 0)
         if calls:
             buckets.append((bucket, calls))
-    total: i64 = watch.total_ns + pending * watch.last_tiny_ns
+    total: i64 = total_of(watch)
     return Timing(watch.calls, watch.timed, total, watch.min_ns, watch.max_ns, tuple(buckets))
