@@ -27,7 +27,7 @@ from ndprof.model.rows import Scope
 #: Gets an op that wrote or computed, the names and values of its arguments, its output, and the
 #: composite that made it, if one did. What it raises, the op raises.
 Watcher = Callable[[Op, tuple[str, ...], tuple[object, ...], object, Op | None], None]
-#: A number for the row, its op and its scope; its calls, the timed ones, their time and their bytes.
+#: A row's number, op and scope; its calls, the timed ones, their time and their bytes.
 RowTotals = tuple[int, Op, Scope, int, int, int, int]
 
 
@@ -119,7 +119,7 @@ class Recording:
         return take_tables(list(self._epochs), self._gauge, self.wall_ns, self._directory)
 
     def take_called_rows(self) -> list[RowTotals]:
-        """Return the totals so far of the program's rows that have had calls since the last time."""
+        """Return the totals of the program's rows that have had calls since the last time."""
         return [totals for epoch in self._epochs for totals in take_called_rows(epoch)]
 
     def _forget(self) -> None:

@@ -11,8 +11,9 @@ from typing import Any
 
 import cython
 import msgspec
+from cython.cimports.libc.string import strlen
 from cython.cimports.ndprof.capture.core import native as c
-from cython.cimports.ndprof.capture.core.describe import nbytes_of
+from cython.cimports.ndprof.capture.core.describe import VALUE_BYTES, nbytes_of
 from cython.cimports.ndprof.capture.core.device_arrays import LayoutCopy, as_array
 from cython.cimports.ndprof.capture.core.native import (
     ArrayFields,
@@ -25,7 +26,18 @@ from cython.cimports.ndprof.capture.core.native import (
     u64,
 )
 from cython.cimports.ndprof.capture.core.operations import Operation
-from cython.cimports.ndprof.capture.core.packing import Packer
+from cython.cimports.ndprof.capture.core.packing import (
+    NUMBER_BYTES,
+    Bytes,
+    Message,
+    put_array,
+    put_flag,
+    put_integer,
+    put_natural,
+    put_packed,
+    put_real,
+    put_text,
+)
 from cython.cimports.ndprof.capture.core.signature import (
     LARGEST_CHOICE,
     MAX_OPERANDS,
@@ -58,178 +70,163 @@ DTYPE = cython.declare(cython.int, settings.DTYPE)
 SUBSCRIPTS = cython.declare(cython.int, settings.SUBSCRIPTS)
 
 pack = msgspec.msgpack.Encoder().encode
+NOTHING = cython.declare(bytes, pack(None))
 #: What `describe_dtype` gave for each dtype of numbers.
 numbers = cython.declare(Table)
 clear(cython.address(numbers))
-
-
-@cython.no_gc
-@cython.freelist(2)
-@cython.cclass
-class Description:
-    """Packs an `Argument` for each value, with its fields in the order of `model.calls`."""
-
-    out: Packer
-    on_device: Flag
-    #: The arrays described so far, and their owners.
-    seen: OperandList
-
-    def add(self, value: Obj, setting: cython.int, depth: Size) -> cython.int:
-        """`setting` is the parameter's kind, or 0 if its value may be data."""
-        if is_array(value):
-            return self.add_array(value, value, owner_of(value))
-        layout = cython.declare(LayoutCopy)
-        stand_in: Obj = as_array(value, cython.address(layout)) if self.on_device else cython.NULL
-        if stand_in:
-            return self.add_array(value, stand_in, layout.memory)
-        shown: Size = shown_items(value, depth)
-        if shown >= 0:
-            if c.PyTuple_Check(value):
-                self.begin_items(b"tuple", c.Py_SIZE(value), shown)
-            else:
-                self.begin_items(b"list", c.Py_SIZE(value), shown)
-            items: Objs = c.PySequence_Fast_ITEMS(value)
-            for position in range(shown):
-                self.add(items[position], setting if setting & SEVERAL else 0, depth + 1)
-            return 0
-        self.out.array(3)
-        self.out.text(b"value")
-        if c.PyType_IsSubtype(c.Py_TYPE(value), session.dtype_type):
-            self.out.text(b"dtype")
-            return (
-                self.out.splice(describe_dtype(value)[0]) if setting & DTYPE else self.out.nothing()
-            )
-        self.out.text(c.Py_TYPE(value).tp_name)
-        return self.add_setting(value, setting) if setting else self.out.nothing()
-
-    def add_index(self, array: Obj, index: Obj) -> cython.int:
-        layout = cython.declare(LayoutCopy)
-        if self.on_device:
-            array = as_array(array, cython.address(layout))
-        if not array:
-            return self.add(index, 0, 0)
-        several: Flag = c.PyTuple_Check(index)
-        count: Size = c.Py_SIZE(index) if several else 1
-        items: Objs = c.PySequence_Fast_ITEMS(index) if several else cython.address(index)
-        if several:
-            self.begin_items(b"tuple", count, count)
-        axis: Size = 0
-        for position in range(count):
-            if c.PySlice_Check(items[position]):
-                chosen: Selection = select(array, axis, items[position])
-                self.out.array(3)
-                self.out.text(b"slice")
-                if chosen.length >= 0:
-                    self.out.integer(chosen.length)
-                else:
-                    self.out.nothing()
-                self.out.integer(chosen.step)
-            else:
-                self.add(items[position], 0, several)
-            axis = next_axis(array, axis, items + position, count - position)
-        return 0
-
-    def begin_items(self, kind: cython.p_const_char, length: Size, shown: Size) -> cython.int:
-        self.out.array(4)
-        self.out.text(b"items")
-        self.out.text(kind)
-        self.out.integer(length)
-        return self.out.array(shown)
-
-    def add_array(self, array: Obj, fields_holder: Obj, owner: Obj) -> cython.int:
-        """`fields_holder` is the ndarray itself, or the stand-in for an array on a device."""
-        # Read from the struct: a subclass may compute any attribute in Python.
-        fields = cython.cast(ArrayFields, fields_holder)
-        on_device: Flag = fields_holder != array
-        code, members = describe_dtype(cython.cast(Obj, fields.descr))
-        out: Packer = self.out
-        out.array(13)
-        out.text(b"array")
-        out.splice(code)
-        out.integer(c.item_size(fields.descr, session.numpy2))
-        out.array(fields.nd)
-        for axis in range(fields.nd):
-            out.integer(fields.dimensions[axis])
-        out.array(fields.nd)
-        for axis in range(fields.nd):
-            out.integer(fields.strides[axis])
-        out.flag(fields.flags & c.NPY_ARRAY_ALIGNED)
-        out.integer(0 if on_device else nbytes_of(owner))
-        self.add_relatives(array, owner)
-        if c.Py_TYPE(array) == session.array_type:
-            out.text(b"")
-        else:
-            out.text(c.Py_TYPE(array).tp_name)
-        out.splice(members)
-        out.flag(on_device)
-        return out.flag(on_device and array == owner)
-
-    def add_relatives(self, array: Obj, owner: Obj) -> cython.int:
-        """Add `same_as` and `shares_with`."""
-        count: Size = self.seen.count
-        same: Size = 0
-        while same < count and self.seen.arrays[same] != array:
-            same += 1
-        sharing: Size = 0
-        while sharing < count and not shares_memory(self.seen.owners[sharing], owner):
-            sharing += 1
-        if count < MAX_OPERANDS:
-            self.seen.arrays[count], self.seen.owners[count] = array, owner
-            self.seen.count += 1
-        self.out.integer(same) if same < count else self.out.nothing()
-        return self.out.integer(sharing) if sharing < count else self.out.nothing()
-
-    def add_setting(self, value: Obj, setting: cython.int) -> cython.int:
-        """Add the value if it is of the parameter's kind, and otherwise None."""
-        if c.PyUnicode_CheckExact(value):
-            if is_kept_text(cython.cast(str, value), setting):
-                return self.out.splice(pack(cython.cast(object, value)))
-        elif setting & DTYPE and c.PyType_Check(value):
-            return self.out.text(cython.cast(Type, value).tp_name)
-        elif setting & CHOICE and c.PyBool_Check(value):
-            return self.out.flag(cython.cast(object, value) is True)
-        elif setting & CHOICE and is_integer(value):
-            number: Size = c.PyNumber_AsSsize_t(value, cython.NULL)
-            if -LARGEST_CHOICE <= number <= LARGEST_CHOICE or setting & SIZE == SIZE:
-                return self.out.integer(number)
-        elif setting & CHOICE and c.PyFloat_Check(value):  # noqa: SIM102
-            if is_simple_fraction(c.PyFloat_AS_DOUBLE(value)):
-                return self.out.real(c.PyFloat_AS_DOUBLE(value))
-        return self.out.nothing()
-
-
-def begin_description(on_device: Flag) -> Description:
-    description: Description = Description.__new__(Description)
-    description.out, description.on_device = Packer.__new__(Packer), on_device
-    description.seen.count = 0
-    return description
+# One description is made at a time, since making it runs no Python code.
+out = cython.declare(Message, Message())
+#: The arrays described so far, and their owners.
+seen = cython.declare(OperandList)
 
 
 def describe_arguments(operation: Operation, arguments: Arguments) -> Any:
-    description: Description = begin_description(operation.on_device)
-    description.out.array(arguments.count)
+    begin(operation.on_device)
+    out.end = put_array(out.room_for(VALUE_BYTES), arguments.count)
     for position in range(arguments.count):
         value: Obj = arguments.values[position]
         if position == 1 and operation.indexes:
-            description.add_index(arguments.values[0], value)
+            add_index(arguments.values[0], value)
         elif is_array(value) or not is_hashed_by_value(operation, arguments, position):
-            description.add(value, 0, 0)
+            add(value, 0, 0)
         else:
-            description.add(
-                value, operation.settings.get(name_at(operation, arguments, position), 0), 0
-            )
-    return description.out.packed()
+            add(value, operation.settings.get(name_at(operation, arguments, position), 0), 0)
+    return out.packed()
 
 
 def describe_result(result: Obj, on_device: Flag) -> Any:
-    collecting: Flag = c.PyGC_Disable()
-    try:
-        description: Description = begin_description(on_device)
-        description.add(result, 0, 0)
-        return description.out.packed()
-    finally:
-        if collecting:
-            c.PyGC_Enable()
+    begin(on_device)
+    add(result, 0, 0)
+    return out.packed()
+
+
+def begin(on_device: Flag) -> None:
+    out.end, seen.count, seen.on_device = out.start, 0, on_device
+
+
+def add(value: Obj, setting: cython.int, depth: Size) -> cython.int:
+    """Pack an `Argument`, with its fields in the order of `model.calls`.
+
+    `setting` is the parameter's kind, or 0 if its value may be data.
+    """
+    if is_array(value):
+        return add_array(value, value, owner_of(value))
+    layout = cython.declare(LayoutCopy)
+    stand_in: Obj = as_array(value, cython.address(layout)) if seen.on_device else cython.NULL
+    if stand_in:
+        return add_array(value, stand_in, layout.memory)
+    shown: Size = shown_items(value, depth)
+    if shown >= 0:
+        begin_items(value, shown)
+        items: Objs = c.PySequence_Fast_ITEMS(value)
+        for position in range(shown):
+            add(items[position], setting if setting & SEVERAL else 0, depth + 1)
+        return 0
+    name: cython.p_const_char = c.Py_TYPE(value).tp_name
+    at: Bytes = put_text(put_array(out.room_for(VALUE_BYTES + strlen(name)), 3), b"value")
+    if c.PyType_IsSubtype(c.Py_TYPE(value), session.dtype_type):
+        out.end = put_text(at, b"dtype")
+        return add_packed(describe_dtype(value)[0] if setting & DTYPE else NOTHING)
+    out.end = put_text(at, name)
+    return add_setting(value, setting) if setting else add_packed(NOTHING)
+
+
+def add_index(array: Obj, index: Obj) -> cython.int:
+    layout = cython.declare(LayoutCopy)
+    if seen.on_device:
+        array = as_array(array, cython.address(layout))
+    if not array:
+        return add(index, 0, 0)
+    several: Flag = c.PyTuple_Check(index)
+    count: Size = c.Py_SIZE(index) if several else 1
+    items: Objs = c.PySequence_Fast_ITEMS(index) if several else cython.address(index)
+    if several:
+        begin_items(index, count)
+    axis: Size = 0
+    for position in range(count):
+        if c.PySlice_Check(items[position]):
+            chosen: Selection = select(array, axis, items[position])
+            at: Bytes = put_text(put_array(out.room_for(VALUE_BYTES), 3), b"slice")
+            out.end = put_integer(put_natural(at, chosen.length), chosen.step)
+        else:
+            add(items[position], 0, several)
+        axis = next_axis(array, axis, items + position, count - position)
+    return 0
+
+
+def begin_items(sequence: Obj, shown: Size) -> cython.int:
+    at: Bytes = put_text(put_array(out.room_for(VALUE_BYTES), 4), b"items")
+    at = put_text(at, b"tuple") if c.PyTuple_Check(sequence) else put_text(at, b"list")
+    out.end = put_array(put_integer(at, c.Py_SIZE(sequence)), shown)
+    return 0
+
+
+def add_array(array: Obj, fields_holder: Obj, owner: Obj) -> cython.int:
+    """`fields_holder` is the ndarray itself, or the stand-in for an array on a device."""
+    # Read from the struct: a subclass may compute any attribute in Python.
+    fields = cython.cast(ArrayFields, fields_holder)
+    on_device: Flag = fields_holder != array
+    code: bytes
+    members: bytes
+    code, members = describe_dtype(cython.cast(Obj, fields.descr))
+    name: cython.p_const_char = c.Py_TYPE(array).tp_name
+    size: Size = VALUE_BYTES + len(code) + len(members) + strlen(name)
+    at: Bytes = out.room_for(size + 2 * NUMBER_BYTES * fields.nd)
+    at = put_packed(put_text(put_array(at, 13), b"array"), code)
+    at = put_array(put_integer(at, c.item_size(fields.descr, session.numpy2)), fields.nd)
+    for axis in range(fields.nd):
+        at = put_integer(at, fields.dimensions[axis])
+    at = put_array(at, fields.nd)
+    for axis in range(fields.nd):
+        at = put_integer(at, fields.strides[axis])
+    at = put_flag(at, fields.flags & c.NPY_ARRAY_ALIGNED)
+    at = put_relatives(put_integer(at, 0 if on_device else nbytes_of(owner)), array, owner)
+    at = put_text(at, b"") if c.Py_TYPE(array) == session.array_type else put_text(at, name)
+    out.end = put_flag(put_flag(put_packed(at, members), on_device), on_device and array == owner)
+    return 0
+
+
+def put_relatives(at: Bytes, array: Obj, owner: Obj) -> Bytes:
+    """Write `same_as` and `shares_with`."""
+    count: Size = seen.count
+    same: Size = 0
+    while same < count and seen.arrays[same] != array:
+        same += 1
+    sharing: Size = 0
+    while sharing < count and not shares_memory(seen.owners[sharing], owner):
+        sharing += 1
+    if count < MAX_OPERANDS:
+        seen.arrays[count], seen.owners[count], seen.count = array, owner, count + 1
+    at = put_natural(at, same if same < count else -1)
+    return put_natural(at, sharing if sharing < count else -1)
+
+
+def add_setting(value: Obj, setting: cython.int) -> cython.int:
+    """Add the value if it is of the parameter's kind, and otherwise None."""
+    at: Bytes = out.room_for(VALUE_BYTES)
+    if c.PyUnicode_CheckExact(value):
+        if is_kept_text(cython.cast(str, value), setting):
+            return add_packed(pack(cython.cast(object, value)))
+    elif setting & DTYPE and c.PyType_Check(value):
+        name: cython.p_const_char = cython.cast(Type, value).tp_name
+        at = out.room_for(VALUE_BYTES + strlen(name))
+        out.end = put_text(at, name)
+        return 0
+    elif setting & CHOICE and c.PyBool_Check(value):
+        out.end = put_flag(at, cython.cast(object, value) is True)
+    elif setting & CHOICE and is_integer(value):
+        number: Size = c.PyNumber_AsSsize_t(value, cython.NULL)
+        if -LARGEST_CHOICE <= number <= LARGEST_CHOICE or setting & SIZE == SIZE:
+            out.end = put_integer(at, number)
+    elif setting & CHOICE and c.PyFloat_Check(value):  # noqa: SIM102
+        if is_simple_fraction(c.PyFloat_AS_DOUBLE(value)):
+            out.end = put_real(at, c.PyFloat_AS_DOUBLE(value))
+    return add_packed(NOTHING) if out.end == at else 0
+
+
+def add_packed(packed: bytes) -> cython.int:
+    out.end = put_packed(out.room_for(len(packed)), packed)
+    return 0
 
 
 def name_arguments(operation: Operation, arguments: Arguments) -> tuple[str, ...]:
@@ -257,22 +254,31 @@ def is_kept_text(text: str, setting: cython.int) -> Flag:
 def describe_dtype(address: Obj) -> tuple[bytes, bytes]:
     """Return its code and its fields, both packed. NumPy formats the code anew each time."""
     descr = cython.cast(cython.pointer[c.PyArray_Descr], address)
-    dtype = cython.cast(object, address)
     is_number: Flag = 0 <= descr.type_num < c.NPY_OBJECT
     fields: Obj = c.record_fields(descr, session.numpy2) if is_number else cython.NULL
     is_number &= not fields or fields == c.Py_None
     key: u64 = descr.type_num << 8 | descr.byteorder
     if is_number and slot_for(numbers, key).value:
         return cython.cast(tuple, slot_for(numbers, key).value)  # type: ignore[no-any-return]
-    itemsize: Size = dtype.itemsize  # formatting a Python number would run signal handlers
-    # The `str` of a dtype with no letter code, such as StringDType, is made in Python.
-    code = dtype.str if descr.type_num < c.NPY_NTYPES_LEGACY else f"|{dtype.kind}{itemsize}"
-    members = [dtype.fields[name] for name in (dtype.names or ())[:MAX_FIELDS]]
-    described = pack(code), pack([(member[0].str, member[1]) for member in members])
+    # A collection would run the program's finalisers, and their ops, halfway through a description.
+    collecting: Flag = c.PyGC_Disable()
+    try:
+        described = pack_dtype(cython.cast(object, address), descr.type_num < c.NPY_NTYPES_LEGACY)
+    finally:
+        if collecting:
+            c.PyGC_Enable()
     if is_number:
         c.Py_INCREF(cython.cast(Obj, described))
         put(cython.address(numbers), key, cython.cast(Pointer, described))
     return described
+
+
+def pack_dtype(dtype: Any, has_letter: Flag) -> tuple[bytes, bytes]:
+    itemsize: Size = dtype.itemsize  # formatting a Python number would run signal handlers
+    # The `str` of a dtype with no letter code, such as StringDType, is made in Python.
+    code = dtype.str if has_letter else f"|{dtype.kind}{itemsize}"
+    members = [dtype.fields[name] for name in (dtype.names or ())[:MAX_FIELDS]]
+    return pack(code), pack([(member[0].str, member[1]) for member in members])
 
 
 def selects_element(operation: Operation, arguments: Arguments) -> Flag:

@@ -46,6 +46,7 @@ cdef Pointer* vectorcall_of(Obj callable) noexcept
 cdef Obj on_thunk(Pointer a, Pointer b, Pointer c, Pointer d, int number) noexcept
 cdef Obj unpack_call(Hook hook, Pointer a, Pointer b, Pointer c, Pointer d) noexcept
 cdef Obj on_vectorcall(Pointer a, Pointer b, Pointer c, Pointer d) noexcept
+cdef Obj on_first_vectorcall(Pointer a, Pointer b, Pointer c, Pointer d) noexcept
 cdef Obj operation_of(Obj callable) noexcept
 cdef ArgumentList vector(Objs values, Size positional, Obj keywords) noexcept
 cdef void append(Arguments arguments, ArgumentList others) noexcept

@@ -136,16 +136,21 @@ def on_vectorcall(a: Pointer, b: Pointer, c: Pointer, d: Pointer) -> Obj:
     if session.epoch is None:
         return original(a, b, c, d)
     operation = cython.cast(Obj, cython.cast(Hook, hook).operation)
-    if operation == native.Py_None:
-        cython.cast(Hook, hook).operation = for_dispatcher(cython.cast(object, cython.cast(Obj, a)))
-        operation = cython.cast(Obj, cython.cast(Hook, hook).operation)
-
+    if native.unlikely(operation == native.Py_None):
+        return on_first_vectorcall(a, b, c, d)
     call = cython.declare(PendingCall)
     call.original, call.a, call.b, call.c, call.d = original, a, b, c, d
     call.returns_status = False
     count: Size = native.PyVectorcall_NARGS(cython.cast(Address, c))
     call.arguments = vector(cython.cast(Objs, b), count, cython.cast(Obj, d))
     return intercept(cython.cast(Operation, operation), cython.address(call))
+
+
+def on_first_vectorcall(a: Pointer, b: Pointer, c: Pointer, d: Pointer) -> Obj:
+    """Name a dispatcher, and go on."""
+    hook: Hook = cython.cast(Hook, slot_for(by_object, cython.cast(Address, a)).value)
+    hook.operation = for_dispatcher(cython.cast(object, cython.cast(Obj, a)))
+    return on_vectorcall(a, b, c, d)
 
 
 def on_thunk(a: Pointer, b: Pointer, c: Pointer, d: Pointer, number: cython.int) -> Obj:

@@ -142,7 +142,7 @@ def dispatch(
             lineage.note_read(call.arguments.values[position])
         return forward(call, thread)
     if cython.cast(Site, site).in_library:
-        notice_op(cython.cast(Site, site), frame, 0 if nested else key)
+        notice_op(cython.cast(Site, site), frame, key - nested)
     row: Obj = cython.cast(Site, site).latest_row
     is_settled: Flag = plain and row != cython.NULL and not cython.cast(Site, site).patience
     if is_settled and is_untimed_element(cython.cast(Row, row), operation, call):
@@ -464,7 +464,7 @@ def begin_composite(operation: Operation, frame: Frame, thread: Thread) -> Compo
     found: Obj = cython.NULL
     if site and cython.cast(Site, site).author == PROGRAM:
         if cython.cast(Site, site).in_library:
-            notice_op(cython.cast(Site, site), frame.previous, 0 if nested else key)
+            notice_op(cython.cast(Site, site), frame.previous, key - nested)
         signed: Operands = cython.address(operands)
         found = find_row(cython.cast(Site, site), frame.previous, cython.address(arguments), signed)
     if not found:

@@ -65,7 +65,6 @@ from cython.cimports.ndprof.capture.lines.authors import (
     IMPORTER,
     USER,
     author_of,
-    is_in_library_call,
 )
 
 NO_SCOPE = scope_of(None)
@@ -113,7 +112,7 @@ def site_at(
             origin = origin_of(frame, cython.NULL, False)
         for _ in range(origin.pyopencl_frames):
             frame = frame.previous
-    node: Node | None = None
+    node: Node | None
     created = cython.address(epoch.node_count)
     enclosing: Site | None = cython.cast(Row, thread.active.row).site if nested else None
     if operation.on_device or (enclosing is not None and enclosing.operation.on_device):
@@ -159,7 +158,7 @@ def site_at(
         site.node, site.parent_row = node, parent_row
         site.scope = scope_of(current_visit()) if session.open_sections else NO_SCOPE
     if author == PROGRAM:
-        site.in_library = is_in_library_call(frame)
+        site.in_library = True  # until its first call has looked
         watch_if_first(site, frame, epoch)
     return site
 

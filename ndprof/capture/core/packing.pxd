@@ -1,9 +1,14 @@
-cimport cython
+# Each `put_` function writes a value at a place that has the room, and returns the place after it.
 
-from ndprof.capture.core.native cimport Flag, Size, i64
+cimport cython
+from libc.string cimport memcpy, strlen
+
+from ndprof.capture.core.native cimport Flag, Size, i64, word_at
+
+ctypedef char* Bytes
 
 cdef enum:
-    FIRST_CAPACITY = 1024
+    NUMBER_BYTES = 9  # the most that a number, or the head of a text or of an array, takes
 
 # The markers of MessagePack.
 cdef enum:
@@ -18,18 +23,54 @@ cdef enum:
 
 
 @cython.final
-cdef class Packer:
-    cdef char* data
-    cdef Size size, capacity
+cdef class Message:
+    cdef Bytes start, end, limit
 
-    cdef char* extend(self, Size count) except NULL
-    cdef int marker(self, int marker) except -1
-    cdef int wide(self, int marker, i64 number, Size width) except -1
-    cdef int nothing(self) except -1
-    cdef int flag(self, Flag flag) except -1
-    cdef int integer(self, i64 number) except -1
-    cdef int real(self, double number) except -1
-    cdef int text(self, const char* text) except -1
-    cdef int array(self, Size length) except -1
-    cdef int splice(self, bytes packed) except -1
+    cdef Bytes room_for(self, Size count) except NULL
     cdef bytes packed(self)
+
+
+cdef inline Bytes put_marker(Bytes at, int marker) noexcept:
+    at[0] = <char>marker
+    return at + 1
+
+
+cdef inline Bytes put_wide(Bytes at, int marker, i64 number, Size width) noexcept:
+    at = put_marker(at, marker)
+    for index in range(width):
+        at[index] = <char>(number >> 8 * (width - 1 - index))
+    return at + width
+
+
+cdef inline Bytes put_flag(Bytes at, Flag flag) noexcept:
+    return put_marker(at, FALSE + (flag != 0))
+
+
+cdef inline Bytes put_integer(Bytes at, i64 number) noexcept:
+    return put_marker(at, <int>number) if 0 <= number < 128 else put_wide(at, INT64, number, 8)
+
+
+cdef inline Bytes put_natural(Bytes at, i64 number) noexcept:
+    # A negative number stands for None.
+    return put_integer(at, number) if number >= 0 else put_marker(at, NIL)
+
+
+cdef inline Bytes put_real(Bytes at, double number) noexcept:
+    return put_wide(at, FLOAT64, word_at(&number), 8)
+
+
+cdef inline Bytes put_text(Bytes at, const char* text) noexcept:
+    cdef Size length = strlen(text)
+    at = put_marker(at, <int>(SHORT_STR + length)) if length < 32 else put_wide(at, STR32, length, 4)
+    memcpy(at, text, length)
+    return at + length
+
+
+cdef inline Bytes put_array(Bytes at, Size length) noexcept:
+    # Its items come next.
+    return put_marker(at, <int>(SHORT_ARRAY + length)) if length < 16 else put_wide(at, ARRAY32, length, 4)
+
+
+cdef inline Bytes put_packed(Bytes at, bytes packed) noexcept:
+    memcpy(at, <Bytes>packed, len(packed))
+    return at + len(packed)

@@ -31,7 +31,8 @@ ctypedef struct LinkCounts:
     u64 source
     i64 count, last_uses, only_uses
     u64 target
-    Size kind
+    int kind
+    Flag is_filed  # whether it is in the table
     LinkCounts* older
 ctypedef LinkCounts* Link
 
@@ -91,6 +92,8 @@ cdef class Epoch:
     cdef void log_at(self, u64 subject, i64 start_ns, i64 duration_ns, Size lane, u64 thread) noexcept
     cdef Pointer reserve(self, Size size) noexcept
     cdef Link link_between(self, u64 source, u64 target, Size kind) except? NULL
+    cdef Link new_link(self, u64 source, u64 target, Size kind) except? NULL
+    cdef void file_link(self, Link link) except *
     cpdef void retire(self) except *
 
 
@@ -101,7 +104,7 @@ cdef class Site:
     cdef Obj latest_row
     cdef int author, grain
     cdef int patience  # for how many more calls its function's inputs are looked at
-    cdef Flag in_library  # whether a library makes its calls, for the user's code
+    cdef Flag in_library  # whether a library may make its calls, for the user's code
     cdef u64 entry_key  # a stack, and how many functions out it has that library's entry
     cdef Size entry_depth
     cdef i64 samples
@@ -154,6 +157,7 @@ cdef class Row:
     cdef Link find_link(self, u64 source, Size kind) noexcept
 
 
+cdef u64 link_key(u64 source, u64 target, Size kind) noexcept
 cdef Row new_row(Epoch epoch, Site site)
 
 

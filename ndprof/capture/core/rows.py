@@ -134,10 +134,13 @@ class Epoch:
         return place
 
     def link_between(self, source: u64, target: u64, kind: Size) -> Link:
-        key: u64 = mix(mix(mix(1, source), target), kind) | 1
-        link = cython.cast(Link, slot_for(self.links_by_key, key).value)
-        if link:
-            return link
+        link = cython.cast(Link, slot_for(self.links_by_key, link_key(source, target, kind)).value)
+        if not link:
+            link = self.new_link(source, target, kind)
+            self.file_link(link)
+        return link
+
+    def new_link(self, source: u64, target: u64, kind: Size) -> Link:
         if self.link_count == MAX_LINKS:
             self.caps_reached.add("links")
             return cython.NULL
@@ -147,8 +150,13 @@ class Epoch:
         link.source, link.target, link.kind, link.older = source, target, kind, self.newest_link
         self.newest_link = link
         self.link_count += 1
-        put(cython.address(self.links_by_key), key, link)
         return link
+
+    def file_link(self, link: Link) -> None:
+        if link and not link.is_filed:
+            key: u64 = link_key(link.source, link.target, link.kind)
+            put(cython.address(self.links_by_key), key, link)
+            link.is_filed = True
 
     def log_event(self, subject: u64, start_ns: i64, duration_ns: i64) -> None:
         """`subject` is the id of a row or of a section's totals."""
@@ -210,10 +218,21 @@ class Row:
         free(self.watch.buckets)
 
     def find_link(self, source: u64, kind: Size) -> Link:
-        link: Link = self.epoch.link_between(source, self.id, kind)
-        if kind < REMEMBERED_LINKS:
-            self.links[kind] = link
+        """Most rows have one link of a kind, which goes into the table only when a second comes."""
+        if kind >= REMEMBERED_LINKS:
+            return self.epoch.link_between(source, self.id, kind)
+        link: Link
+        if self.links[kind]:
+            self.epoch.file_link(self.links[kind])
+            link = self.epoch.link_between(source, self.id, kind)
+        else:
+            link = self.epoch.new_link(source, self.id, kind)
+        self.links[kind] = link or self.links[kind]
         return link
+
+
+def link_key(source: u64, target: u64, kind: Size) -> u64:
+    return mix(mix(mix(1, source), target), kind) | 1
 
 
 def new_row(epoch: Epoch, site: Site) -> Row:

@@ -1,4 +1,4 @@
-from ndprof.capture.core.native cimport Flag, Frame, Obj, Size
+from ndprof.capture.core.native cimport Frame, Obj, Size
 from ndprof.capture.core.table cimport Table, slot_for
 
 # Whose a code object is.
@@ -11,7 +11,6 @@ cdef enum:
 
 cdef Table authors
 
-cdef Flag is_in_library_call(Frame frame) except -1
 cdef Frame entry_of(Frame frame, Frame* caller) except? NULL
 cdef Size learn_author(Obj code) except -1
 cdef Size author_of_file(str filename) except -1

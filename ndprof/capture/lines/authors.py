@@ -9,7 +9,7 @@ from pathlib import Path
 
 import cython
 from cython.cimports.ndprof.capture.core import native as c
-from cython.cimports.ndprof.capture.core.native import Address, Flag, Frame, Obj, Pointer, Size
+from cython.cimports.ndprof.capture.core.native import Address, Frame, Obj, Pointer, Size
 from cython.cimports.ndprof.capture.core.table import clear, put
 from cython.cimports.ndprof.capture.lines.authors import (
     ARRAYS,
@@ -40,11 +40,6 @@ def library_of(filename: str) -> str:
         return "stdlib"
     launcher = filename.removeprefix(_SCRIPTS)  # such as the `pytest` command
     return launcher if launcher != filename and "." not in launcher else ""
-
-
-def is_in_library_call(frame: Frame) -> Flag:
-    caller: Frame = cython.NULL
-    return entry_of(frame, cython.address(caller)) != cython.NULL
 
 
 def entry_of(frame: Frame, caller: cython.pointer[Frame]) -> Frame:

@@ -9,7 +9,8 @@ cdef enum:
 
 cdef Flag is_inherited(Frame entry, Frame caller) noexcept
 cdef void notice_op(Site site, Frame frame, u64 key) noexcept
-cdef void notice_call(Frame frame, Flag by_chance) noexcept
+cdef void notice_by_chance(Frame frame) noexcept
+cdef void notice_entry(Frame entry, Frame caller, Flag by_chance) noexcept
 cdef void count_call(Frame entry, Frame caller, Flag by_chance) except *
 cdef u64 identity_of(Frame entry) noexcept
 cdef Callee callee_at(Ledger ledger, Frame caller, u64 identity)

@@ -68,26 +68,29 @@ def is_inherited(entry: Frame, caller: Frame) -> Flag:
 
 
 def notice_op(site: Site, frame: Frame, key: u64) -> None:
-    """Notice the call that an op is a part of. A `key` other than 0 stands for the whole stack."""
-    if key and key == site.entry_key:
+    """Notice the call that an op is a part of. An odd `key` stands for the whole stack."""
+    if key == site.entry_key and key & 1:
         mark: Obj = outer_function(frame, site.entry_depth).f_locals
         if mark and mark != chance_mark and not cython.cast(object, mark):
             return
-    else:
-        caller: Frame = cython.NULL
-        entry: Frame = entry_of(frame, cython.address(caller))
-        site.entry_key = key if entry else 0
-        site.entry_depth = functions_between(frame, entry) if entry else 0
-    notice_call(frame, False)
-
-
-def notice_call(frame: Frame, by_chance: Flag) -> None:
-    """Count the library call that `frame` is a part of, unless it has been counted."""
-    global chance_mark
     caller: Frame = cython.NULL
     entry: Frame = entry_of(frame, cython.address(caller))
-    if not entry:
-        return
+    if entry:
+        site.entry_key, site.entry_depth = key, functions_between(frame, entry)
+        notice_entry(entry, caller, False)
+    site.in_library = site.entry_key != 0
+
+
+def notice_by_chance(frame: Frame) -> None:
+    caller: Frame = cython.NULL
+    entry: Frame = entry_of(frame, cython.address(caller))
+    if entry:
+        notice_entry(entry, caller, True)
+
+
+def notice_entry(entry: Frame, caller: Frame, by_chance: Flag) -> None:
+    """Count the library call that `entry` is running, unless it has been counted."""
+    global chance_mark
     if entry.f_locals == chance_mark and chance_mark and not by_chance:
         chance_callee.chance_calls -= 1
         chance_mark = cython.NULL

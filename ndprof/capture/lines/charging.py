@@ -35,7 +35,7 @@ from cython.cimports.ndprof.capture.lines.authors import (
     authors,
     known_author,
 )
-from cython.cimports.ndprof.capture.lines.calls import identity_of, is_inherited, notice_call
+from cython.cimports.ndprof.capture.lines.calls import identity_of, is_inherited, notice_by_chance
 from cython.cimports.ndprof.capture.lines.charging import ENOUGH_LOOKS, LOOKS_FOR_A_TURN
 from cython.cimports.ndprof.capture.lines.ledger import (
     IN_HOOKS,
@@ -105,7 +105,7 @@ def visit(unused: Pointer) -> cython.int:
         thread.in_hook = True
         if session.open_sections:
             publish_scope()
-        notice_call(c.frame_of(c.python_thread()), True)
+        notice_by_chance(c.frame_of(c.python_thread()))
         drain()
         thread.in_hook = False
     return 0

@@ -7,12 +7,12 @@ cdef enum:
     BACKLOG_BYTES = 262144  # with this much unread, the sampler stops waiting for the main thread
 
     # The pause between two looks, as a multiple of the processor time that one takes.
-    STEADY_PAUSE = 80
+    STEADY_PAUSE = 100
     EAGER_PAUSE = 8  # at the start, and while lines with few samples take turns
     FIRST_EAGER_LOOKS = 200
     # Eager looks are paid from a stock of credit, to which each steady look adds 1.
-    EAGER_PRICE = 2
-    MOST_CREDIT = 4000
+    EAGER_PRICE = 3
+    MOST_CREDIT = 6000
 
     COST_MEMORY = 16  # how many looks their cost is averaged over
     SHORTEST_PAUSE_US = 100

@@ -141,12 +141,14 @@ def run(unused: Pointer) -> None:
         )
         if not goes_on(system.PyThread_acquire_lock_timed(shared.stop_signal, pause_us, False)):
             return
-        if shared.recording:
+        looks: Flag = shared.recording
+        if looks:
             take_tick(cython.cast(Ticks, latest_look))
             ask_for_reader()
         spent_ns: i64 = system.thread_cpu_ns(shared.native_id) - cpu_ns
         cpu_ns += spent_ns
-        cost_ns += (spent_ns - cost_ns) // COST_MEMORY if cost_ns else spent_ns
+        if looks or not cost_ns:  # merely waking costs less, and would shorten the pauses
+            cost_ns += (spent_ns - cost_ns) // COST_MEMORY if cost_ns else spent_ns
 
 
 def next_pause() -> Size:
@@ -154,7 +156,7 @@ def next_pause() -> Size:
         shared.eager_looks -= 1
         shared.credit -= EAGER_PRICE
         return EAGER_PAUSE
-    shared.credit = min(shared.credit + 1, MOST_CREDIT)
+    shared.credit = min(shared.credit + shared.recording, MOST_CREDIT)
     return STEADY_PAUSE
 
 
