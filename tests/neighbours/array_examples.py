@@ -119,6 +119,25 @@ FUSED = {
         weights="array(3)",
         steps="m - 5",
     ),
+    "helpers that are formulas": example(
+        """
+        for t in range(1, len(a)):
+            a[t, 0] = distance(a[t], a[t - 1] * 2)
+            x[1:] += slope(x, 0.5 * t) - slope(a[t], 1.0)
+        return slope(x * x, 2.0) + x.std(ddof=1)
+        """,
+        """
+        def distance(x, y):
+            t = x - y
+            return np.sqrt((t * t).sum()) + x[0]
+
+        def slope(a, step):
+            rise = (a[1:] - a[:-1]) * step
+            return rise
+        """,
+        a="array(n, m)",
+        x="array(m)",
+    ),
     "a part of a statement": example("print(end=str(np.sum((x - y) ** 2))[:0])", **VECTORS),
     "Python's division raises": example(
         "x[:] = y * (1 / step) + y / step", **VECTORS, step="float(n - 1)"

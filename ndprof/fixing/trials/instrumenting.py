@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from ndprof.fixing.proposals import Proposal
 from ndprof.fixing.trials.records import BREAKS, CONTINUES, GOES_ON, Plan, Version
 from ndprof.fixing.trials.regions import Region, region_of
+from ndprof.rules.candidate import Candidate
 from ndprof.source.module import Module
 from ndprof.source.scopes import Function, bound_name
 
@@ -59,7 +60,7 @@ class Station:
         reuses = self.region.has_variables(set(names) - self.region.names)
         dropped = _stored_attributes(self.region.nodes) - _stored_attributes(contender.code)
         return Version(
-            preamble="\n".join(edit.text for edit in rewrite.draft.imports),
+            preamble=_preamble(candidate),
             disjoint=tuple(map(self.pairs.index, rewrite.disjoint)),
             is_general=not (rewrite.assumption or reuses),
             assumes=bool(rewrite.assumption),
@@ -67,6 +68,14 @@ class Station:
             reorders=getattr(candidate.rule, "reorders", False),
             compiles=bool(candidate.rule.dependency),
         )
+
+
+def _preamble(candidate: Candidate) -> str:
+    """A helper that is to be compiled comes along as it was, without the probes in it."""
+    text = "\n".join(edit.text for edit in candidate.rewrite.draft.imports)
+    functions = (each for each in candidate.module.file.tree.body if isinstance(each, Function))
+    helpers = (each for each in functions if f"register_jitable({each.name})" in text)
+    return "\n".join([*map(ast.unparse, helpers), text])
 
 
 def stations_for(proposals: Iterable[Proposal]) -> list[Station]:

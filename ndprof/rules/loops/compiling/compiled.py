@@ -2,6 +2,7 @@
 
 import ast
 import contextlib
+import re
 import textwrap
 from collections.abc import Iterator, Sequence
 
@@ -63,7 +64,7 @@ def _extracted(interface: Interface, *, fuses: bool) -> Rewrite:
     header = f"def {title}({', '.join(interface.parameters.values())}):"
     body = textwrap.indent("\n".join(without_copies(kernel.lines, kernel.fresh_names)), "    ")
     function = wrapped(f"{_decorator(outside, divisions)}\n{header}\n{body}")
-    _define(draft, outside, top, helpers, function)
+    _define(draft, outside, top, _called_in(body, helpers), function)
     site = max(interface.code, key=module.seen.nanoseconds)
     is_tiny = has_tiny_ops(Site(module, site))
     return Rewrite(
@@ -76,6 +77,15 @@ def _extracted(interface: Interface, *, fuses: bool) -> Rewrite:
         disjoint=frozenset(kernel.disjoint),
         cause=cause_of(module, site) if is_tiny else PenaltyCause.TEMPORARIES,
     )
+
+
+def _called_in(code: str, helpers: Sequence[ast.FunctionDef]) -> list[ast.FunctionDef]:
+    """Return the helpers that are still needed, since some have been written into the code."""
+    found: list[ast.FunctionDef] = []
+    while more := [h for h in helpers if h not in found and re.search(rf"\b{h.name}\(", code)]:
+        found += more
+        code = "\n".join(map(ast.unparse, more))
+    return found
 
 
 def _decorator(outside: Draft, divisions: Divisions) -> str:

@@ -54,7 +54,7 @@ _UFUNCS = {name: kinds for kinds, names in _CHEAP.items() for name in names.spli
 _UFUNCS |= dict.fromkeys(TRANSCENDENTAL, "f")
 #: These compute in their operands' dtype, and give another.
 _CHANGING = frozenset({*_COMPARISONS, "absolute", "imag", "isfinite", "isinf", "isnan", "real"})
-_WIDEST = frozenset({"complex128", "float64", "int64"})
+WIDEST = frozenset({"complex128", "float64", "int64"})
 _LITERAL = re.compile(r"\(*-?\d+\)*")
 #: An integer power up to this one is written as products by the compiler.
 _GREATEST_EXPONENT = 16
@@ -81,7 +81,7 @@ def applied(kernel: Kernel, name: str, operands: Sequence[Value], dtype: str = "
         template = f"np.{dtype}({template})"
     template = re.sub(r"np\.(\w+)", lambda found: kernel.numpy(found[1]), template)
     has_common = any(each.dtype == common for each in numbers)
-    is_left = (common in _WIDEST and has_common) or (dtype == "bool" and kind_of(common) in "iu")
+    is_left = (common in WIDEST and has_common) or (dtype == "bool" and kind_of(common) in "iu")
     typed = [each if is_left else cast(kernel, each, common) for each in numbers]
     parts = broadcast(kernel, [*operands[: len(operands) - len(numbers)], *typed])
     cost = COSTLY if name in TRANSCENDENTAL else WORTH_STORING if name in ("divide", "sqrt") else 1

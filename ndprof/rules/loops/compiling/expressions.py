@@ -1,24 +1,36 @@
 """Turns an expression on arrays into a way to compute its elements."""
 
 import ast
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from ndprof.model.calls import Effect, Family
+from ndprof.model.calls import Effect
 from ndprof.ops.axes import op_axes
-from ndprof.ops.table import facts_of
 from ndprof.rules.loops.compiling import views
-from ndprof.rules.loops.compiling.elementwise import applied, is_elementwise
+from ndprof.rules.loops.compiling.elementwise import WORTH_STORING, applied, is_elementwise
 from ndprof.rules.loops.compiling.guard import UnfusableError, tidied
 from ndprof.rules.loops.compiling.kernel import Kernel, Mask, Value, joined
+from ndprof.rules.loops.compiling.operations import (
+    called,
+    constant,
+    formula_of,
+    has_several_dtypes,
+    is_array,
+    is_dots,
+    is_new_axis,
+    output_of,
+    takes_arrays,
+    types_of,
+)
 from ndprof.rules.loops.compiling.reductions import REDUCTIONS, along, product, with_axes
 from ndprof.rules.loops.compiling.support import works_on_arrays
 from ndprof.rules.loops.nests.polynomials import Polynomial
+from ndprof.source import scopes
 from ndprof.source.effects import is_pure
-from ndprof.source.module import Module, remembered
-from ndprof.source.operands import OPERATORS
+from ndprof.source.module import Helper
 from ndprof.source.scopes import Comprehension
 from ndprof.source.unrecorded import ran_unrecorded
 
@@ -44,6 +56,9 @@ class Expressions:
         """Numbers and reductions in it are computed now, and its elements when they are read."""
         if not is_array(self._module, node):
             return self._number(node)
+        if helper := formula_of(self._module, node):
+            with self._inside(helper) as result:
+                return self.value(result)
         if ran_unrecorded(self._module, node) or self._seen.library_calls(node):
             raise UnfusableError("it is not always NumPy's")
         found = self._array(node)
@@ -70,6 +85,11 @@ class Expressions:
                 if is_array(module, each) or isinstance(getattr(each, "ctx", None), ast.Store):
                     raise UnfusableError("it is no number")
                 changes[each] = tidied(self._operation(each).at(()))
+            elif isinstance(each, ast.expr) and (helper := formula_of(module, each)):
+                if is_array(module, each):
+                    raise UnfusableError("it is no number")
+                with self._inside(helper) as result:
+                    changes[each] = self.code_of(result)
             elif self._is_out_of_reach(each):
                 raise UnfusableError("a reduction in it cannot be computed beforehand")
             else:
@@ -124,7 +144,7 @@ class Expressions:
 
     def dtype(self, node: ast.expr) -> str:
         """Return the dtype that the run saw, or the wider of two for floats and plain numbers."""
-        types = self._seen.types(node)
+        types = types_of(self._module, node)
         if not types or not all(each.is_array or each.is_number for each in types):
             raise UnfusableError("its type is not known")
         is_number = all(each.is_number and each.dtype[2:] == "8" for each in types)
@@ -143,17 +163,17 @@ class Expressions:
 
     def _number(self, node: ast.expr) -> Value:
         # A NumPy scalar that is compared with an array is recorded as one without axes.
-        is_number = self._seen.is_number(node) or {t.ndim for t in self._seen.types(node)} == {0}
+        types = types_of(self._module, node)
+        is_number = self._seen.is_number(node) or {each.ndim for each in types} == {0}
         if not (is_number and is_pure(self._module, node)):
             raise UnfusableError("it is no plain number")
         code, names = self._held(node)
-        is_python = all(each.is_python_number for each in self._seen.types(node))
+        is_python = all(each.is_python_number for each in types)
         return Value(dtype=self.dtype(node), at=lambda _: code, names=names, is_python=is_python)
 
     def _held(self, node: ast.expr) -> tuple[str, frozenset[str]]:
         """Return code for a number, and its names. What a store could change is read at once."""
-        self.store_deferred(*ast.walk(node), unless_reduced=True)
-        code = f"({tidied(f'({self.number_code(node)})')})"
+        code = f"({self.code_of(node)})"
         parts = list(ast.walk(ast.parse(code)))
         if any(isinstance(each, ast.Call | ast.Subscript) for each in parts):
             name = self._kernel.fresh("number" if self._seen.is_number(node) else "position")
@@ -163,13 +183,53 @@ class Expressions:
 
     def store_deferred(self, *nodes: ast.AST, unless_reduced: bool = False) -> None:
         """Make real arrays of the deferred ones among some names."""
-        kernel, ancestors = self._kernel, self._module.file.ancestors
+        kernel, module, file = self._kernel, self._module, self._module.file
         for node in nodes:
-            is_due = isinstance(node, ast.Name) and is_deferred(kernel, node)
-            around = (each for each in ancestors(node) if each in nodes) if is_due else ()
-            is_reduced = unless_reduced and any(takes_arrays(self._module, a) for a in around)
-            if isinstance(node, ast.Name) and is_due and not is_reduced:
-                kernel.stored(kernel.deferred.pop(node.id), node.id)
+            name = self._interface.name_of(node) if isinstance(node, ast.Name) else ""
+            is_read = isinstance(node, ast.Name) and scopes.is_read(node, file.parent(node))
+            if not (is_read and name in kernel.deferred):
+                continue
+            around = (each for each in file.ancestors(node) if each in nodes and unless_reduced)
+            if not any(takes_arrays(module, a) or formula_of(module, a) for a in around):
+                kernel.stored(kernel.deferred.pop(name), name)
+
+    @contextlib.contextmanager
+    def _inside(self, helper: Helper) -> Iterator[ast.expr]:
+        """Write the steps of a formula, whose variables become the kernel's. Yield its result."""
+        assert isinstance(helper.function, ast.FunctionDef)
+        names = {name: self._variable_for(name, given) for name, given in helper.arguments.items()}
+        for statement in helper.function.body:
+            self._interface.adopt(statement, names)
+            match statement:
+                case ast.Assign([ast.Name(name)], value):
+                    names[name] = self._variable_for(name, value)
+                case ast.Return(ast.expr() as value):
+                    yield value
+        given = set(map(self._interface.name_of, helper.arguments.values()))
+        for name in set(names.values()) - given:
+            self._kernel.deferred.pop(name, None)
+
+    def code_of(self, number: ast.expr) -> str:
+        """Return code for a number, as one line."""
+        self.store_deferred(*ast.walk(number), unless_reduced=True)
+        return tidied(f"({self.number_code(number)})")
+
+    def _variable_for(self, wish: str, node: ast.expr) -> str:
+        kernel, module = self._kernel, self._module
+        if name := self._interface.name_of(node):
+            return name
+        name = kernel.fresh(wish)
+        if not is_array(module, node):
+            kernel.emit(f"{name} = {self.code_of(node)}")
+        elif isinstance(node, ast.Subscript) and not works_on_arrays(module, node):
+            shape = self.value(node).shape
+            self._as_written(node, name)
+            kernel.shapes[name] = shape
+        elif (value := self.value(node)).cost >= WORTH_STORING and not value.mask:
+            kernel.stored(value, name)
+        else:
+            kernel.deferred[name] = value
+        return name
 
     def _variable(self, node: ast.expr) -> Value:
         kernel = self._kernel
@@ -209,36 +269,37 @@ class Expressions:
             return kernel.stored(replace(part, seen=self._seen_shape(node)), kernel.fresh("old"))
         return part
 
-    def _as_written(self, view: ast.Subscript) -> Value:
+    def _as_written(self, view: ast.Subscript, name: str = "") -> Value:
         """Leave a slice to Numba, and use whatever shape it turns out to have."""
-        kernel, whole = self._kernel, self._variable(view.value)
         self.store_deferred(*ast.walk(view))
+        kernel, whole = self._kernel, self._variable(view.value)
         if any(takes_arrays(self._module, each) for each in ast.walk(view)):
             raise UnfusableError("its bounds are computed from arrays")
-        name = kernel.fresh(f"{self._interface.name_of(view.value)}_part")
+        name = name or kernel.fresh(f"{self._interface.name_of(view.value)}_part")
         kernel.emit(f"{name} = {tidied(self._interface.text(view))}")
-        kernel.views[name] = self._interface.name_of(view.value)
+        [array] = whole.arrays
+        kernel.views[name] = kernel.views.get(array, array)
         return kernel.array(name, whole.dtype, self._seen_shape(view))
 
     def _subscript(self, node: ast.Subscript) -> Value:
         kernel, module = self._kernel, self._module
         parts = list(node.slice.elts) if isinstance(node.slice, ast.Tuple) else [node.slice]
         is_mask = is_array(module, node.slice) and self.dtype(node.slice) == "bool"
-        if not (is_mask or all(isinstance(each, ast.Slice) or _is_new(each) for each in parts)):
+        if not (is_mask or all(isinstance(each, ast.Slice) or is_new_axis(each) for each in parts)):
             self.store_deferred(node.value)  # only a real array counts positions from its end
             if not self._interface.name_of(node.value):
                 raise UnfusableError("it indexes twice")
         whole = self.value(node.value)
         if is_mask:
             return self._masked(whole, node.slice)
-        free = len(whole.shape) - sum(not (_is_new(each) or _is_dots(each)) for each in parts)
+        free = len(whole.shape) - sum(not (is_new_axis(each) or is_dots(each)) for each in parts)
         items: list[views.Item] = []
-        for part in parts if any(map(_is_dots, parts)) else [*parts, ast.Constant(...)]:
-            items += [views.EVERYTHING] * free if _is_dots(part) else [self._item(part)]
+        for part in parts if any(map(is_dots, parts)) else [*parts, ast.Constant(...)]:
+            items += [views.EVERYTHING] * free if is_dots(part) else [self._item(part)]
         return views.indexed(kernel, whole, items)
 
     def _item(self, part: ast.expr) -> views.Item:
-        if _is_new(part):
+        if is_new_axis(part):
             return None
         if isinstance(part, ast.Slice):
             start, stop = (each and self.integer(each) for each in (part.lower, part.upper))
@@ -264,7 +325,7 @@ class Expressions:
 
     def _operation(self, node: ast.expr) -> Value:
         kernel, dtype = self._kernel, self.dtype(node)
-        name, given, settings = _called(self._module, node)
+        name, given, settings = called(self._module, node)
         if (out := output_of(self._module, node)) and out is self.output:
             given, settings = [each for each in given if each is not out], {}
             dtype = self._computed_dtype(node, given)
@@ -308,7 +369,7 @@ class Expressions:
         found = {op_axes(call) for call in self._seen.calls(node)}
         options = [*given[1:], *settings.values()]
         literals = [part for each in options for part in getattr(each, "elts", [each])]
-        is_plain = settings.keys() <= {"axis", "keepdims"} and len(given) <= 1 + (
+        is_plain = settings.keys() <= {"axis", "ddof", "keepdims"} and len(given) <= 1 + (
             name != "linalg.norm"
         )
         axes = found.pop() if len(found) == 1 and is_plain else None
@@ -318,7 +379,8 @@ class Expressions:
         if terms.mask and keeps:
             raise UnfusableError("a selection has other axes")
         axes = tuple(range(len(terms.shape))) if terms.mask else axes
-        result = along(kernel, name, terms, axes, dtype)
+        ddof = constant(settings["ddof"]) if "ddof" in settings else 0
+        result = along(kernel, name, terms, axes, dtype, ddof)
         return with_axes(kernel, result, axes) if keeps else result
 
     def _rolled(self, array: ast.expr, shift: ast.expr, axes: Sequence[ast.expr]) -> Value:
@@ -344,78 +406,5 @@ class Expressions:
         raise UnfusableError("it moves elements in a rare way")
 
 
-def is_array(module: Module, node: ast.expr) -> bool:
-    arrays = module.seen.arrays(node)
-    return bool(arrays) and all(each.shape for each in arrays)
-
-
-def output_of(module: Module, node: ast.expr) -> ast.expr | None:
-    """Return the array that a call of a ufunc writes to, if that is its only setting."""
-    inputs = {call.op.inputs for call in module.seen.calls(node) if call.op.family is Family.UFUNC}
-    match node:
-        case ast.Call(_, given, [ast.keyword("out", out)]) if inputs == {len(given)}:
-            return out
-        case ast.Call(_, [*given, out], []) if inputs == {len(given)}:
-            return out
-    return None
-
-
-def has_several_dtypes(module: Module, node: ast.expr) -> bool:
-    return len({each.dtype for each in module.seen.arrays(node)}) > 1
-
-
-def is_deferred(kernel: Kernel, name: ast.Name) -> bool:
-    is_assigned = isinstance(name.ctx, ast.Store)
-    is_updated = isinstance(kernel.module.file.parent(name), ast.AugAssign)
-    return name.id in kernel.deferred and (is_updated or not is_assigned)
-
-
 def overlaps(kernel: Kernel, first: Value, second: Value) -> bool:
     return any(kernel.may_overlap(a, b) for a in first.arrays for b in second.arrays)
-
-
-def constant(node: ast.expr) -> int:
-    match node:
-        case ast.Constant(int() as number):
-            return number
-        case ast.UnaryOp(ast.USub(), ast.Constant(int() as number)):
-            return -number
-        case ast.UnaryOp(ast.UAdd(), operand):
-            return constant(operand)
-    raise UnfusableError("a setting may vary")
-
-
-@remembered
-def takes_arrays(module: Module, node: ast.AST) -> bool:
-    """Whether this very node computes on whole arrays."""
-    calls = (call for call in module.seen.calls(node) if call.effect is Effect.COMPUTE)
-    return any(each.shape for call in calls for each in call.arrays)
-
-
-def _called(module: Module, node: ast.expr) -> tuple[str, list[ast.expr], dict[str, ast.expr]]:
-    """Return the name of a node's op, its operands, and its keywords."""
-    match node:
-        case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]) if type(op) in OPERATORS:
-            return OPERATORS[type(op)], [left, right], {}
-        case ast.UnaryOp(unary, operand) if type(unary) in OPERATORS:
-            return OPERATORS[type(unary)], [operand], {}
-        case ast.Attribute(operand, "T" | "real" | "imag"):
-            return node.attr, [operand], {}
-        case ast.Call(function, given, keywords) if calls := module.seen.calls(node):
-            name = (module.scopes.qualified(function) or "").split(".", 1)[-1]
-            if isinstance(function, ast.Attribute) and calls[0].op.family is Family.METHOD:
-                name, given = function.attr, [function.value, *given]
-            name, settings = facts_of(name).meaning, {k.arg or "": k.value for k in keywords}
-            if given and (name != "roll" or given[1:]):
-                return name, given, settings
-    raise UnfusableError("it is not one of NumPy's ops")
-
-
-def _is_new(item: ast.expr) -> bool:
-    return getattr(item, "attr", getattr(item, "id", "")) == "newaxis" or (
-        isinstance(item, ast.Constant) and item.value is None
-    )
-
-
-def _is_dots(item: ast.expr) -> bool:
-    return isinstance(item, ast.Constant) and item.value is ...

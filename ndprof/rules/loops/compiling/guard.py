@@ -46,9 +46,10 @@ class Guard:
         if _follows(claim, [*self.claims, *ranges]):
             return
         for variable, lowest, highest in reversed(self.loops):
-            slope = claim.slope(variable)
-            if slope and slope.constant:
-                claim = claim.at({variable: lowest if slope.constant > 0 else highest})
+            if (slope := claim.slope(variable)) and slope.terms:
+                falls = all(n < 0 for n in slope.terms.values())
+                self.require(-slope if falls else slope)
+                claim = claim.at({variable: highest if falls else lowest})
         if not all(map(self._is_fixed, names_in(claim))) or not _may_be_true(claim):
             raise UnfusableError("its sizes cannot be checked beforehand")
         self.claims.append(claim)

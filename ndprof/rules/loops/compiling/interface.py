@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 
+from ndprof.rules.loops.compiling.guard import UnfusableError
 from ndprof.rules.loops.nests.definitions import (
     assigned_value,
     forms_before,
@@ -99,6 +100,17 @@ class Interface:
         changes, is_within = changes or {}, self.module.file.is_within
         paths = {p: n for p, n in self._paths.items() if not any(is_within(p, c) for c in changes)}
         return self._draft.text_with(node, {**paths, **changes})
+
+    def adopt(self, code: ast.AST, names: Mapping[str, str]) -> None:
+        """Take in a statement of a helper, whose variables have other names here."""
+        for node in (each for each in ast.walk(code) if isinstance(each, ast.Name)):
+            if node.id in names:
+                self._paths[node] = names[node.id]
+            elif isinstance(node.ctx, ast.Load) and node.id in {
+                *self.assigned,
+                *self.parameters.values(),
+            }:
+                raise UnfusableError("a variable here hides a global that the helper reads")
 
     def name_of(self, node: ast.expr) -> str:
         """Return the variable that an expression is inside the function, if it is one."""

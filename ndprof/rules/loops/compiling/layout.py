@@ -17,8 +17,8 @@ _CALL = re.compile(r"( *)((?:def |return |[\w, ]+ = )?\w+\()([\w., ]+)(\):?)")
 def without_copies(lines: Sequence[str], ours: Collection[str]) -> list[str]:
     """Where one of our variables only ends up in one of the user's, use that from the start."""
     kept = list(lines)
-    for position, line in reversed(list(enumerate(lines))):
-        if (copy := re.fullmatch(r" *(\w+) = (\w+)", line)) and copy[2] in ours:
+    for position in reversed(range(len(lines))):
+        if (copy := re.fullmatch(r" *(\w+) = (\w+)", kept[position])) and copy[2] in ours:
             target, source = (re.compile(rf"\b{name}\b") for name in copy.groups())
             first, *_, last = (i for i, each in enumerate(kept) if source.search(each))
             if last == position and not any(map(target.search, kept[first:last])):

@@ -1,15 +1,14 @@
 """Divides a block into the runs of statements that are worth one compiled function each."""
 
 import ast
-import itertools
 from collections.abc import Callable, Iterator, Sequence
 
 from ndprof.ops.table import OpClass, facts_of
 from ndprof.rules.loops.compiling.elementwise import TRANSCENDENTAL
-from ndprof.rules.loops.compiling.expressions import takes_arrays
 from ndprof.rules.loops.compiling.guard import UnfusableError
 from ndprof.rules.loops.compiling.interface import Interface, Piece
 from ndprof.rules.loops.compiling.kernel import Kernel
+from ndprof.rules.loops.compiling.operations import formula_of, takes_arrays
 from ndprof.rules.loops.compiling.statements import Statements
 from ndprof.rules.loops.compiling.support import helpers_of, works_on_arrays
 from ndprof.rules.loops.nests.syntax import leaves
@@ -95,7 +94,7 @@ def _expressions(module: Module, statement: ast.stmt) -> Iterator[ast.expr]:
     """Yield the largest parts of a statement that can be fused, and that save a temporary."""
     pending = [each for each in ast.iter_child_nodes(statement) if isinstance(each, ast.expr)]
     for node in pending:
-        ops = [each for each in ast.walk(node) if takes_arrays(module, each)]
+        ops = [e for e in ast.walk(node) if takes_arrays(module, e) or formula_of(module, e)]
         if len(ops) < 2 or isinstance(node, Comprehension | ast.Lambda | ast.JoinedStr):
             continue
         is_value = ops[0] is node and not isinstance(getattr(node, "ctx", None), ast.Store)
@@ -157,8 +156,7 @@ def _fuses(module: Module, code: ast.stmt | ast.expr) -> bool:
 
 @remembered
 def _is_transcendental(module: Module, code: ast.AST) -> bool:
-    seen = module.seen
-    calls = itertools.chain.from_iterable(map(seen.calls, ast.walk(code)))
+    calls = map(module.seen.context.call, module.seen.rows_in(code))
     return any(
         call.op.name in TRANSCENDENTAL or (call.op.name == "absolute" and "c" in array.dtype)
         for call in calls

@@ -9,7 +9,7 @@ import numpy as np
 
 from ndprof.rules.loops.compiling.elementwise import applied, cast, kind_of
 from ndprof.rules.loops.compiling.guard import UnfusableError, tidied
-from ndprof.rules.loops.compiling.kernel import ZERO, Index, Kernel, Value
+from ndprof.rules.loops.compiling.kernel import ONE, ZERO, Index, Kernel, Value
 from ndprof.rules.loops.compiling.views import EVERYTHING, indexed, padded
 
 #: The op that takes in one more element, and what one result and many are called.
@@ -55,8 +55,7 @@ def reduced(kernel: Kernel, how: str, terms: Value, axes: Collection[int], dtype
     if is_across:
         with kernel.loops(terms.shape) as index:
             _update(kernel, how, result.at(tuple(index[a] for a in kept)), dtype, terms, index)
-        divisor = Value(dtype="int64", at=lambda _: f"({count})", is_python=True)
-        return applied(kernel, "divide", [result, divisor], dtype) if how == "mean" else result
+        return _divided(kernel, result, count) if how == "mean" else result
     with kernel.loops(shape) as outer:
         running = kernel.fresh(STEPS[how][1]) if kept else name
         wide = _WIDER.get(dtype, dtype) if STEPS[how][0] == "add" else dtype
@@ -80,9 +79,7 @@ def reduced(kernel: Kernel, how: str, terms: Value, axes: Collection[int], dtype
                 )
                 if is_counted:
                     kernel.emit(f"{count} += 1")
-        if how == "mean":
-            divisor = Value(dtype="int64", at=lambda _: f"({count})", is_python=True)
-            total = applied(kernel, "divide", [total, divisor], wide)
+        total = _divided(kernel, total, count) if how == "mean" else total
         if (code := cast(kernel, total, dtype).at(())) != result.at(outer):
             kernel.emit(tidied(f"{result.at(outer)} = {code}"))
     return result
@@ -112,7 +109,9 @@ def position_of(kernel: Kernel, how: str, terms: Value, axis: int) -> Value:
     return result
 
 
-def along(kernel: Kernel, name: str, terms: Value, axes: Sequence[int], dtype: str) -> Value:
+def along(
+    kernel: Kernel, name: str, terms: Value, axes: Sequence[int], dtype: str, ddof: int
+) -> Value:
     """Return what one of `REDUCTIONS` gives."""
     if name in STEPS:
         return reduced(kernel, name, terms, axes, dtype)
@@ -126,7 +125,11 @@ def along(kernel: Kernel, name: str, terms: Value, axes: Sequence[int], dtype: s
         mean = with_axes(kernel, reduced(kernel, "mean", terms, axes, dtype), axes)
         terms = applied(kernel, "subtract", [terms, mean])
     squares = applied(kernel, "square", [terms])
-    total = reduced(kernel, "sum" if name == "linalg.norm" else "mean", squares, axes, dtype)
+    total = reduced(kernel, "sum", squares, axes, dtype)
+    if name != "linalg.norm":
+        count = math.prod((terms.shape[axis] for axis in axes), start=ONE) - ddof
+        kernel.guard.require(count - 1)
+        total = _divided(kernel, total, str(count))
     return total if name == "var" else applied(kernel, "sqrt", [total])
 
 
@@ -171,6 +174,11 @@ def _when_better(kernel: Kernel, how: str, term: str, best: str, *, stops: bool)
         if stops:
             with kernel.block(f"if {kernel.numpy('isnan')}({best}):"):
                 kernel.emit("break")
+
+
+def _divided(kernel: Kernel, total: Value, count: str) -> Value:
+    divisor = Value(dtype="int64", at=lambda _: f"({count})", is_python=True)
+    return applied(kernel, "divide", [total, divisor], total.dtype)
 
 
 def _start(kernel: Kernel, how: str, dtype: str, *, typed: bool = False) -> str:

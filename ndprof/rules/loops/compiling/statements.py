@@ -7,16 +7,16 @@ from dataclasses import replace
 
 from ndprof.model.calls import Array, Effect
 from ndprof.rules.loops.compiling.elementwise import WORTH_STORING
-from ndprof.rules.loops.compiling.expressions import (
-    Expressions,
+from ndprof.rules.loops.compiling.expressions import Expressions, overlaps
+from ndprof.rules.loops.compiling.guard import Passes, UnfusableError, names_in, tidied
+from ndprof.rules.loops.compiling.kernel import Kernel, Shape, Value
+from ndprof.rules.loops.compiling.operations import (
     constant,
     has_several_dtypes,
     is_array,
     output_of,
-    overlaps,
+    result_of,
 )
-from ndprof.rules.loops.compiling.guard import Passes, UnfusableError, names_in, tidied
-from ndprof.rules.loops.compiling.kernel import Kernel, Shape, Value
 from ndprof.rules.loops.compiling.stores import store
 from ndprof.rules.loops.compiling.support import ALIKE, FROM_SHAPE, works_on_arrays
 from ndprof.rules.loops.nests.definitions import assigned_value
@@ -186,25 +186,23 @@ class Statements:
     def _return(self, node: ast.expr) -> None:
         results = []
         for each in node.elts if isinstance(node, ast.Tuple) else [node]:
-            if not works_on_arrays(self._module, each):
-                self._expressions.store_deferred(*ast.walk(each))
-                results.append(self._interface.text(each))
-            elif not (value := self._new_value(each)).shape:
-                results.append(value.at(()))
-            else:
+            if works_on_arrays(self._module, each) and is_array(self._module, each):
+                value = self._new_value(each)
                 results.append(self._array_name(value, self._kernel.fresh("result")))
+            else:
+                results.append(self._expressions.code_of(each))
         comma = "," if isinstance(node, ast.Tuple) and len(results) == 1 else ""
         self._kernel.emit(f"return {', '.join(tidied(f'({each})') for each in results)}{comma}")
 
     def _new_value(self, node: ast.expr) -> Value:
         """Return the value of an expression that makes an array in C order, or a number."""
-        whole = node
+        whole = made = result_of(self._module, node)
         while isinstance(whole, ast.Subscript) and not is_new_array(self._module, whole):
             whole = whole.value
         is_new = is_new_array(self._module, whole) and all(
-            map(_has_c_order, self._module.seen.arrays(node))
+            map(_has_c_order, self._module.seen.arrays(made))
         )
-        if is_array(self._module, node) and (has_several_dtypes(self._module, node) or not is_new):
+        if is_array(self._module, node) and (has_several_dtypes(self._module, made) or not is_new):
             raise UnfusableError("it is a view, or has another order or dtype")
         return self._expressions.value(node)
 
@@ -324,7 +322,7 @@ class Statements:
         """Return the code of a test or of what a loop goes through, as one line."""
         if works_on_arrays(self._module, node):
             with contextlib.suppress(UnfusableError), self._kernel.attempt():
-                return tidied(f"({self._expressions.number_code(node)})")
+                return self._expressions.code_of(node)
             self._left.append(node)
         code = self._interface.text(node)
         return tidied(f"({code})") if "\n" in code else code

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ndprof.rules.loops.compiling.elementwise import applied, cast, kind_of, stretched
+from ndprof.rules.loops.compiling.elementwise import WIDEST, applied, cast, kind_of, stretched
 from ndprof.rules.loops.compiling.guard import UnfusableError, names_in, tidied
 from ndprof.rules.loops.compiling.kernel import Access, Index, Kernel, Value
 from ndprof.rules.loops.compiling.reductions import selected
@@ -34,7 +34,8 @@ def store(kernel: Kernel, target: Value, value: Value, op: str = "") -> None:
 
 
 def _write(kernel: Kernel, target: Value, value: Value, op: str) -> None:
-    is_short = op in _SYMBOLS and target.dtype == value.dtype == "float64"
+    is_wide = target.dtype == "float64" or (target.dtype in WIDEST and op != "divide")
+    is_short = op in _SYMBOLS and is_wide and target.dtype == value.dtype
     value = applied(kernel, op, [target, value]) if op and not is_short else value
     with kernel.loops(target.shape) as index, selected(kernel, target, index):
         code, place = value.at(index), target.at(index)

@@ -65,9 +65,10 @@ def rolled(kernel: Kernel, whole: Value, shift: Polynomial, axis: int) -> Value:
         shift = Polynomial.of(name)
 
     def wrapped(position: Polynomial) -> Polynomial:
-        moved, end = position - shift, length if is_back else ZERO
-        low, high = (moved, moved - length) if is_back else (moved + length, moved)
-        return Polynomial.of(f"{low} if {(end - moved - 1).as_condition()} else {high}")
+        moved = position - shift
+        if is_back:
+            return Polynomial.of(f"{moved} if {moved} < {length} else {moved - length}")
+        return Polynomial.of(f"{moved} if {position} >= {shift} else {moved + length}")
 
     moved = _moved(whole, lambda index: [*index[:axis], wrapped(index[axis]), *index[axis + 1 :]])
     return replace(moved, cost=whole.cost + 1)
