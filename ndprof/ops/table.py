@@ -198,8 +198,8 @@ _BATCHING = {
             angle clip conjugate fix i0 imag isclose isneginf isposinf real round sinc where""",
         Batching.LOOKUP: "digitize interp isin polyval searchsorted",
         Batching.REDUCTION: """
-            all any argmax argmin count_nonzero max mean median min nanargmax nanargmin nanmax
-            nanmean nanmedian nanmin nanpercentile nanprod nanquantile nanstd nansum nanvar
+            all any argmax argmin average count_nonzero max mean median min nanargmax nanargmin
+            nanmax nanmean nanmedian nanmin nanpercentile nanprod nanquantile nanstd nansum nanvar
             percentile prod ptp quantile std sum var linalg.norm""",
         Batching.ALONG: """
             argsort cumprod cumsum diff flip nancumprod nancumsum roll sort fft.fft fft.hfft

@@ -82,6 +82,8 @@ def _function(
         return Behaviour()
     if name.startswith(_INTERACTIVE) or name == "builtins.print":
         return Behaviour(kept=given if name.startswith("matplotlib.") else (), interacts=True)
+    if name in ("itertools.combinations", "itertools.product"):
+        return Behaviour(viewed=given)
     if name in ("tqdm.tqdm", "tqdm.trange", "tqdm.auto.tqdm"):
         return Behaviour(viewed=given, interacts=True)
     if name != f"builtins.{last}" or any(each.arg == "key" for each in call.keywords):

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from ndprof.model.findings import PenaltyCause
 from ndprof.rules.loops.busy import cause_of, has_tiny_ops, is_busy, of_kind
 from ndprof.rules.loops.nests import sites
-from ndprof.rules.loops.nests.nest import Nest, UnbatchableError
+from ndprof.rules.loops.nests.nest import Nest, UnbatchableError, plain
 from ndprof.rules.loops.patches import expression_rewrite, loop_rewrite
 from ndprof.rules.loops.scratch import privatise
 from ndprof.rules.loops.triangles import turned
@@ -68,21 +68,22 @@ def _batch_comprehension(site: Site) -> Iterator[Rewrite]:
 def _batch_function(site: Site) -> Iterator[Rewrite]:
     module, call = site
     assert isinstance(call, ast.Call)
-    result = Draft(module, call).fresh("values")
+    draft = Draft(module, call)
+    result = draft.fresh("values")
     with contextlib.suppress(UnbatchableError):
-        if helper := _vectorized(module, call.func):
-            yield from _expression_rewrites(
-                sites.of_vectorize(module, call, helper, result), "values"
-            )
+        if found := _vectorized(module, call.func):
+            nest = sites.of_vectorize(draft, call, found[0], result, gives_floats=found[1])
+            yield from _expression_rewrites(nest, "values")
         elif call.args[2:] and (helper := _function(module, call.args[0])):
-            nest, wrapper = sites.of_apply_along_axis(module, call, helper, result)
+            nest, wrapper = sites.of_apply_along_axis(draft, call, helper, result)
             yield from _expression_rewrites(nest, "values", wrapper)
 
 
 def _expression_rewrites(nest: Nest, wish: str, wrapper: str = "{}") -> Iterator[Rewrite]:
     for variant in variants(nest) if runs_first(nest.module, nest.site) else ():
         draft = Draft(nest.module, nest.statement)
-        draft.fresh(wish)
+        for taken in (wish, *map(plain, nest.operands.values())):
+            draft.fresh(taken)
         yield expression_rewrite(nest, variant, draft, wrapper)
 
 
@@ -98,18 +99,26 @@ def _function(module: Module, node: ast.expr) -> Helper | None:
     return Helper(*found, {}) if found and is_plain else None
 
 
-def _vectorized(module: Module, callee: ast.expr) -> Helper | None:
-    """Return the function that `np.vectorize` was given, there or where a name was defined."""
+def _vectorized(module: Module, callee: ast.expr) -> tuple[Helper, bool] | None:
+    """Return the function that `np.vectorize` was given, and whether it was asked for floats."""
     scopes = module.scopes
     match scopes.bindings(scopes.variable_of(callee)) if isinstance(callee, ast.Name) else ():
         case [ast.FunctionDef(decorator_list=[decorator]) as function]:
             is_wrapped = scopes.qualified(decorator) == "numpy.vectorize"
-            return Helper(module, function, {}) if is_wrapped else None
+            return (Helper(module, function, {}), False) if is_wrapped else None
         case [binding]:
             callee = getattr(module.file.parent(binding), "value", callee)
     match callee:
-        case ast.Call(wrapper, [wrapped], []) if scopes.qualified(wrapper) == "numpy.vectorize":
-            return _function(module, wrapped)
+        case ast.Call(wrapper, [wrapped], given) if scopes.qualified(wrapper) == "numpy.vectorize":
+            helper = _function(module, wrapped)
+            types = (
+                getattr(each.value, "elts", [each.value]) for each in given if each.arg == "otypes"
+            )
+            names = [scopes.qualified(each) for items in types for each in items]
+            if helper and (
+                not given or (not given[1:] and names in (["builtins.float"], ["numpy.float64"]))
+            ):
+                return helper, bool(given)
     return None
 
 

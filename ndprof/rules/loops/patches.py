@@ -32,12 +32,19 @@ def expression_rewrite(nest: Nest, variant: Variant, draft: Draft, wrapper: str 
     lines = [f"{result} = {ast.unparse(initial)}", *batch.lines]
     lines += [f"{result} = {wrapper.format(result)}"] if wrapper != "{}" else []
     code = guarded(batch, "\n".join(lines), f"{result} = _original_") + "\n_rest_"
-    original = ast.unparse(site) if "\n" in draft.text(site) else draft.text(site)
+    names = {node: plain(variable) for node, variable in nest.operands.items()}
+    original = _on_one_line(draft.text_with(site, names))
     # A generator's brackets may be those of the call around it.
     variable = f"({plain(result)})" if isinstance(site, ast.GeneratorExp) else plain(result)
     rest = dedented(nest.module, statement, draft.text_with(statement, {site: variable}))
-    draft.replace(statement, with_users_code(draft, batch, code, _original_=original, _rest_=rest))
+    given = [f"{name} = {_on_one_line(draft.text(node))}" for node, name in names.items()]
+    text = with_users_code(draft, batch, code, _original_=original, _rest_=rest)
+    draft.replace(statement, "\n".join([*given, text]))
     return _rewrite(nest, variant, draft)
+
+
+def _on_one_line(expression: str) -> str:
+    return ast.unparse(ast.parse(f"({expression})")) if "\n" in expression else expression
 
 
 def with_users_code(draft: Draft, batch: Batch, code: str, **pieces: str) -> str:

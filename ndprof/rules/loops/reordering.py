@@ -6,9 +6,7 @@ from ndprof.rules.loops.batching.batch import Batch
 from ndprof.rules.loops.nests.nest import (
     Nest,
     UnbatchableError,
-    bound_in,
     is_users,
-    live_before,
 )
 from ndprof.rules.loops.nests.surroundings import Surroundings
 
@@ -16,16 +14,16 @@ from ndprof.rules.loops.nests.surroundings import Surroundings
 def traced(nest: Nest) -> Batch | None:
     """Return the nest with none of its loops batched, for its accesses to arrays.
 
-    None if the order of its passes shows in a variable, a list or a random stream.
+    None if the order of its passes shows in a list, a random stream, or a variable but a total.
     """
-    shared = (nest.outputs | live_before(nest.loop.body, set())) - {nest.loop.variable}
-    if nest.draws or shared.intersection(bound_in([nest.loop])):
+    if nest.draws:
         return None
     try:
         batch = Attempts(nest, costs.passes_of(nest), Surroundings(nest)).batch([])
     except UnbatchableError:
         return None
-    return batch if all(map(is_users, batch.header_atoms)) and not batch.lists else None
+    is_plain = all(map(is_users, batch.header_atoms)) and not (batch.lists or batch.assumptions)
+    return batch if is_plain else None
 
 
 def after_checks(changed: Nest, batch: Batch) -> Nest:

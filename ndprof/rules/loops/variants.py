@@ -8,6 +8,7 @@ from typing import NamedTuple
 from ndprof.rules.loops.batching import costs
 from ndprof.rules.loops.batching.attempts import Attempts, disjoint_arrays
 from ndprof.rules.loops.batching.batch import Batch
+from ndprof.rules.loops.guards import joined
 from ndprof.rules.loops.nests.nest import Loop, Nest, UnbatchableError, plain, walk
 from ndprof.rules.loops.nests.surroundings import Surroundings
 from ndprof.source.effects import Disjoint
@@ -95,7 +96,7 @@ def _in_blocks(attempts: Attempts, kept: tuple[Loop, ...]) -> Iterator[Variant]:
 
 def guarded(batch: Batch, code: str, otherwise: str) -> str:
     """Return the batch's code under its preconditions, with other code for where they fail."""
-    conditions = " and ".join(dict.fromkeys([*batch.nest.preconditions, *batch.preconditions]))
+    conditions = joined([*batch.nest.preconditions, *batch.preconditions])
     if not conditions:
         return code
     code, otherwise = (textwrap.indent(each, "    ") for each in (code, otherwise))

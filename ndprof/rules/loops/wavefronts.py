@@ -39,7 +39,8 @@ def skewed(nest: Nest) -> Nest | None:
     is_plain = not may_fail and all(isinstance(e, Assign) and bound_by(e) for e in ahead)
     if not (isinstance(inner, Loop) and is_plain) or inner.running:
         return None
-    carried = {*bound_in(ahead), *live_before(inner.body, set())} - {inner.variable}
+    totals = live_before(outer.body, set())
+    carried = {*bound_in(ahead), *live_before(inner.body, set()) - totals} - {inner.variable}
     if carried.intersection(bound_in([inner])) or not (batch := traced(nest)):
         return None
     levels = {level.variable: level for each in batch.accesses for level in each.levels}

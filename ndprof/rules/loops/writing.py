@@ -135,8 +135,13 @@ class _Replacer(ast.NodeTransformer):
 
 class _Shortener(ast.NodeTransformer):
     def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
-        """`a[1:][:, None]` is `a[1:, None]`."""
+        """`a[1:][:, None]` is `a[1:, None]`, and `a[:, None][:, None]` is `a[:, None, None]`."""
         self.generic_visit(node)
+        inner, outer = (_new_axes(each) for each in (node.value, node))
+        if inner and outer and isinstance(node.value, ast.Subscript):
+            parts = [inner.pop(0) if each == ":" and inner else each for each in outer]
+            merged = ast.parse(f"_[{', '.join([*parts, *inner])}]", mode="eval").body
+            return ast.Subscript(node.value.value, getattr(merged, "slice", merged), node.ctx)
         match node:
             case ast.Subscript(
                 ast.Subscript(array, ast.Slice() as rows),
@@ -172,6 +177,12 @@ class _Shortener(ast.NodeTransformer):
             case ast.Attribute(ast.Attribute(array, "T"), "T"):
                 return array
         return node
+
+
+def _new_axes(node: ast.expr) -> list[str]:
+    """Return the parts of an index that only adds axes."""
+    parts = list(map(ast.unparse, getattr(getattr(node, "slice", None), "elts", ())))
+    return parts if set(parts) == {":", "None"} else []
 
 
 def _names(draft: Draft, nest: Nest, tree: ast.Module) -> dict[str, str]:

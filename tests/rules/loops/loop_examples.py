@@ -34,6 +34,7 @@ import math
 import random
 import types
 
+import scipy.fft
 import scipy.special
 import scipy.stats
 
@@ -573,6 +574,84 @@ for i in range(len(x)):
 for i in range(len(points)):
     points[i] = np.linalg.solve(np.eye(3) + 1, points[i])
     y[i] = np.polyfit([1.0, 2.0, 4.0], stack[i, 0], 1)[0]
+
+# windows that the edges cut short
+for i in range(len(x)):
+    near = x[max(0, i - size) : i + size + 1]
+    y[i] = near.mean() + np.sqrt(np.abs(near)).max() + len(near)
+
+# a box at the edges of an image
+out = np.zeros(c.shape)
+for i in range(len(c)):
+    for j in range(c.shape[1]):
+        out[i, j] = c[max(i - 1, 0) : min(i + 2, len(c)), max(j - 1, 0) : j + 2].sum()
+return out
+
+# the cheapest of those above
+for i in range(1, len(c)):
+    for j in range(c.shape[1]):
+        left = max(j - 1, 0)
+        c[i, j] += c[i - 1, left + np.argmin(c[i - 1, left : j + 2])]
+
+# what a mask picks
+for i in range(len(a)):
+    picked = a[i][a[i] > 0.5]
+    if len(picked):
+        y[i] = (picked * 2).std() + picked.min() + a[x > x[i]].sum(axis=0).sum()
+
+# a counter of two loops
+out, row = np.zeros((c.size, 3)), 0
+for i in range(len(c)):
+    for j in range(c.shape[1]):
+        out[row] = points[i] * c[i, j]
+        row += 1
+return out, row
+
+# the last of several stores
+for i in range(len(c)):
+    for j in range(c.shape[1]):
+        square[codes[i], pixels[i, j] % len(c)] = c[i, j]
+
+# a list of lists is filled
+grid = [[0.0] * len(w) for _ in range(len(x))]
+for i in range(len(x)):
+    for j in range(len(w)):
+        grid[i][j] = math.hypot(x[i], w[j])
+return grid
+
+# pairs
+total = 0.0
+for i, j in itertools.combinations(range(len(points)), 2):
+    total += squared_distance(*stack[i, :2]) * x[j]
+return total
+
+# transforms
+for i in range(len(stack)):
+    points[i] = scipy.fft.dct(stack[i, 0], norm="ortho") + np.average(stack[i, 1])
+
+# a mask is stored to
+for i in range(len(a)):
+    row = a[i] - x[i]
+    row[row < 0] = 0
+    y[i] = row @ w
+
+# sums and means of groups
+means, sums = np.zeros((7, a.shape[1])), np.zeros(7)
+for label in range(1, 7):
+    mask = counts == label
+    sums[label] = x[mask].sum() + mask.sum() + c[pixels == label - 1].sum()
+    if mask.any():
+        means[label] = a[mask].mean(axis=0)
+return means, sums
+
+# a sweep that measures its change
+change = 0.0
+for i in range(1, len(c)):
+    for j in range(1, c.shape[1]):
+        old = c[i, j]
+        c[i, j] = (c[i - 1, j] + c[i, j - 1]) / 2
+        change = max(change, abs(c[i, j] - old))
+return change
 """)
 COMPREHENSIONS = _examples("""
 # sum
@@ -605,6 +684,9 @@ return np.apply_along_axis(lambda line: np.cumsum(line) - line.max(), 1, cube)
 
 # numbers along the first of three axes
 return np.apply_along_axis(lambda line: line.max() - line.min(), 0, cube)
+
+# vectorize to floats, of an expression
+return np.vectorize(lambda v: 0 if v < 2 else v, otypes=[float])(c * 2)
 """)
 SEQUENTIAL = _examples("""
 # division by an element
@@ -1002,6 +1084,16 @@ i = -1
 for i in range(len(x)):
     y[i] = max(y[i], x[i])
 return i
+
+# items that do not fit their array
+colours = np.zeros((len(x), 2), np.uint8)
+for i in range(len(x)):
+    colours[i] = [int(pixels[i, 0]) * 20, 1]
+return colours
+
+# a selection protects a logarithm
+for i in range(len(a)):
+    y[i] = np.log(a[i][a[i] > 0]).sum()
 """)
 GROUPS = _examples("""
 # means of groups

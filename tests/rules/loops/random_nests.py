@@ -81,6 +81,7 @@ class _Writer:
                 [f"if j {self.pick('>', '!=', '<=')} i + 1:", f"    a[i, j] = {near()}"],
                 ["for l in range(i, j):", "    a[i, j] = min(a[i, j], a[i, l] + a[l + 1, j])"],
                 [f"x[{self.pick('i', 'j')}] += {near()}"],
+                [self.pick(f"total += {near()}", f"best = min(best, {near()})", "where = j")],
             )
 
         rows = self.pick("2, p + 2", "2, p + 2", "p + 1, 1, -1")
@@ -161,7 +162,8 @@ class _Writer:
     def temporary(self):
         if self.chance.random() < 0.3:
             line, _ = f"v = {self.vector(2)}", self.vectors.append("v")
-            return [line, *self.pick([], [], ["v *= 2"], [f"v[0] = {self.number(1)}"])]
+            changes = ["v *= 2"], [f"v[0] = {self.number(1)}"], [f"v[v > 1] = {self.number(0)}"]
+            return [line, *self.pick([], [], *changes)]
         name = self.pick("t", "u")
         line, _ = f"{name} = {self.number(2)}", self.numbers.append(name)
         return [line]
@@ -256,6 +258,22 @@ class _Writer:
             ),
             lambda: f"({self.vector(depth - 1)} @ {self.vector(depth - 1)})",
             lambda: f"(small[{self.index()}] + 200)",
+            lambda: f"{self.uneven()}.{self.pick('sum', 'mean', 'max', 'std', 'argmin')}()",
+        )
+
+    def uneven(self):
+        """A vector whose length differs from pass to pass."""
+        counter, array, vector = (
+            self.chance.choice(self.counters),
+            self.readable(*"xy"),
+            self.vector(0),
+        )
+        return self.pick(
+            f"{array}[max(0, {counter} - 2) : {counter} + 2]",
+            f"np.exp({array}[2 * {counter} : min(2 * {counter} + q, p + 1)])",
+            f"{vector}[{vector} > {self.number(0)}]",
+            f"({array}[:4][y[:4] <= y[{counter}]] * 2)",
+            f"{array}[codes == {counter}{self.pick('', ' - 1')}]",
         )
 
     def vector(self, depth):

@@ -12,7 +12,16 @@ from typing import NamedTuple
 
 from ndprof.rules.loops.batching.bounds import LONGEST, absolute, limits
 from ndprof.rules.loops.batching.dependence import Access
-from ndprof.rules.loops.batching.values import INT, Axis, Extent, Level, Value, aligned, arranged
+from ndprof.rules.loops.batching.values import (
+    ANY_REAL,
+    INT,
+    Axis,
+    Extent,
+    Level,
+    Value,
+    aligned,
+    arranged,
+)
 from ndprof.rules.loops.nests.nest import (
     Nest,
     UnbatchableError,
@@ -25,6 +34,9 @@ from ndprof.rules.loops.nests.surroundings import Surroundings
 FITS_IN_64_BITS = "the loop's Python integers fit in 64 bits"
 #: Code that cannot raise: names, attributes, lengths, and integer arithmetic by a literal.
 _CANNOT_FAIL = re.compile(r"(?:\.shape\[\d+\]|// [1-9]|[\w\s.,()+*-])*")
+
+
+_ITEM = re.compile(r"([\w.]+)\[[^][:]+\]")
 
 
 class RetryError(Exception):
@@ -110,6 +122,8 @@ class Batch:
         self.segments: dict[tuple[str, str], tuple[Value, Value, Value]] = {}
         #: Which elements are no padding, by the `Padding.shape` of their axis.
         self.masks: dict[tuple[Polynomial, Polynomial, Polynomial], Value] = {}
+        #: The variable that holds the result of some code.
+        self.computed: dict[str, str] = {}
         #: The numbers that several calls in a pass share out among themselves.
         self.drawn: Value | None = None
         #: The atoms that the loop's header evaluates before anything else.
@@ -122,13 +136,14 @@ class Batch:
     def region(self) -> Iterator[list[str]]:
         """Collect the lines of a block, and afterwards forget what held only inside it."""
         outer = self.lines, self.levels, self.axes, self.selections, self.pass_facts
-        known = self.segments, self.masks
+        known = self.segments, self.masks, self.computed
         self.segments, self.masks = dict(self.segments), dict(self.masks)
+        self.computed = dict(self.computed)
         self.lines, self.levels = [], list(self.levels)
         self.selections, self.pass_facts = list(self.selections), list(self.pass_facts)
         yield self.lines
         self.lines, self.levels, self.axes, self.selections, self.pass_facts = outer
-        self.segments, self.masks = known
+        self.segments, self.masks, self.computed = known
 
     def emit_block(self, header: str, lines: Sequence[str]) -> None:
         """Add lines under a header, or as they are if there is none."""
@@ -141,9 +156,15 @@ class Batch:
         is_constant = value.literal is not NotImplemented or code in ("np.inf", "math.inf")
         if not value.is_volatile and (code.isidentifier() or is_constant):
             return value
+        if value.group:  # it may never be needed as a mask
+            return value
         if value.segments:
             flat = self.keep(value.segments.flat, wish, named=named)
             return replace(value, code=flat.code, segments=value.segments._replace(flat=flat))
+        if value.masked:
+            kept = self.keep(value.masked.values, wish, named=named)
+            masked = value.masked._replace(values=kept)
+            return replace(value, code=kept.code, masked=masked, is_volatile=False)
         if value.items is not None:
             items = tuple(self.keep(item, wish) for item in value.items)
             return replace(value, code=f"({''.join(f'{i.code},' for i in items)})", items=items)
@@ -180,6 +201,12 @@ class Batch:
                 continue
             if value.segments:
                 raise UnbatchableError("it has slices of differing lengths, and branches")
+            if masked := value.masked:
+                masked = masked._replace(
+                    values=self.current(masked.values), mask=self.current(masked.mask)
+                )
+                axes = self.ordered([*masked.values.axes, *masked.mask.axes])
+                return replace(value, code=masked.values.code, axes=axes, masked=masked)
             rest = [each for each in value.axes if each not in taken]
             if positions and taken == [value.axes[0]]:  # `a[p[q]]` gathers less than `a[p][q]`
                 positions = [f"{each}[{axis.parents[taken[0]]}]" for each in positions]
@@ -190,6 +217,8 @@ class Batch:
                 f"{base}[{', '.join(positions)}]" if base else positions[0],
                 axes=(axis, *rest),
                 polynomial=value.polynomial,
+                limits=value.limits,
+                group=value.group,
                 place=value.place,
                 is_overwritten=False,
             )
@@ -269,7 +298,8 @@ class Batch:
         """
         self.needs_passes.update(set(self.axes) - set(condition.axes))
         tests = [f"({condition.code}){'.any()' if condition.axes else ''}"]
-        tests += (f"not isinstance({each}, np.generic)" for each in sorted(guesses))
+        names = sorted({each.removesuffix(ANY_REAL) for each in guesses})
+        tests += (f"not isinstance({each}, np.generic)" for each in names)
         line = f"if {' and '.join(tests)}:\n    raise {error}"
         if line not in self.lines[-8:]:
             self.emit(line)
@@ -297,9 +327,17 @@ class Batch:
             self.preconditions.insert(0 if is_first else len(self.preconditions), condition)
 
     def confirm_guesses(self, value: Value) -> None:
-        for variable in sorted(value.guesses):
+        for guessed in sorted(value.guesses):
+            variable = guessed.removesuffix(ANY_REAL)
             guess = self.lessons.guesses[plain(variable)]
-            self.demand(f"type({variable}) is {guess.sample().partition('(')[0]}")
+            kind = guess.sample().partition("(")[0]
+            if not is_users(variable) and (item := _ITEM.fullmatch(variable)):
+                self.demand(f"type({item[1]}) in (list, tuple)", is_first=True)
+                self.demand(f"set(map(type, {item[1]})) == {{{kind}}}")
+            elif variable != guessed and kind in ("int", "float"):
+                self.demand(f"isinstance({variable}, (int, float))")
+            else:
+                self.demand(f"type({variable}) is {kind}")
 
     def exact(self, value: Value) -> Value:
         """Note that a batch of Python's integers is used for more than sums and products."""
@@ -414,6 +452,8 @@ class Batch:
             if not is_users(code):
                 return False
             steps = (f"// {level.step}" for level in self.levels)
+            for item in self.surroundings.items_read:
+                code = code.replace(item, "item")
             if not (may_fail or _CANNOT_FAIL.fullmatch(code) or code.endswith(tuple(steps))):
                 return False
         return True

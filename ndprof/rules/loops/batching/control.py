@@ -173,6 +173,11 @@ class Vectoriser(Statements):
 
     def _repeat(self, loop: Loop, level: Level, counter: Value) -> None:
         batch = self.batch
+        if not batch.levels:
+            self.shared = self._share(loop, is_outermost=True)
+            self.variables |= {key: each.cell.value for key, each in self.shared.items()}
+            if any(each.way is not Way.TOTAL for each in self.shared.values()):
+                raise UnbatchableError("the order of its passes shows in a variable")
         carried = self._live[loop] | live_before(loop.body, set())
         self._open_cells(loop, loop.body, carried)
         batch.before[level] = batch.lines

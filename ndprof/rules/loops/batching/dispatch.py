@@ -7,7 +7,7 @@ from functools import partial, reduce
 
 from ndprof.model.calls import Family
 from ndprof.ops.table import Batching, OpClass, facts_of
-from ndprof.rules.loops.batching import outside, padding, segments
+from ndprof.rules.loops.batching import labels, masks, outside, padding, segments
 from ndprof.rules.loops.batching.batch import Batch
 from ndprof.rules.loops.batching.call import Call, result_of
 from ndprof.rules.loops.batching.contraction import matrix_product
@@ -16,13 +16,20 @@ from ndprof.rules.loops.batching.functions import numpy_call
 from ndprof.rules.loops.batching.operators import binary, extreme
 from ndprof.rules.loops.batching.scalar_functions import scalar_call
 from ndprof.rules.loops.batching.special import scipy_call
-from ndprof.rules.loops.batching.values import Segments, Value, probe
+from ndprof.rules.loops.batching.values import Masked, Segments, Value, probe
 from ndprof.rules.loops.nests.nest import UnbatchableError
 
 
 def operator(batch: Batch, symbol: str, operands: list[Value]) -> Value:
     if any(each.padding for each in operands):
         return padding.operator(batch, symbol, *operands)
+    if any(each.masked for each in operands):
+        if symbol == "@":
+            raise UnbatchableError(masks.VARYING)
+        is_quiet = symbol not in ("/", "//", "%", "**") or (operands[1].literal == 2)
+        return masks.mapped(batch, partial(operator, batch, symbol), operands, is_quiet=is_quiet)
+    if symbol == "==" and not any(each.segments for each in operands):
+        return labels.with_group(batch, binary(batch, symbol, *operands), *operands)
     if not any(each.segments for each in operands):
         return (
             matrix_product(batch, *operands) if symbol == "@" else binary(batch, symbol, *operands)
@@ -38,6 +45,12 @@ def operator(batch: Batch, symbol: str, operands: list[Value]) -> Value:
 def evaluate(batch: Batch, node: ast.Call, call: Call) -> Value:
     if any(each.padding for each in call.arguments):
         return padding.called(batch, call)
+    if any(each.masked for each in call.arguments):
+        return _on_masked(batch, call)
+    is_numpys = (call.is_method or call.name.startswith("np.")) and not call.keywords
+    is_of_one = is_numpys and len(call.arguments) == 1
+    if is_of_one and (counted := labels.of_mask(batch, call.facts.meaning, call.arguments[0])):
+        return replace(counted, is_weak=counted.kind == "i" and call.probed().is_weak)
     if node in batch.nest.draws:
         return draw(batch, node, call, outside.observed(batch, node, ""))
     if any(each.varies for each in (*call.arguments, *call.keywords.values())):
@@ -86,6 +99,21 @@ def _unchanged(batch: Batch, node: ast.Call, call: Call) -> Value:
         is_overwritten=may_view and any(each.is_overwritten for each in given),
     )
     return batch.count(result)
+
+
+def _on_masked(batch: Batch, call: Call) -> Value:
+    is_numpys = call.is_method or call.name.startswith("np.") or call.name == "abs"
+    match call.facts.batching if is_numpys else None, call.arguments:
+        case Batching.REDUCTION, [Value(masked=Masked() as found), *_]:
+            return masks.reduction(batch, call, found)
+        case Batching.ELEMENTWISE, _ if not call.keywords:
+            return masks.mapped(
+                batch,
+                lambda values: numpy_call(batch, replace(call, arguments=values)),
+                call.arguments,
+                is_quiet=call.facts.meaning in ("absolute", "maximum", "minimum", "square"),
+            )
+    raise call.refusal()
 
 
 def _on_segments(batch: Batch, call: Call) -> Value:

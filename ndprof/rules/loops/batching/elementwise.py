@@ -1,5 +1,6 @@
 """Batches operations on matching elements, in the types that single numbers would compute in."""
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -8,6 +9,7 @@ from ndprof.rules.loops.batching.batch import Batch
 from ndprof.rules.loops.batching.bounds import ANY, Bounds, limits
 from ndprof.rules.loops.batching.errors import check_range
 from ndprof.rules.loops.batching.values import (
+    ANY_REAL,
     FLOAT,
     DType,
     Extent,
@@ -52,6 +54,9 @@ def apply(
         values = values if wraps and is_python_integer else list(map(batch.exact, values))
         values = coerced(batch, like or typed_by or template, like or typed_by or scalar, values)
     codes = (aligned(value, axes, len(shape)) for value in values)
+    guesses = _guesses(values, result)
+    if guesses and result.dtype == FLOAT and not result.is_weak:
+        guesses = _loosened(guesses, like or scalar, values)
     is_settled = result.kind == "b" or any(v.kind in "fc" and not v.is_mixed for v in values)
     result = replace(
         result,
@@ -59,7 +64,7 @@ def apply(
         shape=shape,
         axes=axes,
         is_mixed=result.is_mixed or (any(value.is_mixed for value in values) and not is_settled),
-        guesses=_guesses(values, result),
+        guesses=guesses,
         bounds=ANY if is_python_integer else limits(result.dtype),
         is_volatile=any(value.is_volatile for value in values),
     )
@@ -72,6 +77,16 @@ def _guesses(operands: Sequence[Value], result: Value) -> frozenset[str]:
     is_decided = any(each.dtype == result.dtype and each.kind in "fc" for each in strong)
     doubtful = [] if result.kind == "b" else strong if is_decided else operands
     return frozenset[str]().union(*(each.guesses for each in doubtful))
+
+
+def _loosened(guesses: frozenset[str], template: str, operands: Sequence[Value]) -> frozenset[str]:
+    """`np.sin` gives a double for an integer too, so that a guess may then be either."""
+    samples = ("int(1)" if e.guesses and e.is_weak else e.sample() for e in operands)
+    with contextlib.suppress(UnbatchableError):
+        is_weak = all(each.is_weak or not each.guesses for each in operands)
+        if is_weak and probe(template.format(*samples)).dtype == FLOAT:
+            return frozenset(each.removesuffix(ANY_REAL) + ANY_REAL for each in guesses)
+    return guesses
 
 
 def coerced(batch: Batch, template: str, scalar: str, values: Sequence[Value]) -> list[Value]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial, reduce
 
 from ndprof.ops.table import facts_of
-from ndprof.rules.loops.batching import lists, outside, padding, segments
+from ndprof.rules.loops.batching import lists, masks, outside, padding, segments
 from ndprof.rules.loops.batching.batch import Batch
 from ndprof.rules.loops.batching.bounds import COUNT, hull
 from ndprof.rules.loops.batching.call import Call
@@ -131,6 +131,8 @@ class Expressions:
             return self._typed(
                 node, Value(f"({source.code}).{name}", is_volatile=source.is_volatile)
             )
+        if isinstance(source, Value) and source.masked:
+            raise UnbatchableError(masks.VARYING)
         if name in ("ndim", "shape", "size"):
             lengths = self._lengths(source, node.value)
             if name == "size":
@@ -175,6 +177,9 @@ class Expressions:
             raise UnbatchableError(f"it has {batch.nest.quote(node)}")
         if len(indices) == 1 and (ragged := self._ragged(node, source, indices[0])):
             return ragged
+        match indices:
+            case [Value(kind="b", shape=[_, *_], varies=True) as mask]:
+                return masks.selection(batch, self.loaded(source, node.value), mask)
         if isinstance(source, Place):
             rank = sum(isinstance(each, Span) for each in source.indices)
         elif not source.shape or source.items is not None:
@@ -189,7 +194,11 @@ class Expressions:
                 if is_ellipsis
                 else [each]
             )
-        return subscripted(batch, source, spelled, batch.nest.quote(node))
+        found = subscripted(batch, source, spelled, text := batch.nest.quote(node))
+        if isinstance(found, Place) and isinstance(getattr(node, "ctx", None), ast.Load):
+            shapes = {getattr(form, "shape", None) for form in batch.nest.forms_of(node)}
+            return masks.windows(batch, found, text, were_cut=len(shapes) > 1) or found
+        return found
 
     def _item(self, node: ast.Subscript, source: Value, indices: Sequence[Index]) -> Value | Place:
         """Return an item of a tuple, a list, a dict or the like."""
@@ -244,6 +253,8 @@ class Expressions:
             return lengths[0]
         if source.items is not None:
             return constant(len(source.items))
+        if source.masked:
+            return masks.count(batch, source.masked)
         if source.segments:
             return segments.reduction(batch, "len", source.segments)
         if source.varies:

@@ -82,6 +82,8 @@ def _reduction(batch: Batch, call: Call) -> Value:
     typed, meaning = call.probed(), call.facts.meaning
     axes = axes_of(call, value.rank)
     keeps = call.keywords.get("keepdims", constant(False)).literal
+    if "weights" in call.keywords and value.rank > 1:
+        raise call.refusal()
     is_of_a_vector = "arg" in meaning or (value.rank > 2 and meaning == "linalg.norm")
     if axes is None and is_of_a_vector:
         value = flattened(batch, value)

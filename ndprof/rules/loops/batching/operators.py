@@ -9,7 +9,7 @@ from ndprof.rules.loops.batching.elementwise import COMPARED, TRANSCENDENTAL, ap
 from ndprof.rules.loops.batching.errors import checked_power, with_errors
 from ndprof.rules.loops.batching.outside import revise
 from ndprof.rules.loops.batching.values import BOOL, FLOAT, INT, Factor, Value, cast, constant
-from ndprof.rules.loops.nests.nest import UnbatchableError
+from ndprof.rules.loops.nests.nest import UnbatchableError, is_users
 from ndprof.rules.loops.nests.polynomials import Polynomial
 
 _COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
@@ -151,7 +151,11 @@ def extreme(batch: Batch, which: str, first: Value, second: Value) -> Value:
         return replace(choice(batch, beats, second, first), bounds=limit)
     function = f"np.{which}imum" if is_number[1] else f"np.f{which}"
     result = apply(batch, function + "({0}, {1})", _as_one_type(joined, first, second))
-    return replace(result, is_weak=joined.is_weak, is_mixed=joined.is_mixed, bounds=limit)
+    known = (batch.polynomial(each) for each in (first, second) if _is_index(each))
+    ends = tuple((-1 if which == "max" else 1, each) for each in known if each)
+    return replace(
+        result, is_weak=joined.is_weak, is_mixed=joined.is_mixed, bounds=limit, limits=ends
+    )
 
 
 def _as_one_type(joined: Value, *values: Value) -> list[Value]:
@@ -176,6 +180,7 @@ def _compared(batch: Batch, symbol: str, left: Value, right: Value) -> Value:
     if not (a and b):
         return result
     equal: tuple[Polynomial, ...] = a - b, b - a
+    unequal = tuple(each - 1 for each in equal if symbol in ("==", "!=") and batch.proves(each))
     if result.axes and batch.is_uniform(a - b):
         result = Value((a - b).as_equation(symbol), BOOL, is_weak=result.is_weak)
     if_true, if_false = {
@@ -183,8 +188,8 @@ def _compared(batch: Batch, symbol: str, left: Value, right: Value) -> Value:
         "<=": ((b - a,), (a - b - 1,)),
         ">": ((a - b - 1,), (b - a,)),
         ">=": ((a - b,), (b - a - 1,)),
-        "==": (equal, ()),
-        "!=": ((), equal),
+        "==": (equal, unequal),
+        "!=": (unequal, equal),
     }[symbol]
     return replace(result, if_true=if_true, if_false=if_false)
 
@@ -199,6 +204,11 @@ def _with_structure(batch: Batch, symbol: str, left: Value, right: Value, result
         a, b = batch.polynomial(left), batch.polynomial(right)
         if a and b:
             result = replace(result, polynomial={"+": a + b, "-": a - b, "*": a * b}[symbol])
+        elif b and symbol != "*":
+            ends = tuple((way, e + b if symbol == "+" else e - b) for way, e in left.limits)
+            result = replace(result, limits=ends)
+    if symbol == "//" and _is_index(result) and not result.is_volatile and is_users(result.code):
+        result = replace(result, polynomial=batch.polynomial(result))  # under whatever name
     if symbol == "**" and right.literal == 2:
         symbol, right = "*", left
         if not left.place and not left.code.isidentifier():

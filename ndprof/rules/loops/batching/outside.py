@@ -10,7 +10,7 @@ import numpy as np
 from ndprof.model.calls import Argument, Array, Items
 from ndprof.rules.loops.batching.batch import Batch, RetryError
 from ndprof.rules.loops.batching.bounds import LONGEST, Bounds, limits
-from ndprof.rules.loops.batching.values import INT, Extent, Place, Value, constant, whole
+from ndprof.rules.loops.batching.values import ANY_REAL, INT, Extent, Place, Value, constant, whole
 from ndprof.rules.loops.nests.definitions import may_be_list, may_be_number
 from ndprof.rules.loops.nests.nest import UnbatchableError, plain
 from ndprof.rules.loops.nests.polynomials import Polynomial
@@ -116,7 +116,8 @@ def compare_with_run(batch: Batch, node: ast.expr, value: Value) -> None:
 
 def revise(batch: Batch, value: Value, seen: Value) -> None:
     """Try again with another type for the variables on which a value's type rests."""
-    if fresh := set(map(plain, value.guesses)) - batch.lessons.revised:
+    names = {plain(each).removesuffix(ANY_REAL) for each in value.guesses}
+    if fresh := names - batch.lessons.revised:
         is_weak = not seen.shape and seen.dtype in (INT, np.dtype(float), np.dtype(complex))
         guess = Value("", seen.dtype, seen.shape, is_weak=is_weak)
         batch.lessons.guesses.update(dict.fromkeys(fresh, guess))

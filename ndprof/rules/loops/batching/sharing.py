@@ -143,6 +143,17 @@ def scanned(batch: Batch, start: Value, how: str, value: Value, axis: Axis) -> V
     return combination(batch, how, start, batch.count(running, 3))
 
 
+def counted(batch: Batch, start: Value, step: Value, axes: Sequence[Axis]) -> Value:
+    """Return what each pass of several loops finds in a counter that all of them add to."""
+    batch.require_passes()
+    lengths = list(map(batch.length, axes))
+    code = f"np.arange({' * '.join(lengths)}).reshape({', '.join(lengths)})"
+    passes = batch.count(Value(code, INT, axes=tuple(axes), is_weak=True, bounds=COUNT))
+    return binary(
+        batch, "+", start, passes if step.literal == 1 else binary(batch, "*", passes, step)
+    )
+
+
 def shifted(batch: Batch, start: Value, after: Value, axis: Axis, wish: str) -> Value:
     """Return what each pass finds: the start, and then what the pass before has left."""
     typed = join(start, replace(after, axes=(axis,)))

@@ -21,12 +21,15 @@ _ALONG = {
     *(f"scipy.special.{name}" for name in ("log_softmax", "softmax")),
     *(f"scipy.stats.{name}" for name in ("rankdata", "zscore")),
 }
+_TRANSFORM = re.compile(r"scipy\.fft(pack)?\.i?(dct|dst|r?fft)")
 #: These make many passes over their operand, which cost about so many additions.
 _COST = 4 * TRANSCENDENTAL
 
 
 def scipy_call(batch: Batch, call: Call, seen: Value, *, is_ufunc: bool) -> Value:
     """Return a call that gives doubles. `seen` has the type of its result in the run."""
+    if _TRANSFORM.fullmatch(call.name):
+        return _transformed(batch, call, seen)
     values = [*call.arguments, *call.keywords.values()]
     are_doubles = all(each.dtype == FLOAT for each in values)
     if not all(each.dtype in (FLOAT, INT) for each in values):
@@ -49,3 +52,13 @@ def scipy_call(batch: Batch, call: Call, seen: Value, *, is_ufunc: bool) -> Valu
     code = call.on(vector.code, axis="-1")
     batch.spend(code, vector.axes, vector.shape, _COST, allocates=True)
     return result_of(Value("", FLOAT), code, [vector], vector.shape if call.name in _ALONG else ())
+
+
+def _transformed(batch: Batch, call: Call, seen: Value) -> Value:
+    [vector] = operands_of(batch, call, 1)
+    is_plain = set(call.keywords) <= {"axis", "n", "norm", "type"} and not call.arguments[2:]
+    if vector.rank != 1 or seen.rank != 1 or not is_plain:
+        raise call.refusal()
+    batch.require_passes()
+    shape = [vector.shape[0]._replace(is_exact=False)]
+    return batch.count(result_of(seen, call.on(vector.code, axis="-1"), [vector], shape), _COST)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
-from ndprof.rules.loops.batching import outside, padding, sharing, stores
+from ndprof.rules.loops.batching import lists, masks, outside, padding, sharing, stores
 from ndprof.rules.loops.batching.batch import Batch
 from ndprof.rules.loops.batching.cells import Cell
 from ndprof.rules.loops.batching.elementwise import as_array
@@ -31,6 +31,7 @@ from ndprof.rules.loops.nests.nest import (
 )
 from ndprof.rules.loops.nests.syntax import is_same
 from ndprof.source.effects import is_path
+from ndprof.source.types import type_of
 
 
 class Statements(Expressions):
@@ -127,7 +128,17 @@ class Statements(Expressions):
         self, target: ast.expr, how: str, node: ast.expr, *, is_reversed: bool = False
     ) -> None:
         batch, text = self.batch, self.batch.nest.quote(target)
-        value, place = self.value(node, may_pad=True), self._place(target)
+        value = self.value(node, may_pad=True)
+        if not how and lists.is_in_a_list(batch, target):
+            assert isinstance(target, ast.Subscript)
+            lists.store(batch, target, list(map(self.value, lists.indices_of(target))), value)
+            return
+        if not how and isinstance(target, ast.Subscript) and self._is_mask(target.slice):
+            mask = self.value(target.slice)
+            if mask.varies:
+                masks.store(batch, self._place(target.value), mask, value, text)
+                return
+        place = self._place(target)
         if padding.is_uneven(batch, place):
             padding.store(batch, place, how, value, text)
         elif value.padding:
@@ -136,6 +147,14 @@ class Statements(Expressions):
             stores.update(batch, place, how, value, text, is_reversed=is_reversed)
         else:
             stores.store(batch, place, value, text)
+
+    def _is_mask(self, index: ast.expr) -> bool:
+        kinds = {
+            type_of(form).kind
+            for form in self.batch.nest.forms_of(index)
+            if getattr(form, "shape", ())
+        }
+        return kinds == {"b"} and not self.batch.nest.draws
 
     def begin_scans(self, block: Sequence[Statement], position: int) -> None:
         """Work out the variables that the passes hand on, before the statement that needs them."""
@@ -156,11 +175,19 @@ class Statements(Expressions):
             f"each pass reads `{plain(variable)}`, which the pass before wrote"
         )
         axis, *others = sharing.axes_in_order(batch, cell)
-        if others or names_in(site.value).intersection(bound_in(between)):
+        if names_in(site.value).intersection(bound_in(between)):
             raise refusal
         value = self.value(site.value)
         if between and (value.is_volatile or batch.nest.draws):
             raise refusal
+        if others:
+            is_counted = isinstance(site, Update) and site.how == "+" and cell.value.is_integer
+            if not (is_counted and value.is_integer and value.is_weak and not value.axes):
+                raise refusal
+            before = sharing.counted(batch, cell.value, value, [axis, *others])
+            self.variables[variable] = before = batch.keep(before, variable)
+            self._scans[variable] = stores.combination(batch, "+", before, value)
+            return
         if isinstance(site, Update):
             if cell.value.shape or (site.how in ("max", "min") and _is_reversed(site)):
                 raise refusal
@@ -200,6 +227,8 @@ class Statements(Expressions):
                 return False
         if not (isinstance(earlier, ast.Subscript) and is_same(_root(earlier), _root(target))):
             return False
+        if any(isinstance(node, ast.Call) for each in (earlier, target) for node in ast.walk(each)):
+            return False
         place, source = self._place(target), self.reference(earlier)
         text = batch.nest.quote(earlier)
         if not isinstance(source, Place) or not _is_one_pass_behind(batch, source, place):
@@ -231,6 +260,7 @@ class Statements(Expressions):
             self.variables[variable] = Place(source.array, tuple(map(self._kept, source.indices)))
         else:
             value = self.loaded(source, node, may_pad=variable not in self._mutated)
+            value = replace(value, group=None) if variable in self._mutated else value
             if (
                 value.shape
                 and variable in self._mutated
@@ -265,6 +295,8 @@ class Statements(Expressions):
                 return value  # the loop made it, and has no other name for it
         else:
             value = source
+        if value.masked and (is_kept or value.is_volatile or variable in self._mutated):
+            raise UnbatchableError(f"`{plain(variable)}` has another size in each pass")
         if value.padding and is_kept:
             raise UnbatchableError(padding.UNEVEN)
         rebound = {cell.value.code for key, cell in self.cells.items() if key not in self._mutated}

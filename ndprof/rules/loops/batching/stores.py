@@ -1,7 +1,7 @@
 """Batches the writes of a loop: stores, scatters, and updates that many passes add to."""
 
 import ast
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -30,6 +30,7 @@ from ndprof.rules.loops.batching.values import (
     spelled,
 )
 from ndprof.rules.loops.nests.nest import SequentialError, UnbatchableError
+from ndprof.rules.loops.nests.polynomials import Polynomial
 
 #: The ufunc that combines the values of many passes, for each update whose order does not matter.
 UFUNCS = {
@@ -49,19 +50,46 @@ _UNBUFFERED = 30
 def store(batch: Batch, place: Place, value: Value, text: str) -> None:
     """Where several passes write to one element, the last one wins."""
     note_write(batch, place, text)
+    for item in value.items or ():  # each is converted on its own
+        _fitted(batch, batch.current(as_array(batch, item)), place.array.dtype)
     value = _fitted(batch, batch.current(as_array(batch, value)), place.array.dtype)
-    if place.array.code in batch.nest.initial and batch.exposed(value).dtype != place.array.dtype:
+    is_typed_by_it = place.array.code in batch.nest.initial and not batch.nest.has_own_dtype
+    if is_typed_by_it and batch.exposed(value).dtype != place.array.dtype:
         raise UnbatchableError("the type of its first result decides that of the others")
     located = locate(batch, place, text, writes=True)
     access = record(batch, place, text, writes=True)
     levels = [level for axis in located.axes for level in axis.levels]
     if located.gathered[1:] and may_repeat(access, levels, batch.facts):
-        raise SequentialError(f"several passes may write to {text}")
+        _put_in_order(batch, located, value, text)
+        return
     missing = [axis for axis in batch.axes if axis not in located.axes]
     batch.needs_passes.update(missing)
     if value.place and value.place.array.code == place.array.code and value.is_overwritten:
         value = batch.keep(value)  # NumPy does not notice every overlap
     put(batch, located, one_pass(value, missing))
+
+
+def _put_in_order(batch: Batch, located: Located, value: Value, text: str) -> None:
+    """Only with indices along one axis does NumPy promise that the last value stays."""
+    count, axes = len(batch.axes), batch.axes
+    is_leading = located.labels[:count] == located.gathered == list(axes)
+    if not is_leading or ":" in located.parts[: len(located.parts) - len(located.shape)]:
+        raise SequentialError(f"several passes may write to {text}")
+    batch.require_passes()
+    leading = len(located.parts) - len(located.shape)
+    index = f"np.broadcast_arrays({', '.join(located.parts[:leading])})"
+    index = f"*map(np.ravel, {index})" if leading > 1 else f"({located.parts[0]}).ravel()"
+    value = batch.keep(batch.spread(value, axes))
+    flat = Axis(Polynomial.of(0), ())
+    lengths = [" * ".join(map(batch.length, axes)), *batch.own_lengths(value)]
+    value = value.recoded(f"{value.code}.reshape({', '.join(lengths)})", axes=(flat,))
+    parts = [index + ("," if leading == len(located.parts) > 1 else ""), *located.parts[leading:]]
+    batch.spend(index, axes, located.shape, GATHER)
+    put(
+        batch,
+        Located(located.array, parts, [flat, *located.labels[count:]], located.shape, [flat]),
+        value,
+    )
 
 
 def update(
@@ -123,11 +151,26 @@ def put(batch: Batch, located: Located, value: Value, operator: str = "") -> Non
         raise UnbatchableError("it stores a value that has more axes than its place")
     is_bare = operator and not located.subscript and located.array.isidentifier()
     target = located.array if is_bare else located.target
-    code = f"{target} {operator}= {arranged(value.code, value.labels, located.labels)}"
+    code = f"{target} {operator}= {_laid_out(batch, value, located.labels)}"
     batch.emit(code)
     cost = GATHER * (1 + bool(operator)) if located.gathered else 1
     batch.spend(code, located.axes, located.shape, cost)
     batch.views.append((located.array, batch.step(located.axes, value.shape), True))
+
+
+def _laid_out(batch: Batch, value: Value, labels: Sequence[Hashable]) -> str:
+    """An outer product is made in the order of its place, which a transposed one would not be."""
+    is_turned = [each for each in labels if each in value.labels] != value.labels
+    factors = [(batch.current(each), own) for each, own in value.factors]
+    is_plain = all(
+        each.dtype == value.dtype and all(isinstance(label, int) for label in own)
+        for each, own in factors
+    )
+    if not (is_turned and is_plain and len(factors) == 2):
+        return arranged(value.code, value.labels, labels)
+    code = " * ".join(arranged(each.code, [*each.axes, *own], labels) for each, own in factors)
+    batch.spend(code, value.axes, value.shape, 1, allocates=True)
+    return code
 
 
 def one_pass(value: Value, axes: Sequence[Axis], position: str = "-1") -> Value:

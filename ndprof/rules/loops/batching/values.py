@@ -17,6 +17,8 @@ from ndprof.rules.loops.nests.polynomials import Polynomial
 
 DType = np.dtype[Any]
 BOOL, INT, FLOAT = np.dtype(bool), np.dtype(np.int64), np.dtype(float)
+#: Follows a guessed variable of which it only matters that it is an integer or a double.
+ANY_REAL = " or int"
 #: The Python number of each kind.
 PYTHON_TYPES = {"b": "bool", "i": "int", "f": "float", "c": "complex"}
 
@@ -125,6 +127,26 @@ class Segments(NamedTuple):
     sizes: Value
 
 
+class Group(NamedTuple):
+    """Says of a mask that it is `labels == counter`, for a counter from `low` up to `high`."""
+
+    labels: Value
+    counter: Value
+    low: Polynomial
+    high: Polynomial
+
+
+class Masked(NamedTuple):
+    """Arrays of differing sizes, one for each pass, as a part each of arrays of one size."""
+
+    values: Value
+    mask: Value
+    #: The axes along which the mask varies.
+    labels: tuple[int, ...]
+    #: Whether what is masked only repeats an element that is not.
+    is_repeated: bool
+
+
 @dataclass(frozen=True, eq=False)
 class Value:
     """The array that `code` gives has the batch axes first, and then those of `shape`."""
@@ -161,6 +183,10 @@ class Value:
     terms: tuple[tuple[str, Value], ...] = ()
     items: tuple[Value, ...] | None = None
     segments: Segments | None = None
+    masked: Masked | None = None
+    group: Group | None = None
+    #: For the `max` of some integers, -1 with each of them, and for their `min`, 1.
+    limits: tuple[tuple[int, Polynomial], ...] = ()
     #: For an integer that was made from a float, the same as a float, however large it is.
     as_float: Value | None = None
     #: For a tuple or a list from outside, the array that NumPy makes of it.
@@ -197,6 +223,7 @@ class Value:
     def recoded(self, code: str, **changes: Any) -> Value:
         """Return a value of this type, without what described the old code's structure."""
         cleared = replace(self, ramp=None, place=None, polynomial=None, factors=(), terms=())
+        cleared = replace(cleared, limits=(), group=None) if self.limits or self.group else cleared
         return replace(
             cleared, code=code, is_view=False, as_float=None, literal=NotImplemented, **changes
         )
@@ -255,7 +282,8 @@ def cast(value: Value, dtype: DType | None) -> Value:
     is_array = value.axes or value.shape
     code = f"({value.code}).astype({spelled(dtype)})"
     if not is_array:
-        code = f"np.dtype({spelled(dtype)}).type({value.code})"
+        scalar = {"bool": "np.bool_", "float": "np.float64"}.get(name := spelled(dtype), name)
+        code = f"{scalar}({value.code})"
     return value.recoded(code, dtype=dtype, is_shared=False, is_overwritten=False)
 
 

@@ -12,7 +12,9 @@ from ndprof.rules.loops.nests.nest import (
     Statement,
     UnbatchableError,
     bound_in,
+    is_users,
     names_in,
+    users,
 )
 from ndprof.rules.loops.nests.syntax import filled, leaves, name
 from ndprof.source.effects import is_path
@@ -20,6 +22,8 @@ from ndprof.source.module import Module
 from ndprof.source.scopes import Comprehension
 from ndprof.source.types import Type, type_of
 
+#: Stands for the start of a range that goes on from the value of the loop around it.
+_AFTER_THE_OUTER = ast.Constant(None)
 #: Each of these makes one op whenever it meets an array.
 _OPERATORS = (ast.AugAssign, ast.BinOp, ast.Compare, ast.Subscript, ast.UnaryOp)
 
@@ -89,6 +93,8 @@ def loop_over(
     if names_in(*(item for _, item in pairs)).intersection(bound_in(block)):
         raise UnbatchableError(f"it assigns a name that is part of `{ast.unparse(iterable)}`")
     for variable, (start, stop, step) in zip(variables[::-1], ranges[::-1], strict=True):
+        if start is _AFTER_THE_OUTER:
+            start = filled("_0 + 1", name(variables[variables.index(variable) - 1]))
         block = [loop := Loop(variable, start, stop, step, block, source)]
     return loop
 
@@ -111,6 +117,9 @@ def _ranges(
     """Return the start, the stop and the step of each range that an iterable counts through."""
     module = lowering.frame.module
     arguments: list[ast.expr] = getattr(node, "args", [])
+    match node:
+        case ast.Call(function, _, [ast.keyword("repeat", ast.Constant(int() as times))]):
+            node, arguments = ast.Call(function, arguments, []), arguments * times
     match _callee(module, node), arguments:
         case "builtins.range", [_, *_]:
             return [_bounds(list(map(lowering.expression, arguments)))]
@@ -121,6 +130,13 @@ def _ranges(
         case "itertools.product", _:
             if {_callee(module, each) for each in arguments} == {"builtins.range"}:
                 return [bounds for each in arguments for bounds in _ranges(lowering, each) or ()]
+        case "itertools.combinations", [
+            ast.Call(args=[_] | [_, _]) as inner,
+            ast.Constant(2 | 3 as count),
+        ]:
+            if _callee(module, inner) == "builtins.range":
+                first = _bounds(list(map(lowering.expression, inner.args)))
+                return [first, *[(_AFTER_THE_OUTER, *first[1:])] * (int(count) - 1)]
         case "numpy.ndindex", [ast.Attribute(_, "shape") as shape] | [
             ast.Starred(ast.Attribute(_, "shape") as shape)
         ]:
@@ -166,8 +182,11 @@ def _note_arrays(
 ) -> None:
     walked, is_sure = walked_forms(module, source, [original for original, _ in arrays])
     found = {lowered: walked[original] for original, lowered in arrays if original in walked}
+    names = (each for each in ast.walk(nest.statement) if isinstance(each, ast.Name))
+    bound = {users(each.id) for each in names if isinstance(each.ctx, ast.Store)}
     is_outermost = nest.site in (source, module.file.parent(source))
-    if is_sure or (is_outermost and all(map(is_path, found))):
+    are_given = all(is_users(each) and each not in bound for each in names_in(*found))
+    if is_sure or ((is_outermost or are_given) and all(map(is_path, found))):
         nest.forms.update(found.items())
         checks = (f"type({ast.unparse(each)}) is np.ndarray" for each in found)
         nest.preconditions += () if is_sure else checks

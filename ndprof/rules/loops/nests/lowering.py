@@ -235,6 +235,8 @@ class Lowering:
 
     def _expression(self, node: ast.expr) -> ast.expr:
         module = self.frame.module
+        if node in self.nest.operands:
+            return name(self.nest.operands[node])
         dotted = module.scopes.qualified(node) or ""
         if dotted.startswith(("builtins.", "math.", "numpy.", "scipy.")):
             return name(dotted)
@@ -315,6 +317,8 @@ class Lowering:
             if change.mutates or change.stores or change.binds:
                 raise UnbatchableError(f"`{ast.unparse(node.func)}` changes its arguments")
             return self._call_helper(helper)
+        if unpacked := self._call_unpacking(node):
+            return unpacked
         match module.scopes.qualified(node.func), node.args, node.keywords:
             case "builtins.sum", [ast.GeneratorExp() | ast.ListComp() as items], []:
                 return self._gathered(items, "+")
@@ -327,6 +331,24 @@ class Lowering:
         lowered = self._with_lowered_parts(node)
         self.nest.draws += [lowered] if does.draws else []
         return lowered
+
+    def _call_unpacking(self, node: ast.Call) -> ast.expr | None:
+        """Inline `f(x, *items)`, for a function whose parameters leave no doubt of their number."""
+        match node:
+            case ast.Call(ast.Name() as callee, [*first, ast.Starred(items)], []):
+                found = self.frame.module.function(callee)
+            case _:
+                return None
+        if not found or found[1].args.defaults:
+            return None
+        body = found[1].body
+        if effects(found[0], *(body if isinstance(body, list) else [body])).mutates:
+            return None
+        names = [each.arg for each in (*found[1].args.posonlyargs, *found[1].args.args)]
+        values = list(map(self.expression, first))
+        whole = self.keep(self.expression(items), "values")
+        values += (filled(f"_0[{position}]", whole) for position in range(len(names) - len(first)))
+        return self.inline(Helper(*found, {}), dict(zip(names, values, strict=False)))
 
     def _call_helper(self, helper: Helper) -> ast.expr:
         arguments = {key: self.expression(value) for key, value in helper.arguments.items()}

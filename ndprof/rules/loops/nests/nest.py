@@ -112,6 +112,9 @@ class Nest:
     preconditions: list[str] = field(default_factory=list)
     #: For an array that was made for it, the arrays that have its shape.
     sizes: dict[str, list[str]] = field(default_factory=dict)
+    #: The arguments of its site that are given names first, and whether those set its dtype.
+    operands: dict[ast.expr, str] = field(default_factory=dict)
+    has_own_dtype: bool = False
     #: Whether a caller goes on after an error, and can then see what the earlier passes did.
     is_caught: bool = False
     #: Expressions that must equal a length at the start.

@@ -26,7 +26,8 @@ from ndprof.rules.loops.nests.nest import (
 from ndprof.rules.loops.nests.normalising import normalise
 from ndprof.rules.loops.nests.syntax import filled, leaves, name
 from ndprof.source.aliases import is_private
-from ndprof.source.effects import effects, is_path
+from ndprof.source.draft import Draft
+from ndprof.source.effects import effects, is_path, is_pure
 from ndprof.source.module import Helper, Module
 from ndprof.source.values import may_fail
 
@@ -98,20 +99,23 @@ def of_comprehension(module: Module, node: ast.ListComp | ast.GeneratorExp, resu
     return _finish(nest, lowering.out)
 
 
-def of_vectorize(module: Module, call: ast.Call, helper: Helper, result: str) -> Nest:
+def of_vectorize(
+    draft: Draft, call: ast.Call, helper: Helper, result: str, *, gives_floats: bool
+) -> Nest:
     """The function gets each element as a Python number, and its first result gives the dtype."""
+    module = draft.module
     seen, made = module.seen, module.seen.type(call)
     arrays = {each: found for each in call.args if (found := seen.type(each)) and found.is_array}
-    is_named = all(is_path(each) or isinstance(each, ast.Constant) for each in call.args)
     are_numbers = all(seen.is_number(each) for each in call.args if each not in arrays)
-    if not (made and arrays and is_named and are_numbers) or call.keywords:
-        raise UnbatchableError("its arguments are not named arrays and numbers")
+    if not (made and arrays and are_numbers) or call.keywords:
+        raise UnbatchableError("its arguments are not arrays and numbers")
     if not all(
         each.dtype in _AS_OBJECTS and each.ndim == made.ndim > 0 for each in arrays.values()
     ):
         raise UnbatchableError("its arguments differ in rank, or have narrow types")
 
     nest = _for_a_result(module, call, result, "None")
+    nest.operands, nest.has_own_dtype = _named(draft, call.args), gives_floats
     lowering, target = Lowering(nest), name(users(result))
     nest.sizes[target.id] = codes = [ast.unparse(lowering.expression(each)) for each in arrays]
     nest.forms[target] = seen.forms(call)
@@ -141,20 +145,19 @@ def of_vectorize(module: Module, call: ast.Call, helper: Helper, result: str) ->
 
 
 def of_apply_along_axis(
-    module: Module, call: ast.Call, helper: Helper, result: str
+    draft: Draft, call: ast.Call, helper: Helper, result: str
 ) -> tuple[Nest, str]:
     """The result is the list of what the function gives, and the template makes the array of it."""
-    _, given, array, *extras = call.args
+    module, (_, given, array, *extras) = draft.module, call.args
     found, made = module.seen.type(array), module.seen.type(call)
-    if not (found and found.is_array and found.ndim > 1 and is_path(array)) or call.keywords:
-        raise UnbatchableError("its array has no name")
+    if not (found and found.is_array and found.ndim > 1) or call.keywords:
+        raise UnbatchableError("it is given no array of several axes")
     numbers = {str(number): number % found.ndim for number in range(-found.ndim, found.ndim)}
     axis = numbers.get(ast.unparse(given))
     if axis is None or not (made and made.is_array and made.ndim <= found.ndim):
         raise UnbatchableError("its axis is not known, or its function gives matrices")
-    if not all(is_path(each) or isinstance(each, ast.Constant) for each in extras):
-        raise UnbatchableError("its further arguments have no names")
     nest = _for_a_result(module, call, result, "[]", "array")
+    nest.operands = _named(draft, [array, *extras])
     lowering = Lowering(nest)
     counters = {n: nest.fresh("ijklm"[n % 5]) for n in range(found.ndim) if n != axis}
     parts: list[ast.expr] = [name(each) for each in counters.values()]
@@ -172,6 +175,14 @@ def of_apply_along_axis(
     if is_vector and axis != found.ndim - 1:
         wrapper = f"np.moveaxis({wrapper}, -1, {axis})" if lengths[1:] else f"{wrapper}.T"
     return _finish(nest, body), wrapper
+
+
+def _named(draft: Draft, arguments: Sequence[ast.expr]) -> dict[ast.expr, str]:
+    """Return a variable for each argument that is computed. None may change another."""
+    computed = [each for each in arguments if not (is_path(each) or isinstance(each, ast.Constant))]
+    if any(isinstance(e, ast.Starred) or not is_pure(draft.module, e) for e in computed):
+        raise UnbatchableError("an argument does more than compute")
+    return {each: users(draft.fresh("given", "argument")) for each in computed}
 
 
 def _called(lowering: Lowering, helper: Helper, arguments: Sequence[ast.expr]) -> ast.expr:

@@ -116,11 +116,23 @@ class Surroundings:
 
     def item_forms(self, node: ast.Subscript) -> Sequence[Argument]:
         """Return what an item of a list was seen to be, there or under the name that it gets."""
+        return [form for each in self._as_an_item(node) for form in self._nest.forms_of(each)]
+
+    def is_only_compared(self, node: ast.Subscript) -> bool:
+        found = filter(None, map(self._nest.origins.get, self._as_an_item(node)))
+        reads = [(m, each) for m, each in found if isinstance(getattr(each, "ctx", None), ast.Load)]
+        parents = (module.file.parent(each) for module, each in reads)
+        return all(
+            isinstance(each, ast.Compare) and isinstance(each.ops[0], ast.Eq | ast.NotEq)
+            for each in parents
+        )
+
+    def _as_an_item(self, node: ast.Subscript) -> list[ast.expr]:
         statements = list(walk([self._nest.loop]))
         names = [bound_by(each) for each in statements if getattr(each, "value", None) is node]
         is_sole = names and names[0] and sum(bound_by(each) == names[0] for each in statements) == 1
         mentions = self._mentions.get(names[0] or "", ()) if is_sole else ()
-        return [form for each in (node, *mentions) for form in self._nest.forms_of(each)]
+        return [node, *mentions]
 
     def array_types(self) -> dict[str, list[Type]]:
         """Return the types of the arrays that had more than one."""
@@ -230,6 +242,22 @@ class Surroundings:
         roots = [bound for each in loops for bound in (each.start, each.stop, each.step) if bound]
         roots += (node.slice for node in nodes_in([nest.loop]) if isinstance(node, ast.Subscript))
         return {ast.unparse(term) for root in roots for term in _terms(root)}
+
+    @cached_property
+    def items_read(self) -> set[str]:
+        """The items such as `size[0]` that have been read before the nest, and so are there."""
+        items = (each for each in nodes_in([self._nest.loop]) if _is_item(each))
+        wanted = {plain(code): code for code in map(ast.unparse, items) if is_users(code)}
+        module, file = self._module, self._module.file
+        return {
+            wanted[ast.unparse(each)]
+            for each in (ast.walk(module.scopes.frame(self._at)) if wanted else ())
+            if _is_item(each)
+            and ast.unparse(each) in wanted
+            and module.scopes.frame(each) is module.scopes.frame(self._at)
+            and not file.is_within(each, self._at)
+            and module.flow.always_precedes(each, self._at)
+        }
 
     @cached_property
     def sizes(self) -> set[str]:
@@ -381,6 +409,13 @@ def _is_size(callee: str | None, node: ast.expr) -> bool:
     return callee == "builtins.len"
 
 
+def _is_item(node: ast.AST) -> bool:
+    match node:
+        case ast.Subscript(value, ast.Constant(int())):
+            return is_path(value)
+    return False
+
+
 def _is_down_to_0(loop: Loop) -> bool:
     return all(each and not names_in(each) for each in (loop.stop, loop.step))
 
@@ -399,7 +434,7 @@ def _terms(node: ast.expr, *, whole: bool = False) -> Iterator[ast.expr]:
         case ast.Call(func=ast.Name(id="builtins.min" | "builtins.max"), args=[_, _, *_] as parts):
             pass
         case _:
-            yield from [node] if is_path(node) else []
+            yield from [node] if is_path(node) or _is_item(node) else []
             return
     for part in parts:
         yield from _terms(part, whole=whole)
