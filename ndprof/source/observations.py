@@ -302,8 +302,8 @@ class Observations:
                 case ast.For(iter=items) | ast.comprehension(iter=items):
                     found = tuple(call.result or _UNKNOWN for call in self._steps_through(items))
                 case ast.Tuple([first, _]) as pair if first is binding:
-                    items = getattr(self._file.parent(pair), "iter", None)
-                    callee = isinstance(items, ast.Call) and self._scopes.qualified(items.func)
+                    header = getattr(self._file.parent(pair), "iter", None)
+                    callee = isinstance(header, ast.Call) and self._scopes.qualified(header.func)
                     found = (Value("int"),) if callee == "builtins.enumerate" else ()
                 case ast.AugAssign() as update:
                     found = tuple(call.result or _UNKNOWN for call in self.calls(update))
@@ -367,6 +367,9 @@ class Observations:
 
     def _is_array(self, expression: ast.expr) -> bool | None:
         forms = self._results(expression) or self._inferred(expression)
+        if not forms and isinstance(expression, ast.BinOp):
+            sides = {self._is_array(expression.left), self._is_array(expression.right)}
+            return False if sides == {False} else None
         kinds = {isinstance(form, Array) for form in forms}
         return kinds.pop() if len(kinds) == 1 and _UNKNOWN not in forms else None
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-_TYPE = re.compile(r"type\(([\w.]+)\) (?:is|in) .*|isinstance\(([\w.]+), .*")
+_TYPE = re.compile(r"type\(([\w.]+)\) (?:is|in) .*|(?:isinstance|np\.isscalar)\(([\w.]+)[,)].*")
 _EXACT = re.compile(r"type\(([\w.]+)\) is ([\w.]+)")
 _ITEMS = re.compile(r"set\(map\(type, ([\w.]+)\)\) == \{([\w.]+)\}")
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 
 from ndprof.rules.loops.nests.nest import VARIABLE, Nest, bound_in, is_users, plain
-from ndprof.source.draft import Draft
+from ndprof.source.draft import Draft, UnwritableError
 
 #: A value is written in the place where it is used, if that keeps the line about this short.
 _WIDTH = 88
@@ -23,6 +23,8 @@ def written(
     tree = ast.parse(code)
     while _simplify(tree, {*unnamed, *nest.unnamed}, totals):
         pass
+    if ast.unparse(tree) == "pass":
+        raise UnwritableError("nothing reads what the loop computes")
     tree = _Shortener().visit(tree)
     return draft.fill(ast.unparse(ast.fix_missing_locations(tree)), _names(draft, nest, tree))
 
@@ -52,8 +54,8 @@ def _simplify(tree: ast.Module, unnamed: Collection[str], totals: Collection[str
                     tests = [*_conjuncts(outer), *_conjuncts(inner)]
                     block[position] = ast.If(ast.BoolOp(ast.And(), tests), body, orelse)
                     return True
-                case ast.If(ast.Call(ast.Name("len")), [ast.Pass()], []), _ if block[1:]:
-                    del block[position]
+                case ast.If(test, [ast.Pass()], []), _ if _only_counts(test):
+                    block[position : position + 1] = [] if block[1:] else [ast.Pass()]
                     return True
                 case ast.If(test, [ast.Pass()], [_, *_] as orelse), _:
                     block[position] = ast.If(ast.UnaryOp(ast.Not(), test), orelse, [])
@@ -74,6 +76,11 @@ def _simplify(tree: ast.Module, unnamed: Collection[str], totals: Collection[str
                         block[position : position + 1] = [] if block[1:] else [ast.Pass()]
                         return True
     return False
+
+
+def _only_counts(test: ast.expr) -> bool:
+    calls = (each.func for each in ast.walk(test) if isinstance(each, ast.Call))
+    return all(getattr(each, "id", "") == "len" for each in calls)
 
 
 def _walk_items(loop: ast.For) -> bool:
@@ -155,8 +162,10 @@ class _Shortener(ast.NodeTransformer):
         match node:
             case ast.Call(ast.Name("int"), [ast.Call(ast.Name("len")) as length]):
                 return length
-            case ast.Call(ast.Name("int"), [ast.Call(ast.Attribute(attr="int64"), [number])]):
-                node.args = [number]
+            case ast.Call(ast.Name("int"), [ast.Constant(int()) as number]):
+                return number if type(number.value) is int else node
+            case ast.Call(ast.Name("int"), [ast.Call(ast.Attribute(attr="int64"), [_] as given)]):
+                node.args = given
             case ast.Call(
                 ast.Attribute(ast.Call(ast.Attribute(attr="arange"), _, []) as counting, "astype"),
                 [dtype],

@@ -167,6 +167,7 @@ def _hoist(found: Invariant) -> Iterator[Rewrite]:
         elif not _compute_on_first_use(draft, each):
             return
     nodes = [each.node for each in found.group]
+    draft = _without_the_loop(found) or draft
     passes = runs(module, found.node)
     yield Rewrite(
         draft,
@@ -176,6 +177,26 @@ def _hoist(found: Invariant) -> Iterator[Rewrite]:
         advice=_advice(found.group, passes),
         disjoint=found.disjoint or frozenset(),
     )
+
+
+def _without_the_loop(found: Invariant) -> Draft | None:
+    """Return the statements alone, where all of a loop that only counts would move out of it."""
+    module, loop = found.loop.module, found.loop.statement
+    moved = [module.file.statement(each.node) for each in found.group if each.variable]
+    match loop:
+        case ast.For(
+            ast.Name(counter), ast.Call(function, [ast.Constant(int() as count)]), body, []
+        ):
+            is_range = module.scopes.qualified(function) == "builtins.range" and count > 0
+            if (
+                is_range
+                and set(body) == set(moved)
+                and not module.flow.is_live_after(loop, counter)
+            ):
+                draft = Draft(module, loop)
+                draft.replace(loop, "\n".join(map(ast.unparse, body)))
+                return draft
+    return None
 
 
 def _move(draft: Draft, found: Invariant, guard: str) -> None:

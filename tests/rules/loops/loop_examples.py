@@ -712,6 +712,10 @@ for i in range(len(x)):
     level = level / 2 + noise
     levels.append(level)
 return levels
+
+# limits that are literals
+for i in range(1, len(x)):
+    y[i] = np.clip(np.maximum(y[i - 1], 0.5) - np.sin(x[i]), -1, 2.0)
 """)
 SELECTIVE = _examples("""
 # a few passes do something
@@ -1094,6 +1098,14 @@ return colours
 # a selection protects a logarithm
 for i in range(len(a)):
     y[i] = np.log(a[i][a[i] > 0]).sum()
+
+# a scratch vector under a second name
+last = None
+for i in range(len(a)):
+    w[:] = a[i] * 2
+    y[i] = w.sum()
+    last = w
+return last is w
 """)
 GROUPS = _examples("""
 # means of groups

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from ndprof.rules.loops.batching.bounds import LONGEST, absolute, limits
+from ndprof.rules.loops.batching.conditions import Conditions
 from ndprof.rules.loops.batching.dependence import Access
 from ndprof.rules.loops.batching.values import (
     ANY_REAL,
@@ -28,14 +29,10 @@ from ndprof.rules.loops.nests.nest import (
     is_users,
     plain,
 )
-from ndprof.rules.loops.nests.polynomials import Polynomial, implies
+from ndprof.rules.loops.nests.polynomials import Polynomial
 from ndprof.rules.loops.nests.surroundings import Surroundings
 
 FITS_IN_64_BITS = "the loop's Python integers fit in 64 bits"
-#: Code that cannot raise: names, attributes, lengths, and integer arithmetic by a literal.
-_CANNOT_FAIL = re.compile(r"(?:\.shape\[\d+\]|// [1-9]|[\w\s.,()+*-])*")
-
-
 _ITEM = re.compile(r"([\w.]+)\[[^][:]+\]")
 
 
@@ -71,10 +68,10 @@ class Step(NamedTuple):
     allocates: bool
 
 
-class Batch:
+class Batch(Conditions):
     def __init__(self, nest: Nest, surroundings: Surroundings, lessons: Lessons) -> None:
         self.nest = nest
-        self.surroundings = surroundings
+        super().__init__(surroundings)
         self.lessons = lessons
         self.lines: list[str] = []
         self.is_blocked = False
@@ -82,18 +79,11 @@ class Batch:
         self.outermost: set[Level] = set()
         #: The loop may stop early, so that the batch does passes which must not fail.
         self.is_speculative = False
-        #: What the statement at hand stands in: its loops, and the axes of its passes.
-        self.levels: list[Level] = []
+        #: The axes of the passes of the statement at hand.
         self.axes: tuple[Axis, ...] = ()
         self.selections: list[Axis] = []
-        #: What is zero or more: always, and wherever there is a pass.
-        self.facts = list(surroundings.facts)
-        self.pass_facts: list[Polynomial] = []
         #: The axes along which the code so far would go wrong if they were empty.
         self.needs_passes: set[Axis] = set()
-        #: Code that decides whether the batch may run, and words for what nothing checks.
-        self.preconditions: list[str] = []
-        self.assumptions: list[str] = []
         #: A type is right if these are zero or more. That matters only once a type can be seen.
         self.doubts: list[Polynomial] = []
         self.accesses: list[Access] = []
@@ -104,8 +94,8 @@ class Batch:
         self.objects: set[str] = set()
         #: Those of the latter that were seen to hold arrays.
         self.holders: set[str] = set()
-        #: Whether some values are copies of the arrays in a list, which must not outlive the batch.
-        self.has_copies = False
+        #: As for the nest, and also where it copies the arrays of a list.
+        self.has_copies = nest.has_copies
         #: The lines before each loop that stays.
         self.before: dict[Level, list[str]] = {}
         #: With the code of each, which may yet be dropped.
@@ -126,8 +116,6 @@ class Batch:
         self.computed: dict[str, str] = {}
         #: The numbers that several calls in a pass share out among themselves.
         self.drawn: Value | None = None
-        #: The atoms that the loop's header evaluates before anything else.
-        self.header_atoms: set[str] = set()
 
     def emit(self, line: str) -> None:
         self.lines.append(line)
@@ -304,9 +292,6 @@ class Batch:
         if line not in self.lines[-8:]:
             self.emit(line)
 
-    def assume(self, fact: str) -> None:
-        self.assumptions += [] if fact in self.assumptions else [fact]
-
     def require_finite(self, value: Value) -> None:
         """Let the batch run only if a value, or all of its array, has no infinity and no NaN."""
         if value.kind not in "fc" or value.literal is not NotImplemented:
@@ -317,14 +302,6 @@ class Batch:
         if value.is_volatile and not (value.place and is_once and not is_changed):
             raise UnbatchableError(f"a NaN in `{plain(array)}` would reach other passes")
         self.demand(f"np.isfinite({array}){'.all()' if value.place or value.labels else ''}")
-
-    def demand(self, condition: str, *, is_first: bool = False) -> None:
-        """Let the batch run only if a condition holds at the start, and else the loop."""
-        if not self.is_known_at_start(condition, may_fail=True):
-            raise UnbatchableError(f"it would need `{plain(condition)}`")
-        condition = ast.unparse(ast.parse(condition))
-        if condition not in self.preconditions:
-            self.preconditions.insert(0 if is_first else len(self.preconditions), condition)
 
     def confirm_guesses(self, value: Value) -> None:
         for guessed in sorted(value.guesses):
@@ -365,7 +342,7 @@ class Batch:
     def lasting(self, value: Value) -> Value:
         """Note that the program will keep an array, which a copy cannot stand for."""
         if self.has_copies and value.shape and value.is_shared and value.code not in self.named:
-            raise UnbatchableError("it keeps an array that is also in a list")
+            raise UnbatchableError("it keeps an array that has another name too")
         return value
 
     def polynomial(self, value: Value) -> Polynomial | None:
@@ -377,83 +354,3 @@ class Batch:
         code = ast.unparse(ast.parse(value.code if is_wide else f"int({value.code})"))
         self.facts += [Polynomial.of(code)] if value.bounds.low >= 0 else []
         return Polynomial.of(code)
-
-    def proves(self, claim: Polynomial, *, always: bool = False) -> bool:
-        """Whether something is zero or more wherever there is a pass, or `always`."""
-        loops = (fact for level in self.levels if not level.is_batched for fact in level.facts)
-        return implies([*self.facts, *(loops if always else self.pass_facts)], claim)
-
-    def rules_out(self, facts: Iterable[Polynomial]) -> bool:
-        """Whether one of some inequalities holds in no pass."""
-        return any(self.proves(-fact - 1) for fact in facts)
-
-    def ensure(self, claim: Polynomial, *, if_likely: bool = False) -> bool:
-        """Make sure that something is zero or more, by a precondition unless it can be proved."""
-        if self.proves(claim):
-            return True
-        least = self.least(claim)
-        if least is None or not self.is_known_at_start(*least.atoms) or self.proves(-least - 1):
-            return False
-        if if_likely and any(n < 0 for monomial, n in least.terms.items() if monomial):
-            return False
-        self.demand(least.as_condition())
-        self.facts.append(least)
-        return True
-
-    def ensure_equal(self, first: Polynomial, second: Polynomial) -> bool:
-        both = first - second, second - first
-        if all(map(self.proves, both)):
-            return True
-        if not self.is_known_at_start(*both[0].atoms) or any(self.proves(e - 1) for e in both):
-            return False
-        implied = (each + n for each in both for n in range(3))
-        weaker = {ast.unparse(ast.parse(each.as_condition())) for each in implied}
-        self.preconditions[:] = (each for each in self.preconditions if each not in weaker)
-        self.demand((both[1] if first.constant is not None else both[0]).as_equation())
-        self.facts += both
-        return True
-
-    def ensure_around(self, level: Level, claim: Polynomial) -> bool:
-        """The same, without relying on a loop's having a pass."""
-        inside, self.pass_facts = (
-            self.pass_facts,
-            [f for f in self.pass_facts if level.variable not in f.atoms],
-        )
-        holds = self.ensure(claim)
-        self.pass_facts = inside
-        return holds
-
-    def least(self, expression: Polynomial, *, batched: bool = False) -> Polynomial | None:
-        """Return its lowest value over the passes of all loops, or of the `batched` ones."""
-        for level in reversed(self.levels):
-            if level.variable not in expression.atoms or (batched and not level.is_batched):
-                continue
-            slope = expression.slope(level.variable)
-            if slope is None or not level.sign:
-                return None
-            last = level.stop - level.sign
-            if level.step.constant != level.sign:
-                last = level.start + level.step * f"{last - level.start} // {level.step}"
-            if self.proves(slope * level.sign):
-                expression = expression.at({level.variable: level.start})
-            elif self.proves(slope * -level.sign):
-                expression = expression.at({level.variable: last})
-            else:
-                return None
-        return expression
-
-    def is_uniform(self, expression: Polynomial) -> bool:
-        """Whether it is the same in all passes of a batch."""
-        return all(not lv.is_batched or lv.variable not in expression.atoms for lv in self.levels)
-
-    def is_known_at_start(self, *codes: str, may_fail: bool = False) -> bool:
-        """Whether code can be evaluated before the nest."""
-        for code in set(codes) - self.header_atoms:
-            if not is_users(code):
-                return False
-            steps = (f"// {level.step}" for level in self.levels)
-            for item in self.surroundings.items_read:
-                code = code.replace(item, "item")
-            if not (may_fail or _CANNOT_FAIL.fullmatch(code) or code.endswith(tuple(steps))):
-                return False
-        return True

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from ndprof.rules.loops.batching.batch import Batch
-from ndprof.rules.loops.batching.bounds import COUNT
+from ndprof.rules.loops.batching.bounds import COUNT, LONGEST, Bounds
 from ndprof.rules.loops.batching.indexing import GATHER, load, with_new_axes
 from ndprof.rules.loops.batching.operators import binary
 from ndprof.rules.loops.batching.values import (
@@ -65,7 +65,8 @@ def _table(batch: Batch, group: Group, weights: Value | None) -> Value:
     labels, counter, low, high = group
     batch.require_passes()
     bins = f"np.clip({labels.code}, {low - 1}, {high}, dtype=np.intp)"
-    bins = _once(batch, f"{bins}{'.ravel()' if labels.rank > 1 else ''} + {-low + 1}", "bins")
+    bins += ".ravel()" if labels.rank > 1 else ""
+    bins = _once(batch, bins if low.constant == 1 else f"{bins} + {-low + 1}", "bins")
     length = high - low + 2
     code, shape = f"np.bincount({bins}, minlength={length})", [Extent(str(length), 2)]
     if weights and weights.rank > labels.rank:
@@ -83,7 +84,9 @@ def _table(batch: Batch, group: Group, weights: Value | None) -> Value:
         tuple(shape),
     )
     place = whole(table)
-    position = binary(batch, "-", batch.current(counter), integer(low - 1, counter.bounds))
+    position = batch.current(counter)
+    if low.constant != 1:
+        position = binary(batch, "+", position, integer(-low + 1, Bounds(-LONGEST, LONGEST)))
     value = load(batch, place._replace(indices=(position, *place.indices[1:])), "a group")
     return value.recoded(value.code, bounds=value.bounds if weights else COUNT)
 

@@ -167,7 +167,7 @@ def reduction(batch: Batch, call: Call, found: Masked) -> Value:
     if not is_repeated:
         if values.kind not in "iuf":
             raise call.refusal()
-        end = limits(values.dtype)[meaning == "min"]
+        end = limits(values.dtype).high if meaning == "min" else limits(values.dtype).low
         filler = f"{'-' if end < 0 else ''}np.inf" if values.kind == "f" else int(end)
         values = apply(
             batch, f"np.where({{0}}, {{1}}, np.{values.dtype}({filler}))", [mask, values]

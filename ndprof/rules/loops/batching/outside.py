@@ -42,7 +42,8 @@ def path(batch: Batch, node: ast.expr) -> Value | Place:
     origin = batch.nest.origins.get(node) if value.shape else None
     if origin and (may_be_list(*origin) or (known.is_operand(code) and may_be_number(*origin))):
         batch.demand(f"type({code}) is np.ndarray")
-    is_object = value.dtype is None or (value.guesses and not known.is_arithmetic(code))
+    is_number = code in known.integers or known.is_arithmetic(code)
+    is_object = value.dtype is None or (value.guesses and not is_number)
     if is_object and not known.is_holder(code):
         batch.objects.add(code)
         items = (item for form in known.forms(code) for item in getattr(form, "items", ()))

@@ -24,6 +24,7 @@ from ndprof.rules.loops.batching.values import (
     Span,
     Value,
     arranged,
+    cast,
     constant,
     integer,
     probe,
@@ -118,6 +119,8 @@ def store(batch: Batch, place: Place, how: str, value: Value, text: str) -> None
     mask = _mask(batch, old)
     missing = [axis for axis in batch.axes if axis not in located.axes]
     is_exact = value.dtype == old.dtype or (old.kind in "fc" and value.kind in "biuf")
+    if not how and value.literal in (0, 1):
+        value, is_exact = cast(value, old.dtype), True
     if located.gathered or not is_exact or (missing and how not in ("+", "-")):
         raise UnbatchableError(UNEVEN)
     _line_up(batch, old.shape, value.shape)

@@ -136,7 +136,7 @@ def _ranges(
         ]:
             if _callee(module, inner) == "builtins.range":
                 first = _bounds(list(map(lowering.expression, inner.args)))
-                return [first, *[(_AFTER_THE_OUTER, *first[1:])] * (int(count) - 1)]
+                return [first, *[(_AFTER_THE_OUTER, *first[1:])] * (1 if count == 2 else 2)]
         case "numpy.ndindex", [ast.Attribute(_, "shape") as shape] | [
             ast.Starred(ast.Attribute(_, "shape") as shape)
         ]:

@@ -117,6 +117,8 @@ class Nest:
     has_own_dtype: bool = False
     #: Whether a caller goes on after an error, and can then see what the earlier passes did.
     is_caught: bool = False
+    #: Whether some of its arrays stand for one of the user's, and so must not outlive it.
+    has_copies: bool = False
     #: Expressions that must equal a length at the start.
     lengths: list[tuple[ast.expr, Polynomial]] = field(default_factory=list)
     #: The variables that stand for a part of an expression, and the calls that draw at random.

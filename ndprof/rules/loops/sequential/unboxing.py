@@ -19,6 +19,8 @@ _EQUIVALENTS = {
     **{name: f"math.{name}" for name in ("copysign", "isfinite", "isinf", "isnan", "tanh")},
     **{f"arc{name}": f"math.a{name}" for name in ("tan", "tan2", "sinh")},
 }
+#: The built-ins keep a NaN that comes first, so they do where the other numbers are literals.
+_BESIDE_LITERALS = {"clip": "min(max(x, y), z)", "maximum": "max(x, y)", "minimum": "min(x, y)"}
 _HELPERS = {
     "clip": """
         def clip_number(x, low, high):
@@ -240,6 +242,9 @@ class Unboxer:
             return Code(f"{self._fill(_EQUIVALENTS[function])}({arguments})", result)
         if function in _HELPERS and all(map(self._is_real, node.args)):
             self.replaced.add(node)
+            if all(isinstance(_literal(each), int | float) for each in node.args[1:]):
+                given = dict(zip("xyz", (each.text for each in parts), strict=False))
+                return Code(self._fill(_BESIDE_LITERALS[function], **given), result)
             helper = self._draft.define(f"{function}_number", _HELPERS[function])
             return Code(f"{helper}({arguments})", result)
         is_ufunc = all(each.op.inputs for each in calls) and result.type_name == DOUBLE
