@@ -143,7 +143,7 @@ def test_idle_workers_are_in_no_share(box):
                 pool.apply(work, (number,))
     """)
     assert profile.run_ns <= profile.data.wall_ns
-    assert profile.account.lines[0].frame.lineno == 5
+    assert profile.line_seconds[str(box.folder / "main.py"), 5] > 0.6  # of three times 0.3 s
     assert profile.account.total.total == pytest.approx(profile.run_ns, rel=0.2)
 
 
