@@ -11,6 +11,7 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from ndprof.capture.core.clock import use_system_clock
 from ndprof.capture.core.export import take_called_rows
 from ndprof.capture.core.rows import Epoch, Gauge
 from ndprof.capture.core.state import SESSION, Muted
@@ -173,6 +174,8 @@ def _switch_epoch() -> None:
         epoch.event_limit = max(epoch.event_limit, options.events)
         watcher = options.watcher or watcher
         long_ops = options if options.on_long_op else long_ops
+    if epoch.event_limit:
+        use_system_clock()
     epoch.observe(watcher, long_ops.on_long_op, long_ops.long_op_ns)
     follow(epoch)
     SESSION.switch(epoch, not (epoch.time_every_op or epoch.observed), epoch.is_brief)

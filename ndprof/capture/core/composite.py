@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import cython
 from cython.cimports.ndprof.capture.core import native as c
+from cython.cimports.ndprof.capture.core.clock import op_clock, op_clock_ns
 from cython.cimports.ndprof.capture.core.describe import describe_result
 from cython.cimports.ndprof.capture.core.lineage import Inputs
 from cython.cimports.ndprof.capture.core.native import Flag, Frame, Obj, Size, i64
@@ -27,7 +28,7 @@ from cython.cimports.ndprof.capture.core.signature import (
     shown_items,
 )
 from cython.cimports.ndprof.capture.core.stacks import frame_argument
-from cython.cimports.ndprof.capture.core.state import Thread, current_thread, session
+from cython.cimports.ndprof.capture.core.state import Thread, current_thread
 
 
 @cython.no_gc_clear
@@ -52,7 +53,7 @@ class CompositeCall(dict):  # type: ignore[type-arg]
             ended_ns: i64 = self.started_ns + self.elapsed_ns
             note_waiting(self.row, current_thread(), self.stalled_ns, ended_ns, self.elapsed_ns)
             if wants_gap(self.row, self.elapsed_ns):
-                open_gap(self.row, current_thread(), c.clock_ns())
+                open_gap(self.row, current_thread(), op_clock_ns())
 
     def attach(self, frame: Frame) -> None:
         earlier: Obj = frame.f_locals
@@ -71,12 +72,12 @@ class CompositeCall(dict):  # type: ignore[type-arg]
         row: Row = self.row
         self.allocated += allocated
         if row.surprised_at and not self.timed:
-            stalled_ns(thread, c.clock_ns())
+            stalled_ns(thread, op_clock_ns())
             self.start(thread, row.surprised_at)
         row.surprised_at = 0
         if self.timed:
-            elapsed: i64 = c.clock_ns() - self.started_ns - (thread.excluded_ns - self.excluded_ns)
-            thread.excluded_ns += elapsed - self.elapsed_ns + session.clock_cost
+            elapsed: i64 = op_clock_ns() - self.started_ns - (thread.excluded_ns - self.excluded_ns)
+            thread.excluded_ns += elapsed - self.elapsed_ns + op_clock.cost_ns
             self.excluded_ns += elapsed - self.elapsed_ns
             self.elapsed_ns = elapsed
         if inner is None:

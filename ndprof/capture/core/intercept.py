@@ -8,6 +8,7 @@ from __future__ import annotations
 import cython
 from cython.cimports.ndprof.capture.core import lineage
 from cython.cimports.ndprof.capture.core import native as c
+from cython.cimports.ndprof.capture.core.clock import op_clock_ns
 from cython.cimports.ndprof.capture.core.composite import CompositeCall, attached_to, read_arguments
 from cython.cimports.ndprof.capture.core.describe import elements_of
 from cython.cimports.ndprof.capture.core.histories import followed, history_of, note_change
@@ -94,7 +95,7 @@ def intercept(operation: Operation, call: Pending) -> Obj:
         return intercept_any(operation, call, thread, frame)
     thread.in_hook = True
     if c.unlikely(thread.gap_row != cython.NULL):
-        close_gap(thread, c.clock_ns())
+        close_gap(thread, op_clock_ns())
     result: Obj = dispatch(operation, call, thread, frame, True, 0)
     thread.in_hook = False
     return result
@@ -113,7 +114,7 @@ def intercept_any(operation: Operation, call: Pending, thread: Thread, frame: Fr
     else:
         entered_ns: i64 = 0
         if thread.active.timed or thread.gap_row:
-            entered_ns = c.clock_ns()
+            entered_ns = op_clock_ns()
             close_gap(thread, entered_ns)
         result = dispatch(operation, call, thread, frame, False, entered_ns)
     thread.in_hook = False
@@ -297,7 +298,7 @@ def record(
         lap.started_ns, lap.stalled_ns = start_timing(thread), thread.stalled_ns
     result: Obj = forward(call, thread)
     if c.unlikely(timed):
-        lap.ended_ns = c.clock_ns()
+        lap.ended_ns = op_clock_ns()
     if plain:
         thread.active = no_op()
     else:

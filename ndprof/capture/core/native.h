@@ -82,6 +82,12 @@ static inline int bit_length(uint64_t n) { unsigned long top; _BitScanReverse64(
 #define bit_length(n) (64 - __builtin_clzll(n))
 #endif
 
+#if defined(__x86_64__) && defined(__linux__)
+#define cycles() __builtin_ia32_rdtsc()
+#else
+#define cycles() 0
+#endif
+
 #ifdef _WIN32
 /* Windows counts a thread's time in steps of 16 ms, so there a thread never seems to wait. */
 #define own_cpu_ns() clock_ns()

@@ -167,6 +167,7 @@ cdef extern from "native.h":
     int bit_length(u64)  # of a number that is not 0
 
     i64 clock_ns()
+    u64 cycles()  # the processor's counter, or 0
     i64 own_cpu_ns()
 
     enum: THREAD_WORDS

@@ -9,6 +9,7 @@ from typing import Any
 
 import cython
 from cython.cimports.ndprof.capture.core import native, observers
+from cython.cimports.ndprof.capture.core.clock import op_clock_ns
 from cython.cimports.ndprof.capture.core.hooks import (
     adopt_dispatcher,
     adopt_ufunc,
@@ -311,7 +312,5 @@ def counted(memory: Pointer, size: cython.size_t) -> Pointer:
             and not thread.active.timed
             and cython.cast(Size, size) > cython.cast(Row, row).usual_bytes
         ):
-            cython.cast(Row, row).surprised_at = (
-                cython.cast(Row, row).surprised_at or native.clock_ns()
-            )
+            cython.cast(Row, row).surprised_at = cython.cast(Row, row).surprised_at or op_clock_ns()
     return memory

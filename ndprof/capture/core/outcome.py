@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import cython
 from cython.cimports.ndprof.capture.core import native as c
+from cython.cimports.ndprof.capture.core.clock import op_clock, op_clock_ns
 from cython.cimports.ndprof.capture.core.describe import (
     describe_result,
     elements_of,
@@ -85,11 +86,11 @@ def has_plain_operands(operands: Operands) -> Flag:
 
 def start_timing(thread: Thread) -> i64:
     """Return the time, with the thread's `stalled_ns` brought up to date."""
-    now: i64 = c.clock_ns()
+    now: i64 = op_clock_ns()
     if now - thread.stall_known_at < STALL_INTERVAL_NS:
         return now
     stalled_ns(thread, now)
-    return c.clock_ns()
+    return op_clock_ns()
 
 
 def stalled_ns(thread: Thread, now: i64) -> i64:
@@ -136,7 +137,7 @@ def count_parts(row: Row) -> None:
 
 def note_lap(row: Row, thread: Thread, lap: cython.pointer[Lap], allocated: i64) -> i64:
     """Take the times of a timed call that has been counted, and return its own."""
-    elapsed_ns: i64 = lap.ended_ns - lap.started_ns - session.clock_cost
+    elapsed_ns: i64 = lap.ended_ns - lap.started_ns - op_clock.cost_ns
     elapsed_ns -= thread.excluded_ns - lap.excluded_ns
     note_time(row, lap.started_ns, elapsed_ns, allocated)
     note_waiting(row, thread, lap.stalled_ns, lap.ended_ns, elapsed_ns)
@@ -148,9 +149,9 @@ def end_lap(
 ) -> None:
     """`entered_ns` is when the hook began, if an enclosing op is being timed, and otherwise 0."""
     measures_gap: Flag = not row.internal and wants_gap(row, elapsed_ns)
-    left_ns: i64 = c.clock_ns() if entered_ns or measures_gap else lap.ended_ns
+    left_ns: i64 = op_clock_ns() if entered_ns or measures_gap else lap.ended_ns
     # An enclosing op keeps only the time of its internal calls: not ours, not a callback's.
-    spent_ns: i64 = left_ns - (entered_ns or lap.started_ns) + session.clock_cost
+    spent_ns: i64 = left_ns - (entered_ns or lap.started_ns) + op_clock.cost_ns
     thread.excluded_ns = lap.excluded_ns + spent_ns - (elapsed_ns if row.internal else 0)
     if measures_gap:
         open_gap(row, thread, left_ns)
@@ -165,7 +166,7 @@ def note_waiting(row: Row, thread: Thread, stalled_before: i64, now: i64, elapse
 def note_surprise(row: Row, allocated: i64) -> i64:
     """Time an untimed call from the moment that it asked for unusually much. Return the time."""
     started_ns: i64 = row.surprised_at
-    elapsed_ns: i64 = c.clock_ns() - started_ns
+    elapsed_ns: i64 = op_clock_ns() - started_ns
     row.surprised_at = 0
     if elapsed_ns >= TINY_NS:
         note_time(row, started_ns, elapsed_ns, allocated)
@@ -194,7 +195,7 @@ def close_gap(thread: Thread, now: i64) -> None:
     row: Row = cython.cast(Row, thread.gap_row)
     c.Py_XDECREF(thread.gap_row)
     thread.gap_row = cython.NULL
-    gap: i64 = now - thread.gap_start - session.clock_cost
+    gap: i64 = now - thread.gap_start - op_clock.cost_ns
     if gap < LONGEST_GAP_NS:
         row.watch.gap_ns += max(gap, 0)
         row.watch.gaps += 1

@@ -13,7 +13,6 @@ cdef enum:
 ctypedef struct Computation:
     u64 fingerprint
     u64 row
-    u64 serial
 ctypedef Computation* Computations
 
 cdef Computation recent[SLOTS]
@@ -22,7 +21,6 @@ cdef void judge_repeats(Row row, Size elements, Size operands) noexcept
 cdef u64 fingerprint_of(Row row, Arguments arguments) noexcept
 cdef void note_computation(Row row, u64 fingerprint, Obj output, Obj destination, u64 births_before) noexcept
 cdef void note_upload_of(Obj array, Row row) noexcept
-cdef void count_if_repeat(Row row, u64 fingerprint) noexcept
 cdef u64 recall(Computations table, u64 fingerprint, u64 row) noexcept
 cdef u64 hash_input(u64 state, Obj value, Size depth, Flag wanted) noexcept
 cdef u64 hash_scalar(u64 state, Obj value) noexcept

@@ -129,7 +129,10 @@ def note_upload_of(array: Obj, row: Row) -> None:
     count_if_repeat(row, hash_sample(fingerprint, array) if fingerprint else 0)
 
 
-def count_if_repeat(row: Row, fingerprint: u64) -> None:
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def count_if_repeat(row: Row, fingerprint: u64) -> cython.void:
     earlier: u64 = recall(recent, fingerprint, row.id) if fingerprint else 0
     if earlier:
         count_link(row, earlier, REPEATS)
@@ -137,19 +140,15 @@ def count_if_repeat(row: Row, fingerprint: u64) -> None:
 
 def recall(table: Computations, fingerprint: u64, row: u64) -> u64:
     """Remember a row's fingerprint, and return the row that had it last, or 0."""
-    # Among a few slots, so that no chance collision hides it.
-    first: Computations = table + fingerprint % (SLOTS // WAYS) * WAYS
-    chosen: Computations = first
-    earlier: u64 = 0
+    # Among a few slots, so that no chance collision hides it. The latest comes first.
+    key: u64 = mix(fingerprint, session.resumed_serial)  # what ran before a pause is forgotten
+    slots: Computations = table + key % (SLOTS // WAYS) * WAYS
+    moved = Computation(fingerprint=key, row=row)
     for way in range(WAYS):
-        if first[way].fingerprint == fingerprint:
-            chosen = first + way
-            earlier = chosen.row if chosen.serial > session.resumed_serial else 0
-            break
-        if first[way].serial < chosen.serial:
-            chosen = first + way
-    chosen[0] = Computation(fingerprint=fingerprint, row=row, serial=session.serial)
-    return earlier
+        moved, slots[way] = slots[way], moved
+        if c.unlikely(moved.fingerprint == key):
+            return moved.row
+    return 0
 
 
 def hash_input(state: u64, value: Obj, depth: Size, wanted: Flag) -> u64:
@@ -240,5 +239,5 @@ def hash_sample(state: u64, array: Obj) -> u64:
         return mix(state, 1)
     step: Size = 8 * max(last // (PROBES - 1), 1)
     for probe in range(min(PROBES - 1, last)):
-        state = mix(state, c.word_at(data + probe * step))
-    return mix(mix(state, c.word_at(data + 8 * last)), 1)
+        state = (state << 7 | state >> 57) + c.word_at(data + probe * step)
+    return mix(mix(state, 1), c.word_at(data + 8 * last))

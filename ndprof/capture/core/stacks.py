@@ -44,6 +44,7 @@ clear(cython.address(nodes))
 raw_stacks = cython.declare(Table)
 clear(cython.address(raw_stacks))
 interned: dict[object, Any] = {}
+test_runner = cython.NULL
 
 
 @cython.no_gc

@@ -49,7 +49,6 @@ cdef class Session:
     cdef u64 last_id
     cdef u64 salt
     cdef u64 random
-    cdef readonly i64 clock_cost
     cdef i64 paused_at
     cdef i64 paused_ns
     cdef Size open_sections
@@ -64,4 +63,3 @@ cdef class Session:
 cdef Session session
 cdef Thread current_thread() noexcept
 cdef Thread running_thread() noexcept
-cdef i64 measure_clock() noexcept

@@ -35,7 +35,6 @@ class Session:
         #: Changes when a code object dies, because its instruction addresses will be reused.
         self.salt = 1
         self.random = 0x2545F491
-        self.clock_cost = measure_clock()
         self.paused_at = clock_ns()
         self.paused_ns = 0
 
@@ -82,17 +81,6 @@ def running_thread() -> Thread:
         session.thread.python_id = python_id
         session.threads[python_id % THREAD_SLOTS] = session.thread
     return session.thread
-
-
-def measure_clock() -> i64:
-    """Return what one reading of the clock adds to an interval, in nanoseconds."""
-    best: i64 = 1_000_000
-    for _ in range(16):
-        start: i64 = clock_ns()
-        for _ in range(31):
-            clock_ns()
-        best = min(best, (clock_ns() - start) // 32)
-    return best
 
 
 session = Session()
