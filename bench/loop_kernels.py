@@ -42,7 +42,7 @@ import kernel
 with open("inputs.pickle", "rb") as file:
     inputs = pickle.load(file)
 for _ in range({calls}):
-    arguments = copy.deepcopy(inputs)
+    arguments = {arguments}
     result = kernel.{function}(*arguments)
 for each in (*(result if isinstance(result, tuple) else [result]), *arguments):
     if isinstance(each, np.ndarray | np.number | float | int):
@@ -145,10 +145,8 @@ def measure(checkout: Path, name: str, folder: Path, args: argparse.Namespace) -
         if mode.strip("-") in args.compare:
             gain = 1.0
             patched = Path(shutil.copytree(original, folder / mode.strip("-")))
-            started = time.perf_counter()
-            copy.deepcopy(inputs)
-            calls = round(PROGRAM_SECONDS / (old[0] + time.perf_counter() - started))
-            if changes := fix(patched, function, max(calls, 1), mode, args.budget):
+            write_program(patched, function, inputs, old, mode)
+            if changes := fix(patched, mode, args.budget):
                 new = timed(patched, function)
                 is_right = new is not None and agree(old[1], new[1])
                 gain = old[0] / new[0] if new and is_right else 1.0
@@ -157,11 +155,24 @@ def measure(checkout: Path, name: str, folder: Path, args: argparse.Namespace) -
     return [*row, ", ".join(dict.fromkeys(rules))]
 
 
-def fix(folder: Path, function: str, calls: int, mode: str, budget: float) -> list[str]:
-    """Patch the kernel, and return the rules that changed it."""
+def write_program(
+    folder: Path, function: str, inputs: list[Any], timing: tuple[float, Any], mode: str
+) -> None:
+    """The inputs are copied for each call only if the kernel changes them."""
+    seconds, (_, inputs_after) = timing
+    arguments = "inputs"
+    if not all(map(np.array_equal, inputs, inputs_after)):
+        arguments, started = "copy.deepcopy(inputs)", time.thread_time()
+        copy.deepcopy(inputs)
+        seconds += time.thread_time() - started
+    calls, imports = max(round(PROGRAM_SECONDS / seconds), 1), "import started\n"
+    settings = {"arguments": arguments, "imports": "" if mode == "plain" else imports}
+    (folder / "main.py").write_text(PROGRAM.format(calls=calls, function=function, **settings))
     (folder / "started.py").write_text(STARTED)
-    imports = "" if mode == "plain" else "import started\n"
-    (folder / "main.py").write_text(PROGRAM.format(calls=calls, function=function, imports=imports))
+
+
+def fix(folder: Path, mode: str, budget: float) -> list[str]:
+    """Patch the kernel, and return the rules that changed it."""
     options = ["--json", "--budget", str(budget), *([mode] if mode != "plain" else [])]
     options.append("--ignore=keep-freed-memory")  # the kernel is timed without `main.py`
     account = run([sys.executable, "-m", "ndprof", "fix", *options, "main.py"], folder)

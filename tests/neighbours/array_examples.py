@@ -138,6 +138,17 @@ FUSED = {
         a="array(n, m)",
         x="array(m)",
     ),
+    "a name for the inside of an array": example(
+        """
+        inner, row = a[1:-1, 1:-1], a[0]
+        print(end="")
+        for _ in range(2):
+            change = a[2:, 1:-1] + a[:-2, 1:-1] - 2 * inner
+            inner += change / 4 + row[1:-1]
+            inner[-1, :] = inner[0, :] * 2
+        """,
+        a="array(n, m)",
+    ),
     "a part of a statement": example("print(end=str(np.sum((x - y) ** 2))[:0])", **VECTORS),
     "Python's division raises": example(
         "x[:] = y * (1 / step) + y / step", **VECTORS, step="float(n - 1)"

@@ -23,8 +23,8 @@ def patches_for_long_axes(rule, case, inputs=None):
 
 
 def compiled(source):
-    """Numba cannot cache a function that has no file."""
-    return function_of(source.replace("cache=True", "cache=False"))
+    """There is no file for a cache, and some of the sizes put an index out of range."""
+    return function_of(source.replace("cache=True", "boundscheck=True"))
 
 
 def interpreted(source):

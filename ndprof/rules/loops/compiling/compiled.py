@@ -13,7 +13,7 @@ from ndprof.rules.loops.compiling.divisions import Divisions, divisions_in
 from ndprof.rules.loops.compiling.guard import UnfusableError
 from ndprof.rules.loops.compiling.interface import Interface
 from ndprof.rules.loops.compiling.kernel import Kernel
-from ndprof.rules.loops.compiling.layout import without_copies, wrapped
+from ndprof.rules.loops.compiling.layout import without_copies, without_unread, wrapped
 from ndprof.rules.loops.compiling.pieces import pieces_at
 from ndprof.rules.loops.compiling.reductions import ADDER, ADDER_NAME
 from ndprof.rules.loops.compiling.statements import Statements
@@ -55,15 +55,20 @@ def _extracted(interface: Interface, *, fuses: bool) -> Rewrite:
     divisions, tests = divisions_in(interface, helpers)
     if divisions.pythons and divisions.has_numpys:
         facts.append(f"`{ast.unparse(divisions.pythons[0])}` and other divisors are never zero")
+    body = "\n".join(without_unread(without_copies(kernel.lines, kernel.fresh_names)))
+    tests[:0] = kernel.conditions()
+    words = set(re.findall(r"\w+", body))
+    interface.parameters = {k: name for k, name in interface.parameters.items() if name in words}
     title = outside.fresh(title_of(interface))
-    call = guarded(interface, [*kernel.conditions(), *tests], call_of(draft, interface, title))
+    call = guarded(interface, tests, call_of(draft, interface, title))
     if interface.expression:
         draft.replace(interface.expression, call)
     else:
         draft.replace_statements(interface.statements, call)
     header = f"def {title}({', '.join(interface.parameters.values())}):"
-    body = textwrap.indent("\n".join(without_copies(kernel.lines, kernel.fresh_names)), "    ")
-    function = wrapped(f"{_decorator(outside, divisions)}\n{header}\n{body}")
+    function = wrapped(
+        f"{_decorator(outside, divisions)}\n{header}\n{textwrap.indent(body, '    ')}"
+    )
     _define(draft, outside, top, _called_in(body, helpers), function)
     site = max(interface.code, key=module.seen.nanoseconds)
     is_tiny = has_tiny_ops(Site(module, site))

@@ -22,6 +22,7 @@ from ndprof.rules.loops.compiling.operations import (
     is_dots,
     is_new_axis,
     output_of,
+    slice_behind,
     takes_arrays,
     types_of,
 )
@@ -231,10 +232,15 @@ class Expressions:
             kernel.deferred[name] = value
         return name
 
-    def _variable(self, node: ast.expr) -> Value:
+    def _variable(self, node: ast.expr, *, follows: bool = True) -> Value:
         kernel = self._kernel
         if not (name := self._interface.name_of(node)):
             raise UnfusableError("it is no variable")
+        # Numba knows less of a slice than of its array: neither its steps nor what it overlaps.
+        view = slice_behind(self._module, node) if node in self._interface.nodes else None
+        if view and self._interface.is_fixed(self._interface.name_of(view.value)) and follows:
+            with contextlib.suppress(UnfusableError), kernel.attempt():
+                return self._subscript(view)
         if name in kernel.deferred:
             return kernel.named(kernel.deferred[name], name)
         array = kernel.array(name, self.dtype(node), self._seen_shape(node))
@@ -272,7 +278,7 @@ class Expressions:
     def _as_written(self, view: ast.Subscript, name: str = "") -> Value:
         """Leave a slice to Numba, and use whatever shape it turns out to have."""
         self.store_deferred(*ast.walk(view))
-        kernel, whole = self._kernel, self._variable(view.value)
+        kernel, whole = self._kernel, self._variable(view.value, follows=False)
         if any(takes_arrays(self._module, each) for each in ast.walk(view)):
             raise UnfusableError("its bounds are computed from arrays")
         name = name or kernel.fresh(f"{self._interface.name_of(view.value)}_part")
@@ -285,11 +291,15 @@ class Expressions:
         kernel, module = self._kernel, self._module
         parts = list(node.slice.elts) if isinstance(node.slice, ast.Tuple) else [node.slice]
         is_mask = is_array(module, node.slice) and self.dtype(node.slice) == "bool"
-        if not (is_mask or all(isinstance(each, ast.Slice) or is_new_axis(each) for each in parts)):
+        is_ranged = all(isinstance(each, ast.Slice) or is_new_axis(each) for each in parts)
+        if not (is_mask or is_ranged):
             self.store_deferred(node.value)  # only a real array counts positions from its end
             if not self._interface.name_of(node.value):
                 raise UnfusableError("it indexes twice")
-        whole = self.value(node.value)
+        is_positional = not is_mask and not is_ranged
+        whole = (
+            self._variable(node.value, follows=False) if is_positional else self.value(node.value)
+        )
         if is_mask:
             return self._masked(whole, node.slice)
         free = len(whole.shape) - sum(not (is_new_axis(each) or is_dots(each)) for each in parts)

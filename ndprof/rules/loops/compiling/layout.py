@@ -26,6 +26,14 @@ def without_copies(lines: Sequence[str], ours: Collection[str]) -> list[str]:
     return kept
 
 
+def without_unread(lines: Sequence[str]) -> list[str]:
+    """Drop the names for slices that nothing reads, since their arrays are indexed instead."""
+    code = "\n".join(lines)
+    found = (re.fullmatch(r"(\w+) = \w+\[[-\d:, ]*:[-\d:, ]*\]", line) for line in lines)
+    unread = {each[0] for each in found if each and len(re.findall(rf"\b{each[1]}\b", code)) == 1}
+    return [line for line in lines if line not in unread]
+
+
 def wrapped(code: str, indent: int = 0) -> str:
     """`indent` is the number of columns that will stand before each line."""
     return "\n".join(_wrapped(line, COLUMNS - indent) for line in code.split("\n"))

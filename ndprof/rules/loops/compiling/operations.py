@@ -6,7 +6,8 @@ from ndprof.model.calls import Array, Effect, Family
 from ndprof.ops.table import facts_of
 from ndprof.rules.loops.compiling.guard import UnfusableError
 from ndprof.rules.loops.compiling.support import works_on_arrays
-from ndprof.source.effects import is_pure
+from ndprof.rules.loops.nests.definitions import assigned_value
+from ndprof.source.effects import effects, effects_between, is_pure
 from ndprof.source.module import Helper, Module, remembered
 from ndprof.source.operands import OPERATORS
 from ndprof.source.types import Type, type_of
@@ -48,6 +49,32 @@ def result_of(module: Module, node: ast.expr) -> ast.expr:
     while isinstance(result, ast.Name) and (found := module.flow.definitions(result) & {*values}):
         result = values[next(iter(found))]
     return result_of(module, result)
+
+
+@remembered
+def slice_behind(module: Module, name: ast.expr) -> ast.Subscript | None:
+    """Return the `a[1:-1]` of a name that was assigned that, if it would still give the same."""
+    updates, targets = [name] if isinstance(name, ast.Name) else [], list[ast.AST]()
+    for update in updates:  # `+=` leaves a name with the array that it had
+        for binding in module.flow.definitions(update) - {*updates[1:], *targets}:
+            if isinstance(binding, ast.Name) and type(module.file.parent(binding)) is ast.AugAssign:
+                updates.append(binding)
+            else:
+                targets.append(binding)
+    view = assigned_value(target := targets[0], module.file) if len(targets) == 1 else None
+    if not (isinstance(view, ast.Subscript) and isinstance(view.value, ast.Name)):
+        return None
+    is_literal = not any(isinstance(each, ast.Name | ast.Call) for each in ast.walk(view.slice))
+    if not (is_literal and is_array(module, view)) or works_on_arrays(module, view):
+        return None
+    if module.scopes.frame(target) is not module.scopes.frame(name):
+        return None
+    change = effects_between(module, target, name) | effects(module, module.file.statement(target))
+    return (
+        view
+        if change.binds.isdisjoint(effects(module, view).reads) and not change.unknown
+        else None
+    )
 
 
 def types_of(module: Module, node: ast.expr) -> set[Type]:

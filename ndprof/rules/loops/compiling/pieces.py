@@ -53,7 +53,9 @@ def _whole_function(module: Module, function: ast.FunctionDef) -> Iterator[Piece
     body = function.body[1:] if ast.get_docstring(function) else function.body
     loops = [each for each in body if isinstance(each, Loop) and not leaves(each, ast.Return)]
     is_mostly_loops = 2 * module.seen.nanoseconds(*loops) > module.seen.nanoseconds(*body)
-    is_fused = all(_fuses(module, each) for each in body)
+    is_fused = all(_fuses(module, each) for each in body) and bool(
+        _pieces(module, function.body[0])
+    )
     if body and not (is_mostly_loops or is_fused) and _pays_as_it_is(module, body):
         yield tuple(body)
 

@@ -127,6 +127,9 @@ def assumptions(module: Module, code: Sequence[ast.AST], left: Sequence[ast.AST]
                     facts.append("Python's integers fit in 64 bits")
                 if node in unfused and _updates_from_itself(module, node):
                     raise UnwritableError("Numba would read what it has just written")
+            case ast.Subscript(_, index) if node in unfused:
+                if any(each.kind == "b" and each.ndim > 1 for each in module.seen.types(index)):
+                    raise UnwritableError("Numba can corrupt memory for a mask with several axes")
     return list(dict.fromkeys(facts))
 
 
