@@ -7,9 +7,10 @@ from ndprof.model.calls import Value
 from ndprof.model.findings import PenaltyCause
 from ndprof.rules.conditions import dtypes, keeps_dtype, where
 from ndprof.rules.expressions.sizes import large
-from ndprof.rules.patterns import Match, code
+from ndprof.rules.patterns import Match, Operation, code, is_same_value, literal, operation
 from ndprof.rules.rule import Rewrite, SourceRule, example
 from ndprof.rules.templates import calling, guarded, rewritten, variants, written_as
+from ndprof.source.module import Module
 from ndprof.source.rounding import is_cut
 
 #: The fractions of an exponent that have a cheaper function than `pow`.
@@ -121,6 +122,42 @@ POWER_OF_CONSTANT = SourceRule(
     more_examples=[example("return np.e ** x, np.power(2.0, x)", x="array(n)")],
 )
 
+
+def _is_sum_of_squares(module: Module, node: ast.expr) -> bool:
+    match operation(module, node):
+        case Operation("add", (left, right)):
+            return _is_sum_of_squares(module, left) and _is_sum_of_squares(module, right)
+        case Operation("sum" | "mean", (terms, *_), given) if "initial" not in given:
+            return _is_sum_of_squares(module, terms)
+        case Operation("power", (_, exponent)):
+            is_square = literal(exponent) == 2
+        case Operation("multiply", (left, right)):
+            is_square = is_same_value(module, left, right)
+        case other:
+            is_square = other is not None and other.name == "square"
+    return is_square and {each.kind for each in module.seen.types(node)} == {"f"}  # integers wrap
+
+
+SQUARE_OF_ROOT = SourceRule(
+    name="square-of-root",
+    cause=PenaltyCause.SLOW_IDIOM,
+    explanation="A square root is taken only to be squared again, as where a formula is written "
+    "with a distance. The sum of squares under the root is the same.",
+    example=example("r = np.sqrt(x**2 + y**2)\nreturn np.exp(-(r**2))", x="array(n)", y="array(n)"),
+    pattern=code("np.sqrt(x) ** 2", "np.square(np.sqrt(x))").where(
+        lambda match: _has_array(match) and match.dtype("x") == match.result.dtype in ("<f4", "<f8")
+    ),
+    conditions=[
+        where(
+            "the root is that of a sum of squares, which cannot be negative",
+            lambda match: _is_sum_of_squares(match.module, match["x"]),
+            example("return np.sqrt(x - 1) ** 2", x="array(n)"),
+        )
+    ],
+    pays=large("x"),
+    replacement=written_as("x", saving=0.95),
+    more_examples=[example("return np.sqrt((a * a).sum(1)) ** 2", a="array(n, m)")],
+)
 
 HYPOT_AS_SQRT = SourceRule(
     name="hypot-as-sqrt",

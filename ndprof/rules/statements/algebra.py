@@ -28,6 +28,7 @@ from ndprof.source.shapes import elementwise_operands
 _RATIO = 4
 #: On fewer elements, a pass costs no more than arithmetic on a NumPy scalar.
 _FEWEST_ELEMENTS = 1000
+_EXPONENTS = range(2, 9)
 _ARITHMETIC = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.USub)
 
 
@@ -70,8 +71,9 @@ class Simplifier:
         seen = self.module.seen
         dtypes = {each.dtype for each in seen.types(op)}
         types = (t for each in elementwise_operands(self.module, op) for t in seen.types(each))
+        is_power = isinstance(op, ast.BinOp) and _exponent(op) and op.left not in self.ops
         return (
-            isinstance(getattr(op, "op", None), _ARITHMETIC)
+            bool(isinstance(getattr(op, "op", None), _ARITHMETIC) or is_power)
             and dtypes in ({"<f4"}, {"<f8"})
             and all(each.is_python_number or each.dtype in dtypes for each in types)
             and not is_cut(self.module, op)
@@ -95,6 +97,8 @@ class Simplifier:
                 return self._term(left) * self._term(right)
             case ast.BinOp(left, ast.Div(), right):
                 return self._term(left) * self._factor(right, divides=True)
+            case ast.BinOp(left, ast.Pow(), _):
+                return Term(arrays=self._factor(left).arrays * (_own_passes(node) + 1))
             case ast.BinOp():
                 return bracketed(self._simplified(node))
             case ast.UnaryOp(operand=operand):
@@ -110,8 +114,16 @@ class Simplifier:
         return Term(scale=factors) if is_small else Term(arrays=factors)
 
 
+def _exponent(op: ast.expr) -> int:
+    """Return that of a power which can be multiplied out, or 0."""
+    match op:
+        case ast.BinOp(_, ast.Pow(), ast.Constant(int(value))) if value in _EXPONENTS:
+            return value
+    return 0
+
+
 def _own_passes(op: ast.expr) -> int:
-    return DIVISION if isinstance(getattr(op, "op", None), ast.Div) else 1
+    return DIVISION if isinstance(getattr(op, "op", None), ast.Div) else max(_exponent(op) - 1, 1)
 
 
 def _find(site: Site) -> Iterator[Simplifier]:
@@ -160,6 +172,7 @@ FOLD_SCALARS = SourceRule(
     more_examples=[
         example("return a * np.exp(dt) / np.cosh(mass) * a", **_SCALED),
         example("return np.exp(-(a**2) / dt**2) * -2 / mass - dt * (a / 3 + b / 7)", **_SCALED),
+        example("return 1 + dt * a - 2 * a**2 + a**3, b**4 - 3 * b**2 + b", **_SCALED),
         example("return 1 - a * b - a * np.sin(b) + dt * a / b - dt * b / a", **_SCALED),
         example(
             """

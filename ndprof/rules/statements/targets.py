@@ -35,16 +35,28 @@ def _find(site: Site) -> Iterator[Store]:
                 yield Store(module, node, target, found.name)
 
 
-def _is_a_view(found: Store) -> bool:
+def _items(found: Store) -> list[ast.expr]:
     index = found.target.slice
-    items = index.elts if isinstance(index, ast.Tuple) else [index]
-    return all(isinstance(item, ast.Slice) or getattr(item, "value", 0) is ... for item in items)
+    return index.elts if isinstance(index, ast.Tuple) else [index]
+
+
+def _positions(found: Store) -> list[ast.expr]:
+    """Return the parts of the index that each drop an axis."""
+    types = {item: found.module.seen.types(item) for item in _items(found)}
+    return [
+        i for i, each in types.items() if each and all(t.is_number and t.kind in "iu" for t in each)
+    ]
+
+
+def _is_a_view(found: Store) -> bool:
+    ranges = (item for item in _items(found) if item not in _positions(found))
+    return all(isinstance(item, ast.Slice) or getattr(item, "value", 0) is ... for item in ranges)
 
 
 def _has_the_same_type(found: Store) -> bool:
     seen = found.module.seen
-    result = seen.type(found.statement.value)
-    return result is not None and result == seen.type(found.target.value)
+    result, whole = seen.type(found.statement.value), seen.type(found.target.value)
+    return whole is not None and result == whole._replace(ndim=whole.ndim - len(_positions(found)))
 
 
 def _write_directly(found: Store) -> Iterator[Rewrite]:
@@ -71,12 +83,12 @@ WRITE_INTO_TARGET = SourceRule(
     pattern=_find,
     conditions=[
         where(
-            "the index has only slices",
+            "the index has only slices and integers",
             _is_a_view,
             example("a[[0]] = b[:1] * 2\nreturn a", **_PAIR),
         ),
         where(
-            "the result has the dtype and the rank of the array that takes it",
+            "the result has the dtype and the rank of the part that takes it",
             _has_the_same_type,
             example("a[:] = b * 2\nreturn a", a="array(n, m, dtype='i8')", b="array(n, m)"),
         ),
@@ -85,5 +97,8 @@ WRITE_INTO_TARGET = SourceRule(
         array.nbytes >= _LEAST_BYTES for array in found.module.seen.arrays(found.statement.value)
     ),
     replacement=_write_directly,
-    more_examples=[example("b[1:-1] = 0.5 * (a[:-2] + a[2:])\nreturn b", **_PAIR)],
+    more_examples=[
+        example("for j in range(2):\n    a[:, j] = a[:, 1] * b[:, j]", **_PAIR),
+        example("b[1:-1] = 0.5 * (a[:-2] + a[2:])\nreturn b", **_PAIR),
+    ],
 )

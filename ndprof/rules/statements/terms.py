@@ -7,6 +7,7 @@ may have been divided by zero is shared or spread, since that can turn NaN into 
 
 import ast
 import functools
+import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -86,18 +87,19 @@ def _spread(term: Term) -> Term:
 
 
 def _factored(terms: Sequence[Term]) -> list[Term]:
-    """`k * a + k * b` is `k * (a + b)`, for neighbours that share a scale or an array."""
+    """`k * a + k * b` is `k * (a + b)`, for neighbours that share a scale or arrays."""
     done = [terms[0]]
     for term in terms[1:]:
         last = done[-1]
         is_alike = Counter(last.scale) == Counter(term.scale) and _are_finite(term.scale)
-        scale = last.scale if is_alike else ()
+        scale = last.scale if is_alike and last.arrays and term.arrays else ()
         common = (Counter(last.arrays) & Counter(term.arrays)).elements()
         shared = tuple(each for each in common if _are_finite([each]))
         first, second = (_without(each, scale, shared) for each in (last, term))
-        if (scale or shared) and first.arrays and second.arrays:
+        if (scale or shared) and (first.arrays or second.arrays):
             head = first.inner if first.inner and not first.scale else [first._replace(sign=1)]
-            done[-1] = Term(last.sign, scale, shared) * bracketed([*head, Term(last.sign) * second])
+            inner = _factored([*head, Term(last.sign) * second])
+            done[-1] = Term(last.sign, scale, shared) * bracketed(inner)
         else:
             done.append(term)
     return done
@@ -176,6 +178,7 @@ class Writer(NamedTuple):
         return total
 
     def _term(self, term: Term) -> ast.expr:
+        term = term._replace(arrays=tuple(_with_squares(term.arrays)))
         if term.arrays and (not term.scale or _stays_a_division(term)):
             return self._product(term.sign, [*term.arrays, *term.scale])
         is_numpy = any(not (each.divides or _is_python(each)) for each in term.scale)
@@ -206,6 +209,15 @@ class Writer(NamedTuple):
         if isinstance(factor.value, str):
             return ast.parse(factor.value, mode="eval").body
         return self.sum(factor.value)
+
+
+def _with_squares(factors: Sequence[Factor]) -> Iterator[Factor]:
+    for factor, repeats in itertools.groupby(factors):
+        count = len(list(repeats))
+        if count == 2 and isinstance(factor.value, str) and factor.value.isidentifier():
+            yield factor._replace(value=f"{factor.value} ** 2")
+        else:
+            yield from [factor] * count
 
 
 def _divides(factor: Factor) -> bool:

@@ -18,7 +18,7 @@ INPUTS = {
 
 def formula(choose, depth):
     if not depth:
-        return choose(["a", "a", "b", "row"])
+        return choose(["a", "a", "b", "row", "a**2", "b**3"])
     inner, other = formula(choose, depth - 1), formula(choose, choose(range(depth)))
     scale = choose(["p", "q", "2", "0.3", "np.cos(p)"])
     return choose(
