@@ -2,11 +2,8 @@ from ndprof.capture.core.composite cimport CompositeCall
 from ndprof.capture.core.native cimport Flag, Frame, Native, Obj, Pointer, Py_None, Size
 from ndprof.capture.core.operations cimport Operation
 from ndprof.capture.core.rows cimport Row, Site
-from ndprof.capture.core.signature cimport ArgumentList, Arguments
+from ndprof.capture.core.signature cimport ArgumentList
 from ndprof.capture.core.state cimport Active, Thread
-
-cdef enum:
-    SMALL_ARRAY = 1024  # elements
 
 # A call on its way to NumPy: the function with its raw arguments, and the same as objects.
 ctypedef struct PendingCall:
@@ -19,7 +16,6 @@ ctypedef PendingCall* Pending
 cdef Obj intercept(Operation operation, Pending call) noexcept
 cdef Obj intercept_any(Operation operation, Pending call, Thread thread, Frame frame) noexcept
 cdef Flag is_skipped_part(Pending call, Frame frame, Thread thread) noexcept
-cdef Flag is_small(Arguments arguments) noexcept
 cdef void leave(Thread thread, Obj row, Frame caller, Active outer) noexcept
 cdef Obj fail(Pending call, Obj result) noexcept
 cdef Obj intercept_in_composite(Site site, Operation operation, Pending call, Thread thread, Flag nested) noexcept

@@ -10,10 +10,8 @@ from cython.cimports.ndprof.capture.core import lineage
 from cython.cimports.ndprof.capture.core import native as c
 from cython.cimports.ndprof.capture.core.clock import op_clock_ns
 from cython.cimports.ndprof.capture.core.composite import CompositeCall, attached_to, read_arguments
-from cython.cimports.ndprof.capture.core.describe import elements_of
 from cython.cimports.ndprof.capture.core.histories import followed, history_of, note_change
 from cython.cimports.ndprof.capture.core.intercept import (
-    SMALL_ARRAY,
     Pending,
     forward,
     no_op,
@@ -26,12 +24,13 @@ from cython.cimports.ndprof.capture.core.lineage import (
     note_inputs,
 )
 from cython.cimports.ndprof.capture.core.lookup import (
-    ON_SMALL_ARRAYS,
     composite_at,
+    find_site,
+    is_small,
     row_for,
-    site_for,
+    site_key,
 )
-from cython.cimports.ndprof.capture.core.native import Flag, Frame, Obj, Size, i64, mix, u64
+from cython.cimports.ndprof.capture.core.native import Flag, Frame, Obj, Size, i64, u64
 from cython.cimports.ndprof.capture.core.operations import Operation
 from cython.cimports.ndprof.capture.core.outcome import (
     Lap,
@@ -56,22 +55,18 @@ from cython.cimports.ndprof.capture.core.rows import (
     Row,
     Site,
 )
-from cython.cimports.ndprof.capture.core.sections import current_scope_key
 from cython.cimports.ndprof.capture.core.signature import (
     MAX_ARGUMENTS,
     ArgumentList,
     Arguments,
     OperandList,
     Operands,
-    is_array,
     owner_of,
     sign,
     sign_element,
 )
 from cython.cimports.ndprof.capture.core.stacks import (
-    MAX_DEPTH,
     comes_from_pyopencl,
-    hash_stack,
     outer_function,
     past_numpy,
 )
@@ -163,56 +158,6 @@ def dispatch(
     )
     c.Py_DECREF(row)
     return result
-
-
-@cython.cfunc
-@cython.inline
-@cython.exceptval(check=False)
-def site_key(
-    operation: Operation,
-    arguments: Arguments,
-    frame: Frame,
-    thread: Thread,
-    plain: Flag,
-    nested: cython.pointer[Flag],
-) -> u64:
-    """Hash the instruction pointers of the stack, up to the enclosing op if there is one."""
-    key: u64 = session.salt + operation.key
-    if plain or not thread.active.row:
-        key = hash_stack(key, frame)
-    else:
-        depth: Size = MAX_DEPTH
-        walker: Frame = frame
-        while walker != thread.active.caller and walker and depth:
-            key = mix(key, c.frame_instruction(walker))
-            walker = walker.previous
-            depth -= 1
-        # The active op is on another greenlet's stack unless the walk met its caller.
-        if walker == thread.active.caller:
-            nested[0] = True
-            key = mix(key, cython.cast(Row, thread.active.row).id)
-    if c.unlikely(session.open_sections):
-        key = mix(key, current_scope_key())
-    if c.unlikely(session.is_brief):
-        key = key | ON_SMALL_ARRAYS if is_small(arguments) else key >> 2 << 2
-    return key | 1
-
-
-@cython.cfunc
-@cython.inline
-@cython.exceptval(check=False)
-def find_site(key: u64, operation: Operation, frame: Frame, thread: Thread, nested: Flag) -> Obj:
-    """Guess that ops come in the same order as last time round, and only check the key.
-
-    That lets the processor go on while it is still walking the stack.
-    """
-    found: Obj = session.latest_site
-    if c.unlikely(not found or cython.cast(Site, found).next_key != key):
-        found = site_for(key, operation, frame, thread, nested)
-    else:
-        found = cython.cast(Site, found).next_site
-    session.latest_site = found
-    return found
 
 
 @cython.cfunc
@@ -362,14 +307,6 @@ def is_skipped_part(call: Pending, frame: Frame, thread: Thread) -> Flag:
         return False
     caller: Frame = thread.active.caller
     return is_small(cython.address(call.arguments)) and past_numpy(frame, caller) == caller
-
-
-def is_small(arguments: Arguments) -> Flag:
-    for position in range(arguments.count):
-        value: Obj = arguments.values[position]
-        if is_array(value) and elements_of(value) >= SMALL_ARRAY:
-            return False
-    return True
 
 
 @cython.cfunc

@@ -10,13 +10,18 @@ from __future__ import annotations
 import cython
 from cython.cimports.ndprof.capture.core import native as c
 from cython.cimports.ndprof.capture.core import stacks
-from cython.cimports.ndprof.capture.core.describe import describe_arguments, name_arguments
+from cython.cimports.ndprof.capture.core.describe import (
+    describe_arguments,
+    elements_of,
+    name_arguments,
+)
 from cython.cimports.ndprof.capture.core.lookup import (
     EXACT_ROWS_PER_SITE,
     MAX_NODES,
     MAX_ROWS,
     MAX_ROWS_PER_SITE,
     ON_SMALL_ARRAYS,
+    SMALL_ARRAY,
 )
 from cython.cimports.ndprof.capture.core.native import Flag, Frame, Obj, Pointer, Size, mix, u64
 from cython.cimports.ndprof.capture.core.operations import Operation, for_composite
@@ -44,6 +49,7 @@ from cython.cimports.ndprof.capture.core.signature import (
     Arguments,
     OperandList,
     Operands,
+    is_array,
     operand_at,
     sign,
 )
@@ -308,6 +314,14 @@ def describe_row(row: Row, arguments: Arguments) -> None:
         if not enclosing.site.operation.composite:
             return
     row.patience = PATIENCE if operation.is_pure else 0
+
+
+def is_small(arguments: Arguments) -> Flag:
+    for position in range(arguments.count):
+        value: Obj = arguments.values[position]
+        if is_array(value) and elements_of(value) >= SMALL_ARRAY:
+            return False
+    return True
 
 
 def composite_at(frame: Frame) -> Operation:

@@ -330,6 +330,9 @@ def hash_layout_kind(state: u64, array: ArrayFields) -> u64:
     """Hash the rough size, and every fact that a layout rule reads, so penalties stay exact."""
     # Those of a contiguous array follow from its lengths.
     is_contiguous: Flag = array.flags & c.NPY_ARRAY_C_CONTIGUOUS
+    if array.nd == 1:
+        state = fold(state, coarsened(array.dimensions[0], BY_BUCKET))
+        return state if is_contiguous else fold(state, kind_of_step(array, 0))
     size: Size = 1
     for axis in range(array.nd):
         length: Size = array.dimensions[axis]
@@ -338,8 +341,7 @@ def hash_layout_kind(state: u64, array: ArrayFields) -> u64:
         if is_contiguous or length <= 1:
             continue
         stride: Size = array.strides[axis]
-        is_dense: Flag = abs(stride) == c.item_size(array.descr, session.numpy2)
-        state = mix(state, 2 * sign_of(stride) + is_dense)
+        state = mix(state, kind_of_step(array, axis))
         for other in range(axis):
             if array.dimensions[other] > 1:
                 its_stride: Size = array.strides[other]
@@ -349,6 +351,14 @@ def hash_layout_kind(state: u64, array: ArrayFields) -> u64:
                     state, 4 * sign_of(abs(its_stride) - abs(stride)) + 2 * inside + outside
                 )
     return fold(state, coarsened(size, BY_BUCKET))
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def kind_of_step(array: ArrayFields, axis: Size) -> Size:
+    stride: Size = array.strides[axis]
+    return 2 * sign_of(stride) + (abs(stride) == c.item_size(array.descr, session.numpy2))
 
 
 @cython.cfunc
@@ -365,9 +375,9 @@ def coarsened(number: Size, grain: cython.int) -> u64:
     """Return what tells a number from others. A bucket holds a small one, or a power of two."""
     if grain == BY_TYPE:
         return 0
-    if grain == BY_SHAPE or -SMALL <= number <= SMALL:
-        return number
-    return SMALL + c.bit_length(number) if number > 0 else -SMALL - c.bit_length(~number)
+    if grain == BY_BUCKET and number > SMALL:
+        return SMALL + c.bit_length(number)
+    return -SMALL - c.bit_length(~number) if grain == BY_BUCKET and number < -SMALL else number
 
 
 def hash_overlaps(state: u64, operands: Operands) -> u64:

@@ -9,6 +9,7 @@ cdef enum:
 
 cdef Flag is_inherited(Frame entry, Frame caller) noexcept
 cdef void notice_op(Site site, Frame frame, u64 key) noexcept
+cdef Flag is_mark(Obj namespace) noexcept
 cdef void notice_by_chance(Frame frame) noexcept
 cdef void notice_entry(Frame entry, Frame caller, Flag by_chance) noexcept
 cdef void count_call(Frame entry, Frame caller, Flag by_chance) except *

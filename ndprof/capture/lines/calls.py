@@ -71,7 +71,7 @@ def notice_op(site: Site, frame: Frame, key: u64) -> None:
     """Notice the call that an op is a part of. An odd `key` stands for the whole stack."""
     if key == site.entry_key and key & 1:
         mark: Obj = outer_function(frame, site.entry_depth).f_locals
-        if mark and mark != chance_mark and not cython.cast(object, mark):
+        if mark and mark != chance_mark and is_mark(mark):
             return
     caller: Frame = cython.NULL
     entry: Frame = entry_of(frame, cython.address(caller))
@@ -79,6 +79,10 @@ def notice_op(site: Site, frame: Frame, key: u64) -> None:
         site.entry_key, site.entry_depth = key, functions_between(frame, entry)
         notice_entry(entry, caller, False)
     site.in_library = site.entry_key != 0
+
+
+def is_mark(namespace: Obj) -> Flag:
+    return c.PyDict_CheckExact(namespace) and not c.PyDict_GET_SIZE(namespace)
 
 
 def notice_by_chance(frame: Frame) -> None:
@@ -94,7 +98,7 @@ def notice_entry(entry: Frame, caller: Frame, by_chance: Flag) -> None:
     if entry.f_locals == chance_mark and chance_mark and not by_chance:
         chance_callee.chance_calls -= 1
         chance_mark = cython.NULL
-    if entry.f_locals and not cython.cast(object, entry.f_locals):
+    if entry.f_locals and is_mark(entry.f_locals):
         return
     thread: Thread = running_thread()
     if (thread.compiled_callee and thread.compiled_caller == caller) or is_inherited(entry, caller):

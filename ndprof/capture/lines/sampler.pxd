@@ -10,6 +10,9 @@ cdef enum:
     STEADY_PAUSE = 100
     EAGER_PAUSE = 8  # at the start, and while lines with few samples take turns
     FIRST_EAGER_LOOKS = 200
+    # Before those, for some milliseconds: no line of so short a run could be timed well anyway.
+    EARLY_PAUSE = 32
+    EARLY_LOOKS = 8
     # Eager looks are paid from a stock of credit, to which each steady look adds 1.
     EAGER_PRICE = 3
     MOST_CREDIT = 6000
@@ -31,6 +34,7 @@ ctypedef struct Shared:
     Flag recording, alive, visit_requested, failed
     unsigned long native_id
     u64 changes  # counts the events that spoil a look in progress
+    Size early_looks
     Size eager_looks, credit  # how many are wanted, and what there is to pay for them
     i64 since_ns  # when the time began that no tick stands for yet
     Counters counters  # as they were then

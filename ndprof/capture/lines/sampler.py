@@ -17,6 +17,8 @@ from cython.cimports.ndprof.capture.lines.sampler import (
     COST_MEMORY,
     EAGER_PAUSE,
     EAGER_PRICE,
+    EARLY_LOOKS,
+    EARLY_PAUSE,
     EXIT_POLL_US,
     FIRST_EAGER_LOOKS,
     LINGER_NS,
@@ -67,7 +69,7 @@ def restart_clock(recording: Flag) -> None:
     """Let the next tick stand for the time from now on, or take no more ticks."""
     lock()
     if recording and not shared.recording:
-        shared.eager_looks = FIRST_EAGER_LOOKS
+        shared.early_looks, shared.eager_looks = EARLY_LOOKS, FIRST_EAGER_LOOKS
     shared.recording = recording
     shared.changes += 1
     # Either may cost this thread its core, and that wait is no part of the recording.
@@ -154,8 +156,9 @@ def run(unused: Pointer) -> None:
 def next_pause() -> Size:
     if shared.recording and shared.eager_looks > 0 and shared.credit >= EAGER_PRICE:
         shared.eager_looks -= 1
+        shared.early_looks -= 1
         shared.credit -= EAGER_PRICE
-        return EAGER_PAUSE
+        return EARLY_PAUSE if shared.early_looks >= 0 else EAGER_PAUSE
     shared.credit = min(shared.credit + shared.recording, MOST_CREDIT)
     return STEADY_PAUSE
 
