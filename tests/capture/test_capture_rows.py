@@ -1,6 +1,7 @@
 """What a row holds: its stack, operands, time, bytes and links."""
 
 import itertools
+import math
 import os
 import pickle
 import time
@@ -434,3 +435,28 @@ def test_every_combination_of_types_and_overlaps_has_a_row(earlier_shapes):
     assert len(each_alone) == len(VARIANTS) - 1  # "borrowed" is as "one owner"
     hot = [pair for pair in VARIANTS.values() for _ in range(100)]
     assert types_seen([*earlier, *hot]) >= each_alone
+
+
+@pytest.mark.parametrize("calls", [1, 2, 50])
+def test_a_rows_histogram_spans_its_shortest_and_longest_call(calls):
+    with OpProfiler(time_every_op=True) as run:
+        for _ in range(calls):
+            MATRIX[0, 0], MATRIX + 1, np.linalg.inv(MATRIX)
+    for timing in (row.timing for row in run.profile.data.rows):
+        buckets, counts = zip(*timing.buckets, strict=True)
+        ends = [math.floor(8 * math.log2(ns)) for ns in (timing.min_ns, timing.max_ns)]
+        assert ([buckets[0], buckets[-1]], sum(counts)) == (ends, timing.count)
+
+
+def test_an_ops_time_lies_between_what_the_system_clock_shows_inside_and_around_it():
+    def pause(row):
+        started = time.perf_counter_ns()
+        time.sleep(0.02)
+        return time.perf_counter_ns() - started
+
+    timed_pause = np.frompyfunc(pause, 1, 1)
+    with OpProfiler() as run:
+        started = time.perf_counter_ns()
+        inside = timed_pause(0)
+        around = time.perf_counter_ns() - started
+    assert 0.99 * inside < run.profile.op_ns < 1.01 * around

@@ -199,7 +199,7 @@ def charge(ledger: Ledger, place: Whereabouts, tick: Ticks, sharers: Size) -> No
     tally: Tally = place.tally
     # One long stretch is off by a pause at most, but quick turns leave an error of chance.
     # Calls that only samples can count need them as much.
-    takes_turns: Flag = tally.id != latest_tally or (
+    takes_turns: Flag = (tally.looks > 0 and tally.id != latest_tally) or (
         place.callee is not None and place.callee.chance_calls > 1
     )
     if takes_turns and tally.looks < ENOUGH_LOOKS and place.in_users_code:

@@ -8,16 +8,17 @@ cdef enum:
 
     # The pause between two looks, as a multiple of the processor time that one takes.
     STEADY_PAUSE = 100
-    EAGER_PAUSE = 8  # at the start, and while lines with few samples take turns
-    FIRST_EAGER_LOOKS = 200
-    # Before those, for some milliseconds: no line of so short a run could be timed well anyway.
-    EARLY_PAUSE = 32
-    EARLY_LOOKS = 8
-    # Eager looks are paid from a stock of credit, to which each steady look adds 1.
+    LEAST_STEADY_PAUSE = 55  # where that would be longer than `LONG_PAUSE_NS`
+    LONG_PAUSE_NS = 2000000  # a longer one could put a line of 50 ms out by a tenth
+    EARLY_PAUSE = 32  # at the start, so that a short run has samples too
+    EARLY_LOOKS = 64
+    EAGER_PAUSE = 8  # while lines with few samples take turns
+    # Early and eager looks are paid from a stock of credit, to which each steady look adds 1.
     EAGER_PRICE = 3
     MOST_CREDIT = 6000
 
     COST_MEMORY = 16  # how many looks their cost is averaged over
+    WAKING_NS = 100000  # the most processor time that waking for a look may take
     SHORTEST_PAUSE_US = 100
     VISIT_PAUSE_NS = 1000000  # the least time between two requests to the main thread
     LINGER_NS = 100000000  # how long the thread waits for another recording before it ends
@@ -34,8 +35,7 @@ ctypedef struct Shared:
     Flag recording, alive, visit_requested, failed
     unsigned long native_id
     u64 changes  # counts the events that spoil a look in progress
-    Size early_looks
-    Size eager_looks, credit  # how many are wanted, and what there is to pay for them
+    Size early_looks, eager_looks, credit  # how many are wanted, and what there is to pay for them
     i64 since_ns  # when the time began that no tick stands for yet
     Counters counters  # as they were then
     char* log
@@ -52,7 +52,7 @@ cdef void spoil_look() noexcept
 cdef Size take_log(char* to) noexcept
 cdef void run(Pointer unused) noexcept nogil
 cdef Flag goes_on(Flag stopped) noexcept nogil
-cdef Size next_pause() noexcept nogil
+cdef i64 next_pause(i64 cost_ns) noexcept nogil
 cdef void take_tick(Ticks tick) noexcept nogil
 cdef void log_tick(Ticks tick) noexcept nogil
 cdef void add_counters(Counters* total, Counters more, i64 sign) noexcept nogil

@@ -20,13 +20,15 @@ from cython.cimports.ndprof.capture.lines.sampler import (
     EARLY_LOOKS,
     EARLY_PAUSE,
     EXIT_POLL_US,
-    FIRST_EAGER_LOOKS,
+    LEAST_STEADY_PAUSE,
     LINGER_NS,
     LOG_WORDS,
+    LONG_PAUSE_NS,
     MOST_CREDIT,
     SHORTEST_PAUSE_US,
     STEADY_PAUSE,
     VISIT_PAUSE_NS,
+    WAKING_NS,
     Drain,
     Visit,
     shared,
@@ -69,7 +71,7 @@ def restart_clock(recording: Flag) -> None:
     """Let the next tick stand for the time from now on, or take no more ticks."""
     lock()
     if recording and not shared.recording:
-        shared.early_looks, shared.eager_looks = EARLY_LOOKS, FIRST_EAGER_LOOKS
+        shared.early_looks, shared.eager_looks = EARLY_LOOKS, 0
     shared.recording = recording
     shared.changes += 1
     # Either may cost this thread its core, and that wait is no part of the recording.
@@ -135,7 +137,7 @@ def run(unused: Pointer) -> None:
     cost_ns: i64 = 0
     random: u64 = shared.native_id
     while True:
-        pause_ns: i64 = cost_ns * next_pause()
+        pause_ns: i64 = next_pause(cost_ns)
         # From half to one and a half times that, so as not to fall into step with a loop.
         random = random * 1103515245 + 12345
         pause_us: i64 = (
@@ -143,24 +145,28 @@ def run(unused: Pointer) -> None:
         )
         if not goes_on(system.PyThread_acquire_lock_timed(shared.stop_signal, pause_us, False)):
             return
+        woke_ns: i64 = system.clock_ns()
         looks: Flag = shared.recording
         if looks:
             take_tick(cython.cast(Ticks, latest_look))
             ask_for_reader()
         spent_ns: i64 = system.thread_cpu_ns(shared.native_id) - cpu_ns
+        # Windows counts a thread's time in steps of 16 ms. The rest of one goes to later looks.
+        spent_ns = min(spent_ns, system.clock_ns() - woke_ns + WAKING_NS)
         cpu_ns += spent_ns
         if looks or not cost_ns:  # merely waking costs less, and would shorten the pauses
             cost_ns += (spent_ns - cost_ns) // COST_MEMORY if cost_ns else spent_ns
 
 
-def next_pause() -> Size:
-    if shared.recording and shared.eager_looks > 0 and shared.credit >= EAGER_PRICE:
-        shared.eager_looks -= 1
+def next_pause(cost_ns: i64) -> i64:
+    is_eager: Flag = shared.eager_looks > 0
+    if shared.recording and (is_eager or shared.early_looks > 0) and shared.credit >= EAGER_PRICE:
+        shared.eager_looks -= is_eager
         shared.early_looks -= 1
         shared.credit -= EAGER_PRICE
-        return EARLY_PAUSE if shared.early_looks >= 0 else EAGER_PAUSE
+        return cost_ns * (EAGER_PAUSE if is_eager else EARLY_PAUSE)
     shared.credit = min(shared.credit + shared.recording, MOST_CREDIT)
-    return STEADY_PAUSE
+    return max(min(cost_ns * STEADY_PAUSE, LONG_PAUSE_NS), cost_ns * LEAST_STEADY_PAUSE)
 
 
 def goes_on(stopped: Flag) -> Flag:
