@@ -200,7 +200,7 @@ _BATCHING = {
         Batching.REDUCTION: """
             all any argmax argmin average count_nonzero max mean median min nanargmax nanargmin
             nanmax nanmean nanmedian nanmin nanpercentile nanprod nanquantile nanstd nansum nanvar
-            percentile prod ptp quantile std sum var linalg.norm""",
+            percentile prod ptp quantile std sum trapezoid var linalg.norm""",
         Batching.ALONG: """
             argsort cumprod cumsum diff flip nancumprod nancumsum roll sort fft.fft fft.hfft
             fft.ifft fft.ihfft fft.irfft fft.rfft""",
@@ -213,7 +213,7 @@ _BATCHING = {
         Batching.SHAPE: """
             array asarray astype copy diag diagonal empty_like flatten ones_like ravel reshape trace
             transpose zeros_like""",
-        Batching.JOIN: "concatenate hstack stack",
+        Batching.JOIN: "concatenate hstack stack vstack",
     }.items()
     for name in names.split()
 }

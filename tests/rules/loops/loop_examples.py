@@ -652,6 +652,29 @@ for i in range(1, len(c)):
         c[i, j] = (c[i - 1, j] + c[i, j - 1]) / 2
         change = max(change, abs(c[i, j] - old))
 return change
+
+# backwards through an array
+total = 0.0
+for i, value in enumerate(reversed(x)):
+    total += value
+    y[i] = total
+
+# every element with its place
+out = c * 0
+for (i, j), value in np.ndenumerate(c):
+    out[i, j] = math.erf(value) * i + divmod(j, 3)[1]
+return out
+
+# resampling
+medians = []
+for _ in range(size):
+    medians.append(np.median(rng.choice(x, size=len(x))))
+return medians
+
+# all that are asked
+for i in range(len(a)):
+    counts[i] = all(math.sqrt(a[i, j] + 2) > 1.8 for j in range(a.shape[1])) or np.allclose(a[i], w)
+    y[i] = np.vstack([a[i], w]).max()
 """)
 COMPREHENSIONS = _examples("""
 # sum
@@ -1106,6 +1129,19 @@ for i in range(len(a)):
     y[i] = w.sum()
     last = w
 return last is w
+
+# an iterator over an array
+items = reversed(x)
+for i, value in enumerate(items):
+    y[i] = 2 * value
+
+# a choice from what changes
+for i in range(len(x)):
+    x[i] = rng.choice(x) + 1
+
+# no times a NaN is not zero
+for i in range(len(x)):
+    y[i] = min(y[i], x[i] * 0)
 """)
 GROUPS = _examples("""
 # means of groups

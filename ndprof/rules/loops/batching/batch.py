@@ -172,6 +172,14 @@ class Batch(Conditions):
             terms=(),
         )
 
+    def once(self, code: str, wish: str, *, key: str = "") -> str:
+        """Return a variable for code that gives the same again, for as long as `key` stays."""
+        if key + code not in self.computed:
+            self.computed[key + code] = variable = self.nest.fresh(wish)
+            self.unnamed.add(variable)
+            self.emit(f"{variable} = {code}")
+        return self.computed[key + code]
+
     def held(self, value: Value) -> Value:
         """Return the value under a name for the rest of its expression, which needs no copy."""
         if not value.is_overwritten:
@@ -197,7 +205,7 @@ class Batch(Conditions):
                 return replace(value, code=masked.values.code, axes=axes, masked=masked)
             rest = [each for each in value.axes if each not in taken]
             if positions and taken == [value.axes[0]]:  # `a[p[q]]` gathers less than `a[p][q]`
-                positions = [f"{each}[{axis.parents[taken[0]]}]" for each in positions]
+                positions = [self.once(f"{e}[{axis.parents[taken[0]]}]", e) for e in positions]
             else:
                 base = "" if value.ramp else aligned(value, [*taken, *rest], value.rank)
                 positions = [axis.parents[parent] for parent in taken]

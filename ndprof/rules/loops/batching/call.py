@@ -16,7 +16,7 @@ from ndprof.rules.loops.batching.values import (
 from ndprof.rules.loops.nests.nest import UnbatchableError
 
 #: Where `axis` stands among the arguments, if not second.
-_AXIS_THIRD = re.compile(r"diff|fft\..*|linalg\.norm|.*percentile|.*quantile|roll")
+_AXIS_THIRD = re.compile(r"diff|fft\..*|linalg\.norm|.*percentile|.*quantile|roll|trapezoid")
 
 
 @dataclass

@@ -42,6 +42,7 @@ class Cell:
     #: It is the user's own variable, in which anything can stand.
     is_outside: bool = False
     _dtypes: set[DType | None] = field(default_factory=set)
+    _stores: int = 0
 
     @staticmethod
     def opened(batch: Batch, key: Hashable, variable: str, start: Value | None) -> "Cell":
@@ -77,8 +78,18 @@ class Cell:
         """The axes of the passes at hand along which the cell has one value only."""
         return [axis for axis in self.batch.axes if not set(axis.levels) & set(self.levels)]
 
+    def read(self) -> Value:
+        """Return its numbers for the passes at hand, which are gathered once between two stores."""
+        batch = self.batch
+        value = batch.current(self.value)
+        if value.code == self.value.code or value.shape:
+            return value
+        key = f"{self._stores} {id(batch.lines)}"
+        return replace(value, code=batch.once(value.code, self.value.code, key=key))
+
     def assign(self, value: Value) -> None:
         """Store a value. Of the passes that share an element, the last one wins."""
+        self._stores += 1
         batch, extra = self.batch, self.extra_axes
         batch.needs_passes.update(extra)
         if self.is_outside:
@@ -101,6 +112,7 @@ class Cell:
     def accumulate(self, how: str, value: Value, *, is_reversed: bool, is_augmented: bool) -> None:
         """Combine the values of many passes with what the cell holds."""
         batch, old, extra = self.batch, self.value, self.extra_axes
+        self._stores += 1
         if old.dtype is None:
             raise UnbatchableError(f"`{plain(old.code)}` was not seen to be a number or an array")
         value = reduced(

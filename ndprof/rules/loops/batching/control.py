@@ -11,7 +11,16 @@ from ndprof.rules.loops.batching.cells import Cell
 from ndprof.rules.loops.batching.operators import binary, truth, unary
 from ndprof.rules.loops.batching.sharing import Shared, Way
 from ndprof.rules.loops.batching.statements import Statements
-from ndprof.rules.loops.batching.values import INT, Axis, Level, Value, cast, constant, integer
+from ndprof.rules.loops.batching.values import (
+    BOOL,
+    INT,
+    Axis,
+    Level,
+    Value,
+    cast,
+    constant,
+    integer,
+)
 from ndprof.rules.loops.nests.nest import (
     Assign,
     Check,
@@ -24,6 +33,7 @@ from ndprof.rules.loops.nests.nest import (
     counters_of,
     live_before,
     plain,
+    walk,
 )
 from ndprof.rules.loops.nests.polynomials import Polynomial
 from ndprof.rules.loops.nests.syntax import filled, is_harmless, is_same, name
@@ -231,7 +241,14 @@ class Vectoriser(Statements):
             self.variables[loop.variable] = replace(
                 counter, axes=(axis,), is_shared=True, ramp=axis if is_ramp else None
             )
-            body(axis)
+            inner = [each for each in walk(loop.body) if isinstance(each, Loop)]
+            is_last = not any(each in self._batched for each in inner)
+            if batch.axes[1:] and is_last and any(each.running for each in inner):
+                # Passes drop out of such a loop, and those left are found faster along one axis.
+                shape = ", ".join(map(batch.length, batch.axes))
+                self.select(Value(f"np.ones(({shape}), bool)", BOOL, axes=batch.axes), body)
+            else:
+                body(axis)
         for variable in shared.keys() & self.lists.keys():
             self.variables[variable], has_pass = self.lists.pop(variable), True
         guard = "" if has_pass or axis not in batch.needs_passes else level.spare.as_condition()

@@ -9,7 +9,7 @@ from itertools import dropwhile
 from ndprof.rules.loops.batching.batch import Batch
 from ndprof.rules.loops.batching.bounds import Bounds
 from ndprof.rules.loops.batching.call import Call
-from ndprof.rules.loops.batching.values import Extent, Level, Value, aligned
+from ndprof.rules.loops.batching.values import Extent, Level, Value, aligned, constant
 from ndprof.rules.loops.nests.nest import (
     If,
     SequentialError,
@@ -34,6 +34,7 @@ _PARAMETERS = {
     "gamma": ("shape", "scale"),
     "lognormal": ("mean", "sigma"),
     "poisson": ("lam",),
+    "choice": ("a",),
 }
 #: A draw costs about so many additions.
 _DRAW = 10
@@ -102,7 +103,15 @@ def _drawn(batch: Batch, call: Call, typed: Value, staying: Sequence[Level]) -> 
     positional, keywords = call.arguments[:count], dict(call.keywords)
     sizes = [*call.arguments[count:], *([keywords.pop("size")] if "size" in keywords else [])]
     sizes = [each for size in sizes for each in size.items or [size]]
-    parameters = [*positional[call.is_method :], *keywords.values()]
+    is_choice = name == "choice"
+    if is_choice:  # with replacement it draws positions, as `integers` does
+        population = positional[-1]
+        is_replaced = keywords.pop("replace", constant(True)).literal is True
+        if not is_replaced or population.varies or population.is_volatile or population.rank != 1:
+            raise UnbatchableError(
+                "`choice` cannot draw for many passes at once with these settings"
+            )
+    parameters = [*positional[call.is_method + is_choice :], *keywords.values()]
     fixed = [*sizes, *(parameters if name in ("integers", "randint") else ())]
     is_plain = all(each.kind in "iuf" and not each.shape for each in (*parameters, *sizes))
     is_known = set(keywords) <= set(_PARAMETERS[name]) and len(sizes) == typed.rank
@@ -110,7 +119,7 @@ def _drawn(batch: Batch, call: Call, typed: Value, staying: Sequence[Level]) -> 
         raise UnbatchableError(f"`{name}` cannot draw for many passes at once with these settings")
 
     def written(value: Value) -> str:
-        return aligned(batch.current(value), batch.axes, typed.rank)
+        return aligned(batch.current(value), batch.axes, typed.rank) if value.axes else value.code
 
     batch.require_passes()
     inner = tuple(Extent(str(level.spare + 1), round(level.passes), True) for level in staying)

@@ -80,6 +80,8 @@ def _lookup(batch: Batch, call: Call) -> Value:
 def _reduction(batch: Batch, call: Call) -> Value:
     [value] = operands_of(batch, call, 1)
     typed, meaning = call.probed(), call.facts.meaning
+    if meaning == "trapezoid" and (call.arguments[2:] or value.rank > 1):
+        raise call.refusal()
     axes = axes_of(call, value.rank)
     keeps = call.keywords.get("keepdims", constant(False)).literal
     if "weights" in call.keywords and value.rank > 1:

@@ -66,7 +66,8 @@ def _table(batch: Batch, group: Group, weights: Value | None) -> Value:
     batch.require_passes()
     bins = f"np.clip({labels.code}, {low - 1}, {high}, dtype=np.intp)"
     bins += ".ravel()" if labels.rank > 1 else ""
-    bins = _once(batch, bins if low.constant == 1 else f"{bins} + {-low + 1}", "bins")
+    bins = batch.once(bins if low.constant == 1 else f"{bins} + {-low + 1}", "bins")
+    batch.unnamed.discard(bins)  # a comprehension may use it many times
     length = high - low + 2
     code, shape = f"np.bincount({bins}, minlength={length})", [Extent(str(length), 2)]
     if weights and weights.rank > labels.rank:
@@ -78,21 +79,14 @@ def _table(batch: Batch, group: Group, weights: Value | None) -> Value:
         code = f"np.bincount({bins}, {flat}, {length})"
     code += ".astype(float, copy=False)" if weights else ""  # no labels give integers
     batch.spend(code, (), (weights or labels).shape, GATHER)
-    table = Value(
-        _once(batch, code, "totals" if weights else "sizes", reuse=not weights),
-        FLOAT if weights else INT,
-        tuple(shape),
-    )
+    table = Value(code, FLOAT if weights else INT, tuple(shape))
+    if weights:
+        table = batch.keep(table, "totals", named=True)
+    else:
+        table = replace(table, code=batch.once(code, "sizes"))
     place = whole(table)
     position = batch.current(counter)
     if low.constant != 1:
         position = binary(batch, "+", position, integer(-low + 1, Bounds(-LONGEST, LONGEST)))
     value = load(batch, place._replace(indices=(position, *place.indices[1:])), "a group")
     return value.recoded(value.code, bounds=value.bounds if weights else COUNT)
-
-
-def _once(batch: Batch, code: str, wish: str, *, reuse: bool = True) -> str:
-    if not (reuse and code in batch.computed):
-        batch.computed[code] = batch.nest.fresh(wish)
-        batch.emit(f"{batch.computed[code]} = {code}")
-    return batch.computed[code]

@@ -9,7 +9,7 @@ from ndprof.rules.loops.batching.elementwise import COMPARED, TRANSCENDENTAL, ap
 from ndprof.rules.loops.batching.errors import checked_power, with_errors
 from ndprof.rules.loops.batching.outside import revise
 from ndprof.rules.loops.batching.values import BOOL, FLOAT, INT, Factor, Value, cast, constant
-from ndprof.rules.loops.nests.nest import UnbatchableError, is_users
+from ndprof.rules.loops.nests.nest import UnbatchableError, is_users, variables_in
 from ndprof.rules.loops.nests.polynomials import Polynomial
 
 _COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
@@ -136,7 +136,8 @@ def extreme(batch: Batch, which: str, first: Value, second: Value) -> Value:
     joined = join(first, second)
     limit = bounds.combined(which, first.bounds, second.bounds)
     is_number = [
-        each.kind != "f" or each.bounds.low == each.bounds.high for each in (first, second)
+        each.kind != "f" or (each.bounds.low == each.bounds.high and not variables_in(each.code))
+        for each in (first, second)
     ]
     if not (first.axes or second.axes):
         result = replace(joined, code=f"{which}({first.code}, {second.code})", bounds=limit)

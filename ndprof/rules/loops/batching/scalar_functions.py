@@ -53,6 +53,12 @@ _MATH = {
     "atanh": _Function("arctanh", "abs({0}) >= 1", domain=Bounds(0, 0)),
     "acosh": _Function("arccosh", "{0} < 1", domain=Bounds(1, math.inf)),
 }
+#: NumPy has none of these, so only the work around them is batched. Each call then costs about
+#: so many additions.
+_ONE_BY_ONE = {
+    f"math.{n}" for n in ("erf", "erfc", "fmod", "gamma", "hypot", "lgamma", "log", "pow")
+}
+_CALL = 80
 _ROUNDINGS = {
     "int": "",
     "round": "np.rint",
@@ -103,9 +109,19 @@ def scalar_call(batch: Batch, name: str, arguments: Sequence[Value]) -> Value:
             isinstance(exponent.literal, int) and exponent.literal > 0
         ):
             return binary(batch, "**", _float(batch, base), exponent)
-        case _ if name.startswith("math.") and name.removeprefix("math.") in _MATH:
+        case _ if name.startswith("math.") and _is_ufunc(name.removeprefix("math."), len(values)):
             return _math(batch, name.removeprefix("math."), values)
+        case _ if name in _ONE_BY_ONE and any(each.axes for each in values):
+            slots = [f"{{{position}}}" for position in range(len(values))]
+            template = f"np.vectorize({name}, otypes=[float])({', '.join(slots)})"
+            values = [_float(batch, each) for each in values]
+            result = apply(batch, template, values, like=" + ".join(slots), cost=_CALL)
+            return replace(result, is_weak=True)
     raise UnbatchableError(f"it calls `{name}`")
+
+
+def _is_ufunc(name: str, arguments: int) -> bool:
+    return name in _MATH and getattr(np, _MATH[name].ufunc).nin == arguments
 
 
 def _integer(batch: Batch, value: Value, rounding: str) -> Value:
@@ -161,7 +177,7 @@ def _complex(batch: Batch, real: Value, imaginary: Value) -> Value:
         return apply(batch, "complex({0}, {1})", [real, imaginary])
     axes = batch.common_axes([real, imaginary])
     numbers = batch.nest.fresh("numbers")
-    batch.emit(f"{numbers} = {batch.spread(real, axes).code}.astype(complex)")
+    batch.emit(f"{numbers} = ({batch.spread(real, axes).code}).astype(complex)")
     batch.emit(f"{numbers}.imag = {batch.spread(imaginary, axes).code}")
     return batch.count(Value(numbers, np.dtype(complex), axes=axes, is_weak=True, is_shared=True))
 
@@ -169,8 +185,6 @@ def _complex(batch: Batch, real: Value, imaginary: Value) -> Value:
 def _math(batch: Batch, name: str, values: Sequence[Value]) -> Value:
     function = _MATH[name]
     slots = ", ".join(f"{{{position}}}" for position in range(len(values)))
-    if len(values) != getattr(np, function.ufunc).nin:
-        raise UnbatchableError(f"it calls `math.{name}` with {len(values)} arguments")
     may_fail = not values[0].bounds.within(function.domain)
     if not any(value.axes for value in values):
         batch.needs_passes.update(batch.axes if may_fail else ())

@@ -84,8 +84,9 @@ def join_rule(batch: Batch, call: Call) -> Value:
         raise call.refusal()
     items = [batch.exposed(batch.current(as_array(batch, each))) for each in parts]
     rank, meaning = items[0].rank, call.facts.meaning
-    if any(item.rank != rank for item in items) or (meaning == "hstack" and rank != 1):
+    if any(item.rank != rank for item in items) or (meaning[1:] == "stack" and rank != 1):
         raise call.refusal()
+    meaning = meaning.replace("vstack", "stack")
     if not call.arguments[1:]:
         call.keywords.setdefault("axis", constant(0))
     axis, *more = axes_of(call, rank + (meaning == "stack")) or (0, 0)

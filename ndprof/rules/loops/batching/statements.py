@@ -81,6 +81,11 @@ class Statements(Expressions):
             or not is_array(variable)
         ]
 
+    def reference(self, node: ast.expr) -> Value | Place:
+        found = super().reference(node)
+        cell = self.cells.get(getattr(node, "id", ""))
+        return cell.read() if cell and found is cell.value else found
+
     def open_cell(self, variable: str, at: Statement) -> Cell:
         """Keep a variable in a cell from here on."""
         if variable not in self.cells:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
 from ndprof.model.calls import Argument
+from ndprof.rules.loops.nests.definitions import sources
 from ndprof.rules.loops.nests.nest import (
     Loop,
     Nest,
@@ -64,7 +65,15 @@ def loop_over(
     """Return the loop, whose statements `body` adds."""
     module, nest = lowering.frame.module, lowering.nest
     ranges = _ranges(lowering, iterable)
-    if ranges is None:
+    if elements := _elements(lowering, iterable):
+        array, variables = elements
+        sizes = (filled(f"_0.shape[{axis}]", array) for axis in range(len(variables)))
+        ranges, index = [_bounds([size]) for size in sizes], ast.Tuple(list(map(name, variables)))
+        item = filled("_0[_1]", array, index)
+        pairs = _paired(
+            target, ast.Tuple([index, item]) if isinstance(iterable, ast.Call) else item
+        )
+    elif ranges is None:
         first = target.elts[0] if isinstance(target, ast.Tuple) else target
         is_counted = _callee(module, iterable) == "builtins.enumerate"
         variables = [nest.fresh(getattr(first, "id", "i") if is_counted else "i")]
@@ -104,6 +113,22 @@ def _callee(module: Module, node: ast.expr) -> str | None:
         case ast.Call(function, _, []):
             return module.scopes.qualified(function)
     return None
+
+
+def _elements(lowering: _Lowering, node: ast.expr) -> tuple[ast.expr, list[str]] | None:
+    """Return the array of `a.flat` or `np.ndenumerate(a)`, and a variable for each of its axes."""
+    module = lowering.frame.module
+    match node:
+        case ast.Attribute(array, "flat"):
+            pass
+        case ast.Call(args=[array]) if _callee(module, node) == "numpy.ndenumerate":
+            pass
+        case _:
+            return None
+    found = module.seen.type(array)
+    if not (found and found.is_array and found.ndim and is_path(array)):
+        raise UnbatchableError(f"it goes through `{ast.unparse(node)}`")
+    return lowering.expression(array), [lowering.nest.fresh("i") for _ in range(found.ndim)]
 
 
 def _bounds(arguments: Sequence[ast.expr]) -> tuple[ast.expr, ast.expr, ast.expr]:
@@ -164,6 +189,10 @@ def _items(lowering: _Lowering, node: ast.expr, variable: str) -> _Items:
                 ast.Tuple([part.item for part in parts]),
                 [array for part in parts for array in part.arrays],
             )
+        case "builtins.reversed", [inner]:
+            array = lowering.expression(inner)
+            item = filled("_0[len(_0) - 1 - _1]", array, name(variable))
+            return _Items([filled("len(_0)", array)], item, [(inner, array)])
     array = lowering.expression(node)
     return _Items(
         [filled("len(_0)", array)], filled("_0[_1]", array, name(variable)), [(node, array)]
@@ -212,7 +241,15 @@ def walked_forms(
     if len(groups) == 1 and getattr(loop, "generators", [])[1:]:
         passes = 0
     forms = {each: groups[n % len(groups)] for n, each in enumerate(iterables)}
-    return {e: f for e, f in forms.items() if not seen.forms(e)}, is_one_each or bool(passes)
+    found = {e: f for e, f in forms.items() if not (seen.forms(e) or _may_be_iterator(module, e))}
+    return found, is_one_each or bool(passes)
+
+
+def _may_be_iterator(module: Module, node: ast.expr) -> bool:
+    """The steps of an iterator over an array look like those of the array."""
+    made = (each for each in sources(module, node) if not module.seen.forms(each))
+    callees = {_callee(module, each) or getattr(each, "attr", "") for each in made}
+    return any(each == "flat" or each.startswith(("builtins.", "itertools.")) for each in callees)
 
 
 def passes_seen(module: Module, loop: ast.AST) -> int:

@@ -228,6 +228,8 @@ class Lowering:
                 node,
                 may_stop=bool(running),
             )
+        if running and loop.source is getattr(loop.body[0], "source", None):
+            raise UnbatchableError("it may stop early")
         if running:
             loop.running, loop.body = running, [If(name(running), loop.body, [])]
         self.out.append(loop)
@@ -310,6 +312,23 @@ class Lowering:
         self.comprehension(node, result, how)
         return name(result)
 
+    def _until_decided(self, node: ast.GeneratorExp, *, is_all: bool) -> ast.expr:
+        """Return `all` or `any` of a generator, whose later items may never be computed."""
+        [each, *others], result = node.generators, self.nest.fresh("holds")
+        if others or each.ifs:
+            raise UnbatchableError(f"it has `{ast.unparse(node)}`")
+
+        def decide() -> None:
+            self.out.append(Assign(name(result), filled("bool(_0)", self.expression(node.elt))))
+
+        def body() -> None:
+            test = filled("_0" if is_all else "not _0", name(result))
+            self.out.append(If(test, self.collected(decide), []))
+
+        self.out.append(Assign(name(result), ast.Constant(is_all)))
+        self.out.append(headers.loop_over(self, each.target, each.iter, body, node))
+        return name(result)
+
     def _call(self, node: ast.Call) -> ast.expr:
         module = self.frame.module
         if helper := module.helper(node):
@@ -322,6 +341,16 @@ class Lowering:
         match module.scopes.qualified(node.func), node.args, node.keywords:
             case "builtins.sum", [ast.GeneratorExp() | ast.ListComp() as items], []:
                 return self._gathered(items, "+")
+            case "builtins.divmod", [first, second], []:
+                kept = [self.keep(self.expression(each), "number") for each in (first, second)]
+                return filled("(_0 // _1, _0 % _1)", *kept)
+            case "builtins.all" | "builtins.any" as word, [ast.GeneratorExp() as items], []:
+                return self._until_decided(items, is_all=word == "builtins.all")
+            case "numpy.allclose", _, _:
+                parts = self._with_lowered_parts(node)
+                assert isinstance(parts, ast.Call)
+                close = ast.Call(name("numpy.isclose"), parts.args, parts.keywords)
+                return filled("bool(_0.all())", close)
             case "builtins.max" | "builtins.min", [ast.GeneratorExp() as items], []:
                 return ast.Call(self.expression(node.func), [self._gathered(items, "append")], [])
         does = behaviour(module, node)
