@@ -41,6 +41,7 @@ class Proposal:
         self.file: SourceFile = candidate.module.file
         self.directory = candidate.module.project.context.data.directory
         self.path = os.path.realpath(os.path.join(self.directory, self.file.filename))  # noqa: PTH118
+        self.dependency = candidate.rule.dependency
         self._round = round_number
         self.checks = Checks()
         #: What it needs that no check has shown.
@@ -82,7 +83,7 @@ class Proposal:
     def plainness(self) -> tuple[bool, bool, int]:
         """The lower, the easier to review."""
         growth = self.growth + sum(characters(e.text) for e in self.candidate.rewrite.draft.imports)
-        return bool(self.assumption), bool(self.candidate.rule.dependency), growth
+        return bool(self.assumption), bool(self.dependency), growth
 
     def change(self) -> Change:
         candidate = self.candidate

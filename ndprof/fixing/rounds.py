@@ -189,7 +189,9 @@ class Round:
         untimed = 0
         while pending:
             chosen = compatible(pending)
-            group = [each for each in chosen if each.is_timed] or chosen[:1]
+            # To start Numba takes time, which the gains of other changes must not hide.
+            alike = (each for each in chosen if each.dependency == chosen[0].dependency)
+            group = [each for each in alike if each.is_timed] or chosen[:1]
             untimed += not group[0].is_timed
             if untimed > _MOST_UNTIMED:
                 self._run_out(pending)
@@ -218,8 +220,9 @@ class Round:
             self._kept += group
             if not is_timed:
                 group[0].seconds_saved = gain
-        elif len(group) == 1:
-            self._reject(group[0], gain)
+        elif len(group) == 1 or (group[0].dependency and gain.outcome is Outcome.DOES_NOT_PAY):
+            for proposal in group:  # a part of them would pay even less for that start
+                self._reject(proposal, gain)
         else:
             self._confirm(group[: len(group) // 2])
             self._confirm(group[len(group) // 2 :])

@@ -66,7 +66,7 @@ class Station:
             assumes=bool(rewrite.assumption),
             dropped=tuple(dropped) if rewrite.assumption else (),
             reorders=getattr(candidate.rule, "reorders", False),
-            compiles=bool(candidate.rule.dependency),
+            compiles=bool(contender.proposal.dependency),
         )
 
 

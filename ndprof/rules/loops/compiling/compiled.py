@@ -24,9 +24,10 @@ from ndprof.source.edits import Edit
 from ndprof.source.file import SourceFile
 
 _ADVICE = (
-    "Numba compiles this to machine code at the first call, and keeps that in `__pycache__`. The"
-    " compiled code does not check indices, so a wrong one reads or writes other memory. It"
-    " computes with 64-bit integers. It gives none of NumPy's warnings."
+    "Numba compiles this to machine code at the first call, and keeps that in `__pycache__`. Each"
+    " run takes a fraction of a second to start Numba. The compiled code does not check indices,"
+    " so a wrong one reads or writes other memory. It computes with 64-bit integers, and gives"
+    " none of NumPy's warnings."
 )
 #: The shares that compiling is thought to save, of tiny ops and of others.
 _TINY_SAVING, _FUSED_SAVING = 0.9, 0.6
