@@ -48,6 +48,8 @@ class Proposal:
         self.assumption = candidate.assumption
         #: For one run: what it saves, what is left of its region's time, and what compiling costs.
         self.seconds_saved = self.seconds_left = self.compile_seconds = 0.0
+        #: What it cannot save more than, and how long its dependency takes to start in each run.
+        self.seconds_spent = self.start_seconds = 0.0
         #: Whether a trial has shown that saving. Until then it is the rule's guess.
         self.is_timed = False
         #: The profile's time for its region. Unlike those of trials, it is on one scale for all.

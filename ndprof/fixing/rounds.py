@@ -3,7 +3,7 @@
 import functools
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ndprof.fixing.budget import Budget
 from ndprof.fixing.choosing import compatible
@@ -110,7 +110,8 @@ class Round:
                 spent_ns = sum(map(seen.own_nanoseconds, rewrite.affected))
                 spent_ns = spent_ns or seen.nanoseconds(rewrite.site)
                 share = spent_ns / self._profiled_ns
-                proposal.seconds_saved = rewrite.saving * share * self._work_seconds
+                proposal.seconds_spent = share * self._work_seconds
+                proposal.seconds_saved = rewrite.saving * proposal.seconds_spent
                 if spent_ns >= least_ns and proposal.identity not in search.settled:
                     found[proposal.path, *sorted(candidate.edits)] = proposal
         return sorted(found.values(), key=lambda each: -each.seconds_saved)[:_MOST_CANDIDATES]
@@ -145,11 +146,17 @@ class Round:
         if search.budget.left <= 0:
             self._run_out(proposals)
             return []
+        uses = Counter(edit for each in proposals for edit in each.candidate.rewrite.draft.imports)
+        # To compile takes too long to try it where even the whole time would be too little.
+        proposals = [
+            each
+            for each in proposals
+            if not each.dependency or each.seconds_spent >= _worth(each, uses) * self._work_seconds
+        ]
         seconds = _TRIALS_SHARE * search.budget.left
         run, faults = run_trials(search.program, search.contents, proposals, seconds)
         if run and not search.contents:
             search.outputs.learn(run)
-        uses = Counter(edit for each in proposals for edit in each.candidate.rewrite.draft.imports)
         sound = [each for each in proposals if each not in faults]
         passing = ([p for p in sound if not self._objection(p, uses, n)] for n in (1, _EASING))
         strict, eased = (sum(each.seconds_saved for each in compatible(some)) for some in passing)
@@ -163,14 +170,8 @@ class Round:
         return left
 
     def _objection(self, proposal: Proposal, uses: Counter[Edit], easing: int) -> Fault | None:
-        """Return why a proposal that no trial has refuted is still not for this patch.
-
-        `uses` has how many proposals share each import and helper.
-        """
-        options, checks = self._search.options, proposal.checks
-        shared = proposal.candidate.rewrite.draft.imports
-        growth = proposal.growth + sum(characters(edit.text) / uses[edit] for edit in shared)
-        share = min(_LEAST_SHARE * max(growth / _CHARACTERS, 1), _ALWAYS_WORTH_SHARE)
+        """Return why a proposal that no trial has refuted is still not for this patch."""
+        options, checks, share = self._search.options, proposal.checks, _worth(proposal, uses)
         share = share / easing if proposal.is_timed else max(share, _LEAST_VISIBLE_SHARE)
         share = max(share, proposal.candidate.rewrite.least_share)
         if proposal.seconds_saved < max(share * self._work_seconds, _LEAST_SECONDS):
@@ -192,6 +193,9 @@ class Round:
             # To start Numba takes time, which the gains of other changes must not hide.
             alike = (each for each in chosen if each.dependency == chosen[0].dependency)
             group = [each for each in alike if each.is_timed] or chosen[:1]
+            if self._is_less_than_its_start(group):
+                pending = [each for each in pending if not each.dependency]
+                continue
             untimed += not group[0].is_timed
             if untimed > _MOST_UNTIMED:
                 self._run_out(pending)
@@ -199,6 +203,18 @@ class Round:
             self._confirm(group)
             rest = (each for each in pending if each not in group)
             pending = [each for each in rest if not any(map(each.excludes, self._kept))]
+
+    def _is_less_than_its_start(self, group: list[Proposal]) -> bool:
+        """Give up a dependency if the best that it offers would not pay for starting it."""
+        search, saved = self._search, sum(each.seconds_saved for each in group)
+        if saved >= (start := group[0].start_seconds) or any(p.dependency for p in self._kept):
+            return False
+        gain, cost = (duration(1e9 * each, sampled=True) for each in (saved, start))
+        reason = f"compiling would save {gain} in all, and to start takes {cost} in each run"
+        for proposal in group:
+            self._reject(proposal, Fault(Outcome.DOES_NOT_PAY, reason))
+        search.options = replace(search.options, dependencies=())
+        return True
 
     def _confirm(self, group: list[Proposal]) -> None:
         """Keep a group of proposals, or else what can be kept of its halves."""
@@ -239,3 +255,10 @@ class Round:
     def _run_out(self, proposals: Sequence[Proposal]) -> None:
         for proposal in proposals:
             self._reject(proposal, Fault(Outcome.OUT_OF_TIME, "there was no time left for it"))
+
+
+def _worth(proposal: Proposal, uses: Counter[Edit]) -> float:
+    """Return the share that it has to save. `uses` counts who shares each import and helper."""
+    shared = proposal.candidate.rewrite.draft.imports
+    growth = proposal.growth + sum(characters(edit.text) / uses[edit] for edit in shared)
+    return min(_LEAST_SHARE * max(growth / _CHARACTERS, 1), _ALWAYS_WORTH_SHARE)

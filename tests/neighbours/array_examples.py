@@ -149,6 +149,25 @@ FUSED = {
         """,
         a="array(n, m)",
     ),
+    "settings whose other side never ran": example(
+        """
+        if damps:
+            rate = y * 0.1
+        if pushes:
+            force = y * 0.2
+        print(end="")
+        for _ in range(2):
+            new = x + y
+            if damps:
+                new = new - rate * x
+            if pushes:
+                new[:] += force
+            x[:] = new
+        """,
+        **VECTORS,
+        damps="n > 4",
+        pushes="m < 3",
+    ),
     "a part of a statement": example("print(end=str(np.sum((x - y) ** 2))[:0])", **VECTORS),
     "Python's division raises": example(
         "x[:] = y * (1 / step) + y / step", **VECTORS, step="float(n - 1)"

@@ -140,6 +140,7 @@ def _note_times(
         scale = min(_PROFILE_SLACK * profiled / old, 1) or 1
         old, new = scale * old, scale * new
     proposal.compile_seconds = max(record.compile_ns for record in timed) / 1e9
+    proposal.start_seconds = timed[0].start_ns / 1e9 if proposal.dependency else 0
     proposal.seconds_saved, proposal.seconds_left = old - new, new
     proposal.region_seconds = unprofiled_nanoseconds(region.module, *region.nodes) / 1e9
     proposal.is_timed = True

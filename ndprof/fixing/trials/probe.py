@@ -13,7 +13,7 @@ import sys
 import warnings
 from collections.abc import Callable, Sequence
 from threading import Lock, get_ident
-from time import perf_counter
+from time import perf_counter, thread_time_ns
 from typing import Any
 
 import msgspec
@@ -81,7 +81,7 @@ class Probe:
         self._kinds: set[object] = set()
         self._next_entry, self._spent_seconds = 1, 0.0
         self._is_finished = not (self._plan.can_repeat and hasattr(os, "fork"))
-        self._pid, self._entry = system.getpid(), 0
+        self._pid, self._entry, self._start_ns = system.getpid(), 0, 0
 
     def __reduce__(self) -> tuple[object, ...]:
         """joblib and Dask pickle a script's functions together with their globals."""
@@ -125,7 +125,7 @@ class Probe:
         process = self._process
         with process.one_trial:
             if any(version.compiles for version in self._plan.versions):
-                _start_numba()
+                self._start_ns = _start_numba()
             started, process.trying = perf_counter(), get_ident()
             self._pid, self._entry = system.getpid(), process.entries[self._number]
             seconds = max(process.seconds_left / 2, process.plans.probe_seconds)
@@ -137,6 +137,7 @@ class Probe:
 
     def _record(self, version: int, **fields: Any) -> None:
         fields |= {"probe": self._number, "process": self._pid, "entry": self._entry}
+        fields["start_ns"] = self._start_ns
         line = msgspec.json.encode(Record(version=version, **fields))
         append_bytes(f"{self._process.folder}/{RECORDS}", line + b"\n")
 
@@ -150,10 +151,12 @@ class Probe:
 
 
 @functools.cache
-def _start_numba() -> None:
-    """Do once, before any fork, what each trial would else spend half a second on."""
+def _start_numba() -> int:
+    """Do this once and before any fork. Return how long it adds to a run of the program."""
+    started, is_running = thread_time_ns(), "numba" in sys.modules
     with contextlib.suppress(Exception):  # the trial will tell
         importlib.import_module("numba").njit(lambda: 0)()
+    return 0 if is_running else thread_time_ns() - started
 
 
 def _kind_of(value: Any) -> object:

@@ -78,3 +78,4 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     old_ns: int = 0
     new_ns: int = 0
     compile_ns: int = 0
+    start_ns: int = 0

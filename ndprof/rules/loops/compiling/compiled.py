@@ -47,17 +47,18 @@ def _compile(site: Site) -> Iterator[Rewrite]:
 def _extracted(interface: Interface, *, fuses: bool) -> Rewrite:
     """Put a call in the place of some code, and add the function that it calls."""
     module, file, first = interface.module, interface.module.file, interface.statements[0]
-    helpers = helpers_of(module, interface.code) or []
+    if (helpers := helpers_of(module, interface.code)) is None:
+        raise UnwritableError("a setting that one statement tests is changed by another")
     top = next(each for each in (first, *file.ancestors(first)) if each in file.tree.body)
     assert isinstance(top, ast.stmt)
     draft, outside = Draft(module, first), Draft(module, top)
     left = Statements(kernel := Kernel(interface, outside), fuses=fuses).write()
-    facts = assumptions(module, interface.code, [*left, *helpers])
+    facts = assumptions(module, interface.branches.parts, [*left, *helpers])
     divisions, tests = divisions_in(interface, helpers)
     if divisions.pythons and divisions.has_numpys:
         facts.append(f"`{ast.unparse(divisions.pythons[0])}` and other divisors are never zero")
     body = "\n".join(without_unread(without_copies(kernel.lines, kernel.fresh_names)))
-    tests[:0] = kernel.conditions()
+    tests[:0] = *interface.branches.tests, *kernel.conditions()
     words = set(re.findall(r"\w+", body))
     interface.parameters = {k: name for k, name in interface.parameters.items() if name in words}
     title = outside.fresh(title_of(interface))

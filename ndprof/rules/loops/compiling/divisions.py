@@ -21,7 +21,7 @@ class Divisions(NamedTuple):
 def divisions_in(interface: Interface, helpers: Sequence[ast.AST]) -> tuple[Divisions, list[str]]:
     """Return the divisions that are left after some tests by the caller, and those tests."""
     module = interface.module
-    pythons, has_numpys = _divisions(module, [*interface.code, *helpers])
+    pythons, has_numpys = _divisions(module, [*interface.branches.parts, *helpers])
     tested = [
         each
         for each in pythons

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 
+from ndprof.rules.loops.compiling.branches import Branches
 from ndprof.rules.loops.compiling.guard import UnfusableError
 from ndprof.rules.loops.nests.definitions import (
     assigned_value,
@@ -33,7 +34,10 @@ class Interface:
         )
         self._draft = Draft(module, statements[0])
         skipped = set(ast.walk(self.attribute)) if self.attribute else ()
-        self.nodes = [node for each in self.code for node in ast.walk(each) if node not in skipped]
+        self.branches = Branches(module, self.code)
+        self.nodes = [n for each in self.branches.parts for n in ast.walk(each) if n not in skipped]
+        #: Those of the branches that are left out too.
+        self.all_nodes = {node for each in self.code for node in ast.walk(each)}
         names = [
             each for each in self.nodes if isinstance(each, ast.Name) and is_data(module, each)
         ]
@@ -81,7 +85,7 @@ class Interface:
 
     @property
     def returns(self) -> list[ast.Return]:
-        return [each for each in self.nodes if isinstance(each, ast.Return)]
+        return [each for each in self.all_nodes if isinstance(each, ast.Return)]
 
     def types_of(self, name: str) -> set[Type]:
         """Return the types that a variable may be left with. Empty if that is not known."""
@@ -152,8 +156,8 @@ class Interface:
         return bool(arrays := self.module.seen.arrays(node)) and all(each.shape for each in arrays)
 
     def _comes_from_outside(self, name: ast.Name) -> bool:
-        inside = set(self.nodes)
-        return name.id not in self.assigned or not self.module.flow.definitions(name) <= inside
+        definitions = self.module.flow.definitions(name)
+        return name.id not in self.assigned or not definitions <= self.all_nodes
 
     def _is_bound_before(self, name: str) -> bool:
         return is_bound_before(self.module, name, self.statements[0])
@@ -164,6 +168,13 @@ class Interface:
 
     def _pass(self, name: ast.Name) -> None:
         module, path = self.module, self._path_from(name)
+        is_own = module.scopes.variable_of(name).scope is module.scopes.frame(name)
+        around = (each for each in module.file.ancestors(name) if each in self.all_nodes)
+        is_optional = any(
+            type(each) is ast.If and each not in self.branches.taken for each in around
+        )
+        if is_own and is_optional and not self._is_bound_before(name.id):
+            raise UnwritableError("a variable may have no value where its branch is not taken")
         forms = module.seen.forms(path) or (
             forms_before(module, name.id, self.statements[0]) if path is name else []
         )

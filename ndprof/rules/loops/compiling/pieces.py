@@ -116,7 +116,8 @@ def _pieces(module: Module, first: ast.stmt) -> list[tuple[ast.stmt, ...]]:
     block = module.file.block(first)
     whole = _runs(module, block, lambda each: _fuses(module, each))
     plain = _runs(module, block, lambda s: _fuses(module, s) and not _is_transcendental(module, s))
-    return list(dict.fromkeys([*whole, *plain]))
+    # The branches of an `if` have their own.
+    return [run for run in dict.fromkeys([*whole, *plain]) if run[1:] or type(run[0]) is not ast.If]
 
 
 def _runs(

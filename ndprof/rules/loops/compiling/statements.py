@@ -59,6 +59,10 @@ class Statements:
         return self._left
 
     def _block(self, block: Sequence[ast.stmt]) -> None:
+        self._lines(block)
+        self._store(*self._kernel.deferred)
+
+    def _lines(self, block: Sequence[ast.stmt]) -> None:
         kernel, file = self._kernel, self._module.file
         for before, statement in zip([None, *block], block, strict=False):
             start = file.line_start((before.end_lineno or 0) + 1 if before else statement.lineno)
@@ -67,13 +71,17 @@ class Statements:
             self._statement(statement)
             is_live = self._module.flow.is_live_after
             kernel.deferred = {n: v for n, v in kernel.deferred.items() if is_live(statement, n)}
-        self._store(*kernel.deferred)
 
     def _statement(self, statement: ast.stmt) -> None:
         kernel = self._kernel
+        taken = self._interface.branches.taken
+        if isinstance(statement, ast.If) and statement in taken:
+            self._lines(taken[statement])
+            return
         if isinstance(statement, ast.For | ast.If | ast.While):
             self._store(*kernel.deferred)
-            if self._fuses and works_on_arrays(self._module, statement):
+            has_setting = not taken.keys().isdisjoint(ast.walk(statement))
+            if has_setting or (self._fuses and works_on_arrays(self._module, statement)):
                 self._compound(statement)
                 return
         bound = _bound(self._module, statement)
@@ -239,7 +247,7 @@ class Statements:
     def _can_wait(self, target: ast.Name, value: Value) -> bool:
         """Whether to compute an array's elements where they are read costs less than to store."""
         file, uses = self._module.file, self._module.flow.uses(target)
-        if uses is None or not set(uses) <= set(self._interface.nodes):
+        if uses is None or not set(uses) <= self._interface.all_nodes:
             return False
         parents = list(map(file.parent, uses))
         is_sliced = any(

@@ -4,6 +4,7 @@ import ast
 from collections.abc import Sequence
 
 from ndprof.model.calls import Array, Effect
+from ndprof.rules.loops.compiling.branches import Branches
 from ndprof.rules.loops.compiling.interface import is_data
 from ndprof.rules.loops.nests.definitions import assigned_value, forms_before, inferred_forms
 from ndprof.source.draft import UnwritableError
@@ -39,11 +40,12 @@ def works_on_arrays(module: Module, node: ast.AST) -> bool:
 
 def helpers_of(module: Module, code: Sequence[ast.AST]) -> list[ast.FunctionDef] | None:
     """Return the program's functions that some code calls; None if Numba cannot take it."""
-    does = effects(module, *code)
+    parts = Branches(module, code).parts
+    does = effects(module, *parts)
     if does.draws or does.interacts or does.unknown:
         return None
     found: list[ast.FunctionDef] = []
-    pending = [node for each in code for node in ast.walk(each)]
+    pending = [node for each in parts for node in ast.walk(each)]
     for node in pending:
         if isinstance(node, _UNSUPPORTED) or module.seen.library_calls(node):
             return None
