@@ -34,6 +34,8 @@ _EASING = 3
 _LEAST_VISIBLE_SHARE = 0.04
 #: The most candidates that a round tries, and the most of them that only whole runs can judge.
 _MOST_CANDIDATES, _MOST_UNTIMED = 80, 4
+#: Trials see few page faults, so whole runs decide unless they save less than this of a start.
+_HOPELESS_SHARE = 0.6
 #: Trials may take this share of the time that is left.
 _TRIALS_SHARE = 1 / 3
 #: The allocator's limits are tried with time for so many runs, and get a round of their own with
@@ -207,7 +209,8 @@ class Round:
     def _is_less_than_its_start(self, group: list[Proposal]) -> bool:
         """Give up a dependency if the best that it offers would not pay for starting it."""
         search, saved = self._search, sum(each.seconds_saved for each in group)
-        if saved >= (start := group[0].start_seconds) or any(p.dependency for p in self._kept):
+        start, is_started = group[0].start_seconds, any(each.dependency for each in self._kept)
+        if is_started or saved >= _HOPELESS_SHARE * start:
             return False
         gain, cost = (duration(1e9 * each, sampled=True) for each in (saved, start))
         reason = f"compiling would save {gain} in all, and to start takes {cost} in each run"

@@ -6,13 +6,15 @@ shapes differ. Loops do none of that, so they run only under a test that none of
 
 import ast
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from ndprof.errors import NdprofError
 from ndprof.rules.loops.nests.polynomials import Polynomial, implies
 
 _NAME = re.compile(r"(?<![\w.])[^\W\d]\w*")
+_LONGEST_CHAIN = 4
 _LENGTH = re.compile(r"(\w+)\.shape\[\d+\]")
 
 
@@ -61,11 +63,14 @@ class Guard:
     def conditions(self, ranks: Mapping[str, int], names: Mapping[str, str]) -> list[str]:
         """Return the fewest tests that imply all claims, with other code for some names."""
         atoms = {a: Polynomial.of(renamed(a, names)) for each in self.claims for a in each.atoms}
-        claims = list(dict.fromkeys(each.at(atoms) for each in self.claims))
+        claims = [each.at(atoms) for each in self.claims]
+        leaders = _leaders(claims)
+        tests = list(_chains(leaders, ranks))
+        equal = {atom: Polynomial.of(leader) for atom, leader in leaders.items()}
+        claims = list(dict.fromkeys(each.at(equal) for each in claims))
         for claim in sorted(claims, key=lambda each: (-each in claims, -len(each.terms))):
             if _follows(claim, [each for each in claims if each is not claim]):
                 claims.remove(claim)
-        tests = []
         for position, claim in enumerate(claims):
             if not _follows(-claim, claims):
                 tests.append(tidied(claim.as_condition()))
@@ -97,6 +102,35 @@ def _may_be_true(claim: Polynomial) -> bool:
     return not _follows(-claim - 1, ())
 
 
+def _leaders(claims: Sequence[Polynomial]) -> dict[str, str]:
+    """Return, for each length that must equal others, the one that stands for them all."""
+    leaders: dict[str, str] = {}
+    for claim in claims:
+        is_pair = sorted(claim.terms.values()) == [-1, 1] and set(map(len, claim.terms)) == {1}
+        if is_pair and _follows(-claim, claims):
+            pair = sorted(claim.atoms, key=lambda atom: (atom not in leaders, atom))
+            kept, merged = (leaders.setdefault(atom, atom) for atom in pair)
+            leaders |= {atom: kept for atom, leader in leaders.items() if leader == merged}
+    return leaders
+
+
+def _chains(leaders: Mapping[str, str], ranks: Mapping[str, int]) -> Iterator[str]:
+    """Yield equations of whole shapes, and then of the lengths that those leave out."""
+    groups: defaultdict[object, list[str]] = defaultdict(list)
+    covered = set()
+    for name, rank in ranks.items():
+        lengths = [f"{name}.shape[{axis}]" for axis in range(rank)]
+        if leaders.keys() >= set(lengths):
+            alike = groups[tuple(leaders[each] for each in lengths)]
+            covered |= set(lengths) if alike else set()
+            alike.append(f"{name}.shape")
+    for atom in (each for each in leaders if each not in covered):
+        groups[leaders[atom]].append(atom)
+    for first, *others in groups.values():
+        for start in range(0, len(others), _LONGEST_CHAIN):
+            yield tidied(" == ".join([first, *others[start : start + _LONGEST_CHAIN]]))
+
+
 def _as_equation(difference: Polynomial) -> str:
     terms = difference.terms.items()
     sides = (Polynomial({m: n * sign for m, n in terms if n * sign > 0}) for sign in (1, -1))
@@ -104,7 +138,7 @@ def _as_equation(difference: Polynomial) -> str:
 
 
 def _for_whole_shapes(tests: list[str], ranks: Mapping[str, int]) -> Iterator[str]:
-    """Say at once what is asked of every axis, as in `a.shape == b.shape`."""
+    """Say at once what is asked of every axis, as in `min(a.shape) > 1`."""
 
     def for_axes(test: str, axes: Iterable[int]) -> set[str]:
         return {_LENGTH.sub(rf"\1.shape[{axis}]", test) for axis in axes}
@@ -114,9 +148,7 @@ def _for_whole_shapes(tests: list[str], ranks: Mapping[str, int]) -> Iterator[st
         rank = found.pop() if len(found) == 1 else 0
         family, form = for_axes(test, range(rank)), _LENGTH.sub("_", test)
         is_whole = test in family and family <= set(tests)
-        if is_whole and form == "_ == _":
-            yield _LENGTH.sub(r"\1.shape", test)
-        elif is_whole and rank > 1 and re.fullmatch(r"_ >=? [\w +-]+", form):
+        if is_whole and rank > 1 and re.fullmatch(r"_ >=? [\w +-]+", form):
             yield _LENGTH.sub(r"min(\1.shape)", test)
         else:
-            yield _LENGTH.sub(r"len(\1)", test) if rank == 1 else test
+            yield _LENGTH.sub(lambda m: f"len({m[1]})" if ranks.get(m[1]) == 1 else m[0], test)

@@ -78,7 +78,7 @@ class Kernel:
         self._named: dict[object, str] = {}
 
     def emit(self, code: str) -> None:
-        self.lines += ("    " * self._depth + line for line in code.split("\n"))
+        self.lines += (line and "    " * self._depth + line for line in code.split("\n"))
 
     def fresh(self, *wishes: str) -> str:
         name = self._names.fresh(*wishes)
@@ -98,7 +98,7 @@ class Kernel:
         start, named = len(self.lines), dict(self._named)
         try:
             yield
-            if len(self.lines) == start:
+            if all(line.strip()[:1] in ("", "#") for line in self.lines[start:]):
                 self.emit("pass")
         finally:
             self._depth -= 1

@@ -49,7 +49,7 @@ class Statements:
             self._return(interface.expression)
         else:
             self._block(interface.statements)
-        if not any(line.strip()[:1] not in "#" for line in kernel.lines):
+        if all(line.strip()[:1] in ("", "#") for line in kernel.lines):
             raise UnwritableError("nothing reads what it computes")
         if interface.results:
             kernel.emit(f"return {', '.join(interface.results)}")
@@ -66,8 +66,9 @@ class Statements:
         kernel, file = self._kernel, self._module.file
         for before, statement in zip([None, *block], block, strict=False):
             start = file.line_start((before.end_lineno or 0) + 1 if before else statement.lineno)
-            for _, comment in file.comments(start, file.start(statement)):
-                kernel.emit(comment)
+            for line in file.between(start, file.start(statement)).split("\n")[:-1]:
+                if line.strip()[:1] in ("", "#"):
+                    kernel.emit(line.strip())
             self._statement(statement)
             is_live = self._module.flow.is_live_after
             kernel.deferred = {n: v for n, v in kernel.deferred.items() if is_live(statement, n)}
@@ -80,7 +81,7 @@ class Statements:
             return
         if isinstance(statement, ast.For | ast.If | ast.While):
             self._store(*kernel.deferred)
-            has_setting = not taken.keys().isdisjoint(ast.walk(statement))
+            has_setting = any(each in taken for each in ast.walk(statement))
             if has_setting or (self._fuses and works_on_arrays(self._module, statement)):
                 self._compound(statement)
                 return

@@ -9,6 +9,8 @@ from ndprof.rules.loops.compiling.elementwise import WIDEST, applied, cast, kind
 from ndprof.rules.loops.compiling.guard import UnfusableError, names_in, tidied
 from ndprof.rules.loops.compiling.kernel import Access, Index, Kernel, Value
 from ndprof.rules.loops.compiling.reductions import selected
+from ndprof.rules.loops.nests.polynomials import Polynomial
+from ndprof.source.draft import UnwritableError
 
 #: The updates that keep their short form.
 _SYMBOLS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/"}
@@ -44,8 +46,22 @@ def _write(kernel: Kernel, target: Value, value: Value, op: str) -> None:
     for read in reads:
         [name], [written] = read.array.arrays, write.array.arrays
         is_clear = _is_unwritten(kernel, read, write, index) if name == written else False
+        is_copy = len(index) == 1 and not (op or value.cost or target.mask) and name == written
+        if is_copy and not is_clear and _crosses(read, write, index[0]):
+            raise UnwritableError("NumPy copies a vector onto one that crosses it in its own order")
         if not is_clear and kernel.may_overlap(name, written):
             raise UnfusableError("it would read what it has written")
+
+
+def _crosses(read: Access, write: Access, counter: Polynomial) -> bool:
+    """Whether two vectors in one array run at different steps, and are no mirror images."""
+    steps = (
+        [position.slope(atom) for position in each.element for atom in counter.atoms]
+        for each in (read, write)
+    )
+    source, target = steps
+    is_backwards = any(step and (step.constant or 0) < 0 for step in source)
+    return source != target and not is_backwards and read.element != write.element[::-1]
 
 
 def _is_unwritten(kernel: Kernel, read: Access, write: Access, index: Index) -> bool:
