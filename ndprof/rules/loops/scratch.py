@@ -53,7 +53,7 @@ def privatise(nest: Nest) -> bool:
             nest.origins[n] for n in nest.origins if getattr(n, "id", "") == own
         )
         nest.lengths += ((each, dimension(array, axis)) for axis, each in enumerate(lengths))
-        block.insert(block.index(users[-1]) + 1, Assign(filled("_0[:]", shared), name(own)))
+        block.append(Assign(filled("_0[:]", shared), name(own)))
         block.insert(block.index(users[0]), Assign(name(own), made))
         found = nest.has_copies = True
     return found

@@ -1142,6 +1142,12 @@ for i in range(len(x)):
 # no times a NaN is not zero
 for i in range(len(x)):
     y[i] = min(y[i], x[i] * 0)
+
+# a scratch vector that is changed under a second name
+for i in range(len(a)):
+    w[:] = a[i]
+    same = w
+    same *= 2
 """)
 GROUPS = _examples("""
 # means of groups

@@ -46,6 +46,8 @@ def apply(
     """
     values = [batch.current(as_array(batch, value)) for value in values]
     axes, shape = batch.common_axes(values), broadcast_shape(values)
+    if sum(bool(value.shape) for value in values) > 1:  # on a branch, their shapes may not fit
+        batch.needs_passes.update(batch.selections)
     scalar = scalar or template
     result = probe((like or scalar).format(*(value.sample() for value in values)))
     is_python_integer = result.is_weak and result.kind == "i"

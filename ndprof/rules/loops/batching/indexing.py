@@ -159,7 +159,7 @@ class _Locator:
     def located(self) -> Located:
         batch, array = self.batch, self.place.array
         indices = [batch.current(i) if isinstance(i, Value) else i for i in self.place.indices]
-        windows = [n for n, i in enumerate(indices) if isinstance(i, Span) and _varies(i)]
+        windows = [n for n, i in enumerate(indices) if isinstance(i, Span) and i.varies]
         has_arrays = any(isinstance(each, Value) and each.shape for each in indices)
         if windows and has_arrays:
             raise UnbatchableError(f"{self.text} has both a window and an index array")
@@ -339,10 +339,6 @@ def _own_axes(place: Place) -> list[Value | Span]:
 
 def _is_position(index: Value) -> bool:
     return index.kind in "iu" or (index.kind == "b" and index.rank == 1 and not index.axes)
-
-
-def _varies(span: Span) -> bool:
-    return any(each.varies for each in span if each)
 
 
 def _is_volatile(place: Place) -> bool:

@@ -20,7 +20,7 @@ from ndprof.rules.loops.batching.values import (
 )
 from ndprof.rules.loops.nests.definitions import is_list, sources
 from ndprof.rules.loops.nests.nest import UnbatchableError, is_users, nodes_in, plain
-from ndprof.rules.loops.nests.syntax import is_same
+from ndprof.rules.loops.nests.syntax import is_same, root_of
 from ndprof.source.effects import is_path
 
 #: To check a number and put it into an array costs about so many additions, and an array.
@@ -78,7 +78,7 @@ def indices_of(target: ast.Subscript) -> list[ast.expr]:
 def is_in_a_list(batch: Batch, target: ast.expr) -> bool:
     """Whether a target is an item of a list, or of a list's list, by the source."""
     depth = len(indices_of(target)) if isinstance(target, ast.Subscript) else 0
-    root = _root(target)
+    root = root_of(target)
     if depth not in (1, 2) or root not in batch.nest.origins or not is_users(ast.unparse(root)):
         return False
     is_array = any(isinstance(each, Array) for each in batch.surroundings.forms(ast.unparse(root)))
@@ -89,7 +89,7 @@ def is_in_a_list(batch: Batch, target: ast.expr) -> bool:
 
 def store(batch: Batch, target: ast.Subscript, indices: Sequence[Value], value: Value) -> None:
     """Give a run of items new values, in a list that the nest does nothing else with."""
-    root = _root(target)
+    root = root_of(target)
     code, refusal = ast.unparse(root), f"it assigns to {batch.nest.quote(target)}"
     mentions = sum(
         isinstance(n, ast.expr) and is_same(n, root) for n in nodes_in([batch.nest.loop])
@@ -120,10 +120,6 @@ def store(batch: Batch, target: ast.Subscript, indices: Sequence[Value], value: 
     else:
         batch.emit(f"{code}[{']['.join(parts)}] = {listed}")
     batch.spend(listed, batch.axes, (), _NUMBER, allocates=True)
-
-
-def _root(target: ast.expr) -> ast.expr:
-    return _root(target.value) if isinstance(target, ast.Subscript) else target
 
 
 def _are_alike(code: str, item: Value) -> str:

@@ -44,7 +44,7 @@ def windows(batch: Batch, place: Place, text: str, *, were_cut: bool) -> Value |
     """Return windows that may be cut short, unless plain windows will do. The run tells of that."""
     array = place.array
     own = [n for n, each in enumerate(place.indices) if isinstance(each, Span)]
-    moving = {n: s for n in own if isinstance(s := place.indices[n], Span) and _moves(s)}
+    moving = {n: s for n in own if isinstance(s := place.indices[n], Span) and s.varies}
     widths = {n: _width(batch, span) for n, span in moving.items()}
     if not moving or None in widths.values() or any(getattr(i, "shape", 0) for i in place.indices):
         return None
@@ -175,10 +175,6 @@ def reduction(batch: Batch, call: Call, found: Masked) -> Value:
     setting = Value(_setting(axes), items=tuple(map(constant, axes)))
     keywords = {} if given is None else {"axis": setting}
     return numpy_call(batch, replace(call, arguments=[values], keywords=keywords))
-
-
-def _moves(span: Span) -> bool:
-    return any(each.varies for each in span if each)
 
 
 def _limits(end: Value, sign: int) -> list[Polynomial]:

@@ -147,7 +147,7 @@ def _uneven_slice(batch: Batch, place: Place) -> tuple[int, Polynomial, Polynomi
     """Return the position and the ends of a slice whose length changes with a batched loop."""
     variables = {level.variable for level in batch.levels if level.is_batched}
     for position, span in enumerate(place.indices):
-        if isinstance(span, Span) and not span.step and any(e.varies for e in span if e):
+        if isinstance(span, Span) and not span.step and span.varies:
             start = batch.polynomial(span.start) if span.start else Polynomial.of(0)
             length = dimension(place.array.code, position)
             stop = batch.polynomial(span.stop) if span.stop else length

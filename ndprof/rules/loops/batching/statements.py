@@ -29,7 +29,7 @@ from ndprof.rules.loops.nests.nest import (
     read_by,
     walk,
 )
-from ndprof.rules.loops.nests.syntax import is_same
+from ndprof.rules.loops.nests.syntax import is_same, root_of
 from ndprof.source.effects import is_path
 from ndprof.source.types import type_of
 
@@ -50,7 +50,7 @@ class Statements(Expressions):
             for each in walk([batch.nest.loop])
             if (isinstance(each, Update) and each.result is None and each.how != "append")
             or (isinstance(each, Assign | Update) and not isinstance(each.target, ast.Name))
-            for variable in names_in(_root(each.target))
+            for variable in names_in(root_of(each.target))
         }
 
     @contextmanager
@@ -226,11 +226,11 @@ class Statements(Expressions):
                 other: ast.expr = target
             case Assign(value=ast.BinOp(left, ast.Add() | ast.Sub() | ast.Mult() as op, right)):
                 how = {ast.Add: "+", ast.Sub: "-"}.get(type(op), "*")
-                is_right = how != "-" and is_same(_root(right), _root(target))
+                is_right = how != "-" and is_same(root_of(right), root_of(target))
                 earlier, other = (right, left) if is_right else (left, right)
             case _:
                 return False
-        if not (isinstance(earlier, ast.Subscript) and is_same(_root(earlier), _root(target))):
+        if not (isinstance(earlier, ast.Subscript) and is_same(root_of(earlier), root_of(target))):
             return False
         if any(isinstance(node, ast.Call) for each in (earlier, target) for node in ast.walk(each)):
             return False
@@ -362,12 +362,6 @@ class Statements(Expressions):
 def _is_one_call(code: str) -> bool:
     node = ast.parse(code, mode="eval").body
     return isinstance(node, ast.Call) and is_path(node.func)
-
-
-def _root(target: ast.expr) -> ast.expr:
-    while isinstance(target, ast.Subscript):
-        target = target.value
-    return target
 
 
 def _is_reversed(update: Update) -> bool:

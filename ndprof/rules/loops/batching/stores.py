@@ -149,6 +149,7 @@ def combination(batch: Batch, how: str, first: Value, second: Value) -> Value:
 def put(batch: Batch, located: Located, value: Value, operator: str = "") -> None:
     if value.rank > len(located.shape):
         raise UnbatchableError("it stores a value that has more axes than its place")
+    batch.needs_passes.update(batch.selections if value.shape else ())  # its shape may not fit
     is_bare = operator and not located.subscript and located.array.isidentifier()
     target = located.array if is_bare else located.target
     code = f"{target} {operator}= {_laid_out(batch, value, located.labels)}"

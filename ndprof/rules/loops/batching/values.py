@@ -98,6 +98,10 @@ class Span(NamedTuple):
     step: Value | None = None
 
     @property
+    def varies(self) -> bool:
+        return any(each.varies for each in self if each)
+
+    @property
     def is_whole(self) -> bool:
         return self.start is self.stop is self.step is None
 

@@ -56,6 +56,11 @@ def parsed(code: object) -> ast.expr:
     return tree
 
 
+def root_of(target: ast.expr) -> ast.expr:
+    """Return what a chain of subscripts starts from."""
+    return root_of(target.value) if isinstance(target, ast.Subscript) else target
+
+
 def is_same(first: ast.expr, second: ast.expr) -> bool:
     return ast.unparse(first) == ast.unparse(second)
 
