@@ -168,6 +168,12 @@ FUSED = {
         damps="n > 4",
         pushes="m < 3",
     ),
+    "bytes that are widened first": example(
+        "for i in range(len(x)):\n    out[i] = (int(x[i]) - int(y[i])) // 2",
+        x="array(n, dtype='u1')",
+        y="array(n, dtype='u1')",
+        out="array(n)",
+    ),
     "a part of a statement": example("print(end=str(np.sum((x - y) ** 2))[:0])", **VECTORS),
     "Python's division raises": example(
         "x[:] = y * (1 / step) + y / step", **VECTORS, step="float(n - 1)"

@@ -70,19 +70,27 @@ def test_fix_tries_it_only_when_asked(box):
         """
         import numpy as np
 
-        level = np.linspace(0, 1, 300_000)
-        for t in range(1, len(level)):
-            level[t] += 0.5 * level[t - 1]
+        def recent(level, t):
+            total = 0.0
+            for back in range(1, 4):
+                total += level[t - back]
+            return total
+
+        level = np.linspace(0, 1, 50_000)
+        for t in range(3, len(level)):
+            level[t] += 0.1 * recent(level, t)
         print(level[-1].round(6))
         """,
     )
 
     def rules_tried(*options):
         status, out, err = box.python(
-            "-m", "ndprof", "fix", "--json", "--budget", "3", *options, "main.py"
+            "-m", "ndprof", "fix", "--json", "--budget", "6", *options, "main.py"
         )
         assert status == 0, err
         return out
 
     assert RULE.name not in json.dumps(json.loads(rules_tried()))
-    assert RULE.name in rules_tried("--numba")
+    result = json.loads(rules_tried("--numba"))
+    assert RULE.name in json.dumps(result)
+    assert not [each for each in result["rejected"] if each["outcome"] in ("differs", "fails")]

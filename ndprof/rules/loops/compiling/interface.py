@@ -105,6 +105,9 @@ class Interface:
         paths = {p: n for p, n in self._paths.items() if not any(is_within(p, c) for c in changes)}
         return self._draft.text_with(node, {**paths, **changes})
 
+    def respell(self, node: ast.expr, code: str) -> None:
+        self._paths[node] = code
+
     def adopt(self, code: ast.AST, names: Mapping[str, str]) -> None:
         """Take in a statement of a helper, whose variables have other names here."""
         for node in (each for each in ast.walk(code) if isinstance(each, ast.Name)):

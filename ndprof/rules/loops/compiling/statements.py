@@ -18,7 +18,7 @@ from ndprof.rules.loops.compiling.operations import (
     result_of,
 )
 from ndprof.rules.loops.compiling.stores import store
-from ndprof.rules.loops.compiling.support import ALIKE, FROM_SHAPE, works_on_arrays
+from ndprof.rules.loops.compiling.support import ALIKE, FROM_SHAPE, widens_unsigned, works_on_arrays
 from ndprof.rules.loops.nests.definitions import assigned_value
 from ndprof.rules.loops.nests.polynomials import Polynomial
 from ndprof.rules.loops.nests.syntax import leaves
@@ -41,6 +41,9 @@ class Statements:
     def write(self) -> list[ast.AST]:
         """Write the whole body, and return the code whose work on arrays is left as it is."""
         kernel, interface = self._kernel, self._interface
+        for node in interface.nodes:
+            if isinstance(node, ast.Call) and widens_unsigned(self._module, node):
+                interface.respell(node.func, kernel.numpy("int64"))
         for name, rank in interface.ranks.items() if self._fuses else ():
             if name in interface.parameters and name in interface.assigned:
                 interface.first_shapes[shape := kernel.fresh(f"{name}_shape")] = name

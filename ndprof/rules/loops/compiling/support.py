@@ -114,6 +114,8 @@ def assumptions(module: Module, code: Sequence[ast.AST], left: Sequence[ast.AST]
             case ast.Call(function, [argument]) if module.scopes.qualified(function) in _PARTIAL:
                 if not (ast.unparse(function).endswith("sqrt") and _is_positive(module, argument)):
                     facts.append(f"`{ast.unparse(function)}` gets no number that it would refuse")
+            case ast.Call() if node in unfused and widens_unsigned(module, node):
+                facts.append("no difference of its unsigned integers is negative")
             case ast.BinOp(one, op, other) | ast.AugAssign(one, op, other):
                 types = module.seen.types(one) | module.seen.types(other)
                 is_widened = node in unfused or not module.seen.rows(node)
@@ -133,6 +135,13 @@ def assumptions(module: Module, code: Sequence[ast.AST], left: Sequence[ast.AST]
                 if any(each.kind == "b" and each.ndim > 1 for each in module.seen.types(index)):
                     raise UnwritableError("Numba can corrupt memory for a mask with several axes")
     return list(dict.fromkeys(facts))
+
+
+def widens_unsigned(module: Module, node: ast.AST) -> bool:
+    """Numba's `int` leaves such a number unsigned, so that a difference cannot be negative."""
+    is_int = isinstance(node, ast.Call) and module.scopes.qualified(node.func) == "builtins.int"
+    given = getattr(node, "args", []) if is_int else []
+    return any(each.kind == "u" for value in given for each in module.seen.types(value))
 
 
 def _compounds(
