@@ -1,0 +1,38 @@
+"""Among changes to the same text, the combination that leaves the least time wins."""
+
+import pytest
+
+from ndprof.fixing.choosing import compatible
+from ndprof.fixing.proposals import Proposal
+from ndprof.manual.examples import patches
+from ndprof.manual.inputs import Inputs
+from ndprof.rules.registry import rule_named
+from ndprof.rules.rule import example
+
+
+@pytest.fixture
+def rivals():
+    """A change to three statements, and one each to the first and to the last."""
+    case = example("u = x * y + 1\nv = np.exp(u)\nreturn v * x + u", x="array(n)", y="array(n)")
+    found = patches(rule_named("compile-with-numba"), case, Inputs(sizes=(300, 1, 1)))
+    found.sort(key=lambda each: (-len(each.region), each.region[0].lineno))
+    return [Proposal(each, 1) for each in found]
+
+
+def timed(proposal, *, old, new, profiled):
+    proposal.seconds_saved, proposal.seconds_left = old - new, new
+    proposal.region_seconds, proposal.is_timed = profiled, True
+    return proposal
+
+
+@pytest.mark.parametrize(("left", "is_whole_better"), [(0.5, False), (0.1, True)])
+def test_parts_win_if_together_they_save_more(rivals, left, is_whole_better):
+    whole = timed(rivals[0], old=1, new=left, profiled=1)
+    parts = [timed(each, old=0.4, new=0.05, profiled=0.4) for each in rivals[1:]]
+    assert compatible([whole, *parts]) == ([whole] if is_whole_better else parts)
+
+
+def test_a_slow_trial_of_the_old_code_gives_no_advantage(rivals):
+    faster = timed(rivals[0], old=1.0, new=0.01, profiled=1)
+    lucky = timed(rivals[1], old=1.2, new=0.06, profiled=1)
+    assert compatible([lucky, faster]) == [faster]
