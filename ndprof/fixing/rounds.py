@@ -162,11 +162,13 @@ class Round:
         sound = [each for each in proposals if each not in faults]
         passing = ([p for p in sound if not self._objection(p, uses, n)] for n in (1, _EASING))
         strict, eased = (sum(each.seconds_saved for each in compatible(some)) for some in passing)
-        adds_up = eased - strict >= _LEAST_VISIBLE_SHARE * (self._work_seconds - strict)
-        easing, left = _EASING if adds_up else 1, []
+        visible = max(_LEAST_VISIBLE_SHARE * (self._work_seconds - strict), _LEAST_SECONDS)
+        easing, left = _EASING if eased - strict >= visible else 1, []
         for proposal in proposals:
             if fault := faults.get(proposal) or self._objection(proposal, uses, easing):
                 self._reject(proposal, fault)
+                if proposal in sound and not self._objection(proposal, uses, _EASING):
+                    search.settled.discard(proposal.identity)  # it may pay once less work is left
             else:
                 left.append(proposal)
         return left
@@ -176,7 +178,7 @@ class Round:
         options, checks, share = self._search.options, proposal.checks, _worth(proposal, uses)
         share = share / easing if proposal.is_timed else max(share, _LEAST_VISIBLE_SHARE)
         share = max(share, proposal.candidate.rewrite.least_share)
-        if proposal.seconds_saved < max(share * self._work_seconds, _LEAST_SECONDS):
+        if proposal.seconds_saved < max(share * self._work_seconds, _LEAST_SECONDS / easing):
             saved = duration(1e9 * proposal.seconds_saved, sampled=True)
             return Fault(Outcome.DOES_NOT_PAY, f"it would save only {saved}")
         if proposal.assumption and not options.assume:
