@@ -1,12 +1,13 @@
 """Fits and solvers that spend most of each call on getting ready."""
 
 import ast
+from collections.abc import Iterator
 
 from ndprof.model.findings import PenaltyCause
 from ndprof.rules.conditions import dtypes
 from ndprof.rules.expressions.sizes import large
 from ndprof.rules.patterns import Match, code
-from ndprof.rules.rule import SourceRule, example
+from ndprof.rules.rule import Rewrite, SourceRule, example
 from ndprof.rules.statements.repetition import Repetition
 from ndprof.rules.templates import calling, written_as
 from ndprof.source.effects import effects, is_path
@@ -80,6 +81,12 @@ def _may_stay(match: Match) -> bool:
     return is_path(name) and not is_remade and module.seen.count(match.node) >= _FEWEST_SOLVES
 
 
+def _keeping_factors(match: Match) -> Iterator[Rewrite]:
+    arguments = "a, b, order" if match.is_given("order") else "a, b"
+    # Replay cannot make a sparse matrix.
+    yield calling(match, _SPSOLVE, arguments, saving=0.8, benchmark=None)
+
+
 FACTORISE_ONCE = SourceRule(
     name="factorise-once",
     cause=PenaltyCause.REPEATED_OP,
@@ -98,9 +105,7 @@ FACTORISE_ONCE = SourceRule(
         _is_compressed_system
     ),
     pays=_may_stay,
-    replacement=lambda match: [
-        calling(match, _SPSOLVE, "a, b, order" if match.is_given("order") else "a, b", saving=0.8)
-    ],
+    replacement=_keeping_factors,
     reorders=True,
     more_examples=[
         example(
