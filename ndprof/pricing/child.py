@@ -1,6 +1,7 @@
 """Prices a profile in a fresh process, away from the program's mocks, threads and memory."""
 
 import faulthandler
+import gc
 import sys
 from subprocess import PIPE, Popen
 
@@ -15,6 +16,8 @@ from ndprof.pricing.budget import ReplayBudget
 _SCRIPT = f"import sys; sys.path += sys.argv[3:]; from {__name__} import main; main()"
 #: A child that is still there this long after its budget ran out is stuck, as in a driver.
 _GRACE_SECONDS = 120
+#: Syntax trees and indexes all live to the end. At Python's own pace, scanning them takes a third.
+_OBJECTS_PER_COLLECTION = 200_000
 
 
 def price_in_child(data: ProfileData, budget: ReplayBudget) -> ProfileData:
@@ -59,6 +62,7 @@ def main() -> None:
     """The child: reads a profile from standard input, and writes it back with its findings."""
     from ndprof.pricing.findings import price
 
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     budget = ReplayBudget(*map(float, sys.argv[1:3]))
     faulthandler.dump_traceback_later(budget.seconds + _GRACE_SECONDS, exit=True)
     priced = price(storage.from_bytes(sys.stdin.buffer.read()), budget)
