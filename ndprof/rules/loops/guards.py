@@ -16,9 +16,8 @@ def joined(conditions: Iterable[str]) -> str:
         if typed := _TYPE.fullmatch(each):
             name = typed[1] or typed[2]
             implied.add(f"{name} is not None")
-            implied |= (
-                {f"np.isscalar({name})"} if each.endswith(("float", "int", "float))")) else set()
-            )
+            if each.endswith((" float", " int", " float))")):
+                implied.add(f"np.isscalar({name})")
         if (exact := _EXACT.fullmatch(each)) and exact[2] in ("float", "int"):
             implied.add(f"isinstance({exact[1]}, (int, float))")
         if items := _ITEMS.fullmatch(each):

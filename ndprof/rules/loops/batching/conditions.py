@@ -59,7 +59,12 @@ class Conditions:
         """Make sure that something is zero or more, by a precondition unless it can be proved."""
         if self.proves(claim):
             return True
-        least = self.least(claim)
+        # A branch such as `if j < n - 1` may keep the passes further from an end than the range.
+        ranges = {fact for level in self.levels for fact in level.facts}
+        gaps = (claim - fact for fact in reversed(self.pass_facts) if fact not in ranges)
+        nearer = (gap for gap in gaps if gap.atoms and self.is_known_at_start(*gap.atoms))
+        is_moving = not self.is_known_at_start(*claim.atoms)
+        least = (next(nearer, None) if is_moving else None) or self.least(claim)
         if least is None or not self.is_known_at_start(*least.atoms) or self.proves(-least - 1):
             return False
         if if_likely and any(n < 0 for monomial, n in least.terms.items() if monomial):

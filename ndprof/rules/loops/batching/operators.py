@@ -78,7 +78,7 @@ def unary(batch: Batch, symbol: str, value: Value) -> Value:
 
 
 def truth(batch: Batch, value: Value) -> Value:
-    if value.varies and (value.shape or value.items is not None):
+    if value.varies and (value.shape or value.dtype is None):
         raise UnbatchableError("it asks whether a whole array is true")
     if value.dtype is None or value.shape:
         return Value(f"bool({value.code})", BOOL, is_weak=True, is_volatile=value.is_volatile)
