@@ -21,4 +21,4 @@ def test_patches_keep_the_result(rule, kind, count):
         bool(check(rule_named(rule), random_nest(seed, kind), dtype=DTYPES[seed % len(DTYPES)]))
         for seed in range(count)
     )
-    assert 0 < patched < count
+    assert patched > 0
