@@ -96,13 +96,22 @@ class Draft:
 
     def text_with(self, node: Located, changes: Mapping[ast.expr, str]) -> str:
         """Return the user's own text for a node, with other code in the place of some parts."""
+        return self._edited(self._file.start(node), self._file.end(node), changes)
+
+    def lines_with(self, statements: Sequence[ast.stmt], changes: Mapping[ast.expr, str]) -> str:
+        """Return the same for neighbouring statements and the comments among them, unindented."""
+        file = self._file
+        text = self._edited(file.start(statements[0]), file.end(statements[-1]), changes)
+        return text.replace(f"\n{file.indent_of(statements[0])}", "\n")
+
+    def _edited(self, start: int, end: int, changes: Mapping[ast.expr, str]) -> str:
         file = self._file
         edits = [
             Edit(file.start(part), file.end(part), _placed(file, part, text))
             for part, text in changes.items()
-            if file.is_within(part, node)
+            if start <= file.start(part) and file.end(part) <= end
         ]
-        return edited(file, edits, file.start(node), file.end(node)).replace(file.newline, "\n")
+        return edited(file, edits, start, end).replace(file.newline, "\n")
 
     def with_keyword(self, call: ast.Call, keyword: str) -> str:
         """Return the user's own text for a call, with one more argument, as `order='F'`."""

@@ -3,7 +3,7 @@
 import ast
 import re
 
-from ndprof.model.calls import Array, Family
+from ndprof.model.calls import Array, Effect, Family
 from ndprof.source.effects import effects, effects_between, is_pure
 from ndprof.source.module import Module, remembered
 from ndprof.source.unrecorded import ran_unrecorded
@@ -14,6 +14,8 @@ _LIKE = frozenset(
 )
 _THREE_OPERANDS = frozenset({"numpy.clip", "numpy.where"})
 _FROM_SHAPE = frozenset({"empty", "full", "ones", "zeros"})
+#: The length of an axis that the source makes 1.
+ONE = object()
 
 
 @remembered
@@ -55,6 +57,38 @@ def fits_into(module: Module, small: ast.expr, large: ast.expr) -> bool:
         small = value
     parts = _shaping(module, small)
     return bool(parts) and all(fits_into(module, part, large) for part in parts)
+
+
+def length_of(module: Module, node: ast.expr, axis: int) -> object:
+    """Return what is equal for two axes that surely have one length. It may be `ONE`."""
+    match node:
+        case ast.Name() if (value := _current_value(module, node)) and _is_view(module, value):
+            return length_of(module, value, axis)
+        case ast.Attribute(value, "T") if {t.ndim for t in module.seen.types(node)} == {2}:
+            return length_of(module, value, 1 - axis)
+        case ast.Subscript(value, index) if _is_view(module, node):
+            items = index.elts if isinstance(index, ast.Tuple) else [index]
+            texts = [
+                "None" if module.scopes.qualified(each) == "numpy.newaxis" else ast.unparse(each)
+                for each in items
+            ]
+            kept = [
+                k for k, each in enumerate(items) if texts[k] == "None" or type(each) is ast.Slice
+            ]
+            if axis < len(kept) and "..." not in texts:
+                text = texts[position := kept[axis]]
+                bounds = re.fullmatch(r"(\d*):(\d+)", text)
+                if text == "None" or (bounds and int(bounds[2]) == int(bounds[1] or 0) + 1):
+                    return ONE
+                if text == ":":
+                    return length_of(module, value, position - texts[:position].count("None"))
+    return ast.dump(node), axis
+
+
+def _is_view(module: Module, node: ast.expr) -> bool:
+    """Whether it is a transpose, or an index of slices, integers and new axes."""
+    effects_seen = {call.effect for call in module.seen.calls(node)}
+    return isinstance(node, ast.Attribute | ast.Subscript) and effects_seen == {Effect.VIEW}
 
 
 def _shape_key(module: Module, node: ast.expr) -> object:

@@ -20,17 +20,17 @@ from ndprof.source.module import Module
 from ndprof.source.shapes import elementwise_operands
 
 #: A few temporaries of this many elements fit in the cache that a core has to itself.
-_BLOCK_ELEMENTS = 16_384
+BLOCK_ELEMENTS = 16_384
 #: Below this, the whole array does as well.
-_LEAST_BYTES = 2_000_000
+LEAST_BYTES = 2_000_000
 #: With fewer ops, the copy into the result takes what the blocks save.
 _FEWEST_OPS = 3
 #: Over all elements, these give the same when they are applied to the results of blocks.
-_COMBINING = ("all", "any", "max", "min", "sum")
-_REDUCTION = code(
+COMBINING = ("all", "any", "max", "min", "sum")
+REDUCTION = code(
     *(
         f"np.{name}(a, axis=axis, keepdims=keepdims)"
-        for name in (*_COMBINING, "argmax", "argmin", "linalg.norm", "mean", "prod", "std", "var")
+        for name in (*COMBINING, "argmax", "argmin", "linalg.norm", "mean", "prod", "std", "var")
     ),
     axis="None",
     keepdims="False",
@@ -53,7 +53,7 @@ class Whole(NamedTuple):
 
 def _find(site: Site) -> Iterator[Whole]:
     module, node = site
-    reduction = next(filter(_goes_by_rows, _REDUCTION(site)), None)
+    reduction = next(filter(_goes_by_rows, REDUCTION(site)), None)
     if not isinstance(node, ast.expr) or not (reduction or is_outermost(module, node)):
         return
     value = reduction["a"] if reduction else node
@@ -73,13 +73,13 @@ def _find(site: Site) -> Iterator[Whole]:
 
 def _goes_by_rows(reduction: Match) -> bool:
     is_total = reduction.literal("axis") is None and not reduction.literal("keepdims")
-    return 0 not in reduced_axes(reduction) or (is_total and reduction.names[0] in _COMBINING)
+    return 0 not in reduced_axes(reduction) or (is_total and reduction.names[0] in COMBINING)
 
 
 def _pays(found: Whole) -> bool:
     array = found.largest
-    has_short_rows = array.size <= 8 * _BLOCK_ELEMENTS * array.shape[0]
-    return array.nbytes >= _LEAST_BYTES and moving_axes(array)[-1] == 0 and has_short_rows
+    has_short_rows = array.size <= 8 * BLOCK_ELEMENTS * array.shape[0]
+    return array.nbytes >= LEAST_BYTES and moving_axes(array)[-1] == 0 and has_short_rows
 
 
 def _in_blocks(found: Whole) -> Iterator[Rewrite]:
@@ -95,7 +95,7 @@ def _in_blocks(found: Whole) -> Iterator[Rewrite]:
     )
     lines, wholes = formula.broadcast()
     block = formula.text(value, lambda name: f"{wholes[name]}[rows]" if name in wholes else name)
-    step = max(1, _BLOCK_ELEMENTS * largest.shape[0] // max(largest.size, 1))
+    step = max(1, BLOCK_ELEMENTS * largest.shape[0] // max(largest.size, 1))
     first = next(iter(wholes.values()))
     if reduction:
         lines += [
