@@ -125,8 +125,8 @@ def _vectorized(module: Module, callee: ast.expr) -> tuple[Helper, bool] | None:
 BATCH_LOOP = SourceRule(
     name="batch-loop",
     cause=PenaltyCause.SCALAR_ACCESS,
-    explanation="A Python loop hands NumPy a few numbers at a time, and each pass costs far more "
-    "than its arithmetic. The same operations on whole arrays do the work of all passes at once.",
+    explanation="A Python loop hands NumPy a few numbers at a time, so the calls cost far more "
+    "than the arithmetic. The same operations on whole arrays do the work of all passes at once.",
     example=example(
         """
         slope = np.zeros(len(height))
