@@ -38,10 +38,9 @@ _MOST_CANDIDATES, _MOST_UNTIMED = 80, 4
 _HOPELESS_SHARE = 0.6
 #: Trials may take this share of the time that is left.
 _TRIALS_SHARE = 1 / 3
-#: The allocator's limits are tried with time for so many runs, and get a round of their own with
-#: time for that many more.
-_CURE_RUNS, _ROUND_RUNS = 5, 8
-#: They are the whole process's, so they must save this share, and half that of the original.
+#: To try the allocator's limits takes so many runs, and a round before that this many.
+_CURE_RUNS, _ROUND_RUNS = 5, 20
+#: The limits are the whole process's, so they must save this share, and half that of the original.
 _CURE_SHARE = 0.2
 
 
@@ -82,11 +81,11 @@ class Round:
         search = self._search
         proposals = self._proposals()
         cures = [each for each in proposals if each.candidate.cause is PenaltyCause.PAGE_FAULTS]
-        # Page faults move from op to op, so all else is best judged in a round without them.
-        is_cured = cures and self._ends_faults(cures[0])
+        self._choose(self._tried([each for each in proposals if each not in cures]))
+        # A rewrite that needs less memory helps on every system, so the allocator comes last.
         run_seconds = search.judge.wait_seconds(self._contents_with())
-        if not is_cured or search.budget.left < _ROUND_RUNS * run_seconds:
-            self._choose(self._tried([each for each in proposals if each not in cures]))
+        if cures and (not self._kept or search.budget.left < _ROUND_RUNS * run_seconds):
+            self._end_faults(cures[0])
         for proposal in self._kept:
             search.originals.setdefault(proposal.path, edited_bytes(proposal.file, ()))
             search.changes.append(proposal.change())
@@ -118,29 +117,26 @@ class Round:
                     found[proposal.path, *sorted(candidate.edits)] = proposal
         return sorted(found.values(), key=lambda each: -each.seconds_saved)[:_MOST_CANDIDATES]
 
-    def _ends_faults(self, cure: Proposal) -> bool:
+    def _end_faults(self, cure: Proposal) -> None:
         """Keep a change to the allocator's limits if whole runs show that it pays."""
-        judge, old = self._search.judge, self._search.contents
-        if self._search.budget.left < _CURE_RUNS * judge.wait_seconds(old):
-            return False
-        if self._search.program.is_pytest:
-            return False
+        search, judge, old = self._search, self._search.judge, self._contents_with()
+        has_time = search.budget.left >= _CURE_RUNS * judge.wait_seconds(old)
+        if not has_time or search.program.is_pytest or any(map(cure.replaces, self._kept)):
+            return
         run = min(judge.runs(old) or [judge.run(old)], key=lambda each: each.seconds)
         original = (judge.runs({}) or [run])[-1]
         least = max(_CURE_SHARE * run.seconds, _CURE_SHARE / 2 * original.seconds)
         if run.system_seconds < least or not has_many_faults(run):
-            return False
+            return
         cure.assumption, cure.checks = "", Checks(identical=True, unchecked="it computes nothing")
         gain = judge.weigh(old, self._contents_with([cure]), None, ends_faults=True)
         if not isinstance(gain, Fault) and gain < least:
             gain = Fault(Outcome.DOES_NOT_PAY, f"it would save only {duration(1e9 * gain)}")
         if isinstance(gain, Fault):
             self._reject(cure, gain)
-            self._search.settled.discard(cure.identity)  # later changes may bring more faults
-            return False
-        cure.seconds_saved = gain
-        self._kept.append(cure)
-        return True
+        else:
+            cure.seconds_saved = gain
+            self._kept.append(cure)
 
     def _tried(self, proposals: list[Proposal]) -> list[Proposal]:
         """Return the proposals that trials and the options leave."""

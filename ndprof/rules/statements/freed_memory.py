@@ -40,7 +40,9 @@ def _find(site: Site) -> Iterator[Start]:
 @remembered
 def _costliest(module: Module, tree: ast.Module) -> ast.stmt:
     others = (each for each in tree.body if not isinstance(each, ast.Import | ast.ImportFrom))
-    return max(others, key=module.seen.nanoseconds)
+    # The time in a function is also that of the statement which calls it.
+    seen, definitions = module.seen, ast.FunctionDef | ast.ClassDef
+    return max(others, key=lambda each: (not isinstance(each, definitions), seen.nanoseconds(each)))
 
 
 def _is_script_with_churn(found: Start) -> bool:
@@ -58,7 +60,11 @@ def _is_script_with_churn(found: Start) -> bool:
 def _free_a_block(found: Start) -> Iterator[Rewrite]:
     body = found.module.file.tree.body
     draft = Draft(found.module, body[body.index(found.last_import) + 1])
-    draft.insert_after(found.last_import, "\n" + draft.fill(_LINES))
+    match found.costliest:
+        case ast.If(test, [first, *_]) if ast.unparse(test) == "__name__ == '__main__'":
+            draft.insert_before(first, draft.fill(_LINES))
+        case _:
+            draft.insert_after(found.last_import, "\n" + draft.fill(_LINES))
     # No region gets faster by itself, and a profiler hides the faults: whole runs must tell.
     yield Rewrite(draft, found.costliest, saving=0)
 
