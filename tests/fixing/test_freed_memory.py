@@ -5,12 +5,15 @@ import sys
 
 import pytest
 
+from ndprof.graph.context import Context
 from ndprof.manual.examples import patches
 from ndprof.manual.inputs import Inputs
 from ndprof.ops.allocator import has_glibc
 from ndprof.rules.rule import example
 from ndprof.rules.statements.freed_memory import KEEP_FREED_MEMORY
+from ndprof.rules.search import candidates
 from ndprof.source.edits import edited
+from ndprof.source.module import Project
 
 CHURN = example("return sum(each.sum() for each in [a + k for k in range(20)])", a="array(n)")
 COUNTING = """
@@ -30,3 +33,18 @@ def test_freed_arrays_are_not_faulted_in_again():
     program = edited(candidate.module.file, candidate.edits) + COUNTING
     faults = int(subprocess.check_output([sys.executable, "-c", program]))
     assert faults < 2000  # as many as one pass has pages
+
+
+@pytest.mark.skipif(not has_glibc(), reason="needs glibc")
+def test_the_line_runs_only_where_the_script_is_the_program(box):
+    profile = box.profile("""
+        import numpy as np
+        def main():
+            for k in range(100):
+                np.ones(100_000) + k
+        if __name__ == "__main__":
+            main()
+    """)
+    [candidate] = candidates(Project(Context(profile.data)), [KEEP_FREED_MEMORY])
+    guarded = edited(candidate.module.file, candidate.edits).partition('"__main__":')[2]
+    assert guarded.splitlines()[-2:] == ["    np.empty(4_000_000)", "    main()"]
