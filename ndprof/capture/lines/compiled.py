@@ -91,6 +91,8 @@ def hook_function(function: Any, module: str, qualname: str) -> None:
     slot: Pointers = vectorcall_of(address)
     if slot[0] == cython.cast(Pointer, on_vectorcall):
         return
+    if not (slot[0] or builtin):
+        return  # Cython's `tp_call` would find the hook in that slot, and call it again
     target: Target = Target()
     target.module, target.qualname = module, qualname
     target.original = cython.cast(Native, slot[0]) if slot[0] else call_with_tuple
