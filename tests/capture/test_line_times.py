@@ -33,12 +33,12 @@ def split_at(profile, place):
 
 
 def test_each_line_gets_its_time_by_what_it_does():
-    a = np.ones((500, 500))
+    a, out = np.ones((2, 500, 500))
     with OpProfiler() as run:
         time.sleep(0.2)
         spin(0.2)
         for _ in range(30):
-            a @ a
+            np.matmul(a, a, out)
     sleep, product = here(-4), here(-1)
     profile = run.profile
     assert profile.line_seconds[sleep] == pytest.approx(0.2, rel=0.5)
