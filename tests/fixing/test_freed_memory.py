@@ -10,8 +10,8 @@ from ndprof.manual.examples import patches
 from ndprof.manual.inputs import Inputs
 from ndprof.ops.allocator import has_glibc
 from ndprof.rules.rule import example
-from ndprof.rules.statements.freed_memory import KEEP_FREED_MEMORY
 from ndprof.rules.search import candidates
+from ndprof.rules.statements.freed_memory import KEEP_FREED_MEMORY
 from ndprof.source.edits import edited
 from ndprof.source.module import Project
 
