@@ -72,12 +72,20 @@ class Blocks(NamedTuple):
         return bool(parts) and is_whole and all(is_packed(array, "C") for array in arrays)
 
 
-def _find(site: Site) -> Iterator[Blocks]:
+def _find(site: Site) -> Iterator[RowWork]:
     module, node = site
-    if not isinstance(node, ast.stmt) or isinstance(module.scopes.frame(node), ast.ClassDef):
-        return
-    if (work := _started_at(module, node)) is None:
-        return
+    if isinstance(node, ast.stmt) and not isinstance(module.scopes.frame(node), ast.ClassDef):
+        yield from filter(None, [_started_at(module, node)])
+
+
+def _pays(work: RowWork) -> bool:
+    has_short_rows = work.seed.size <= 8 * BLOCK_ELEMENTS * work.seed.shape[0]
+    return work.seed.nbytes >= LEAST_BYTES // 2 and has_short_rows
+
+
+def _best_blocks(work: RowWork) -> Iterator[Blocks]:
+    """Yield the best place to end, unless the statement before starts a longer run."""
+    module, (node,) = work.module, work.statements
     block = module.file.block(node)
     position = block.index(node)
     if position and (earlier := _started_at(module, block[position - 1])):
@@ -96,7 +104,8 @@ def _find(site: Site) -> Iterator[Blocks]:
         except NotByRowsError:
             break
     sound = [each for each in found if each.is_sound and (each.reader or each.work.statements[1:])]
-    yield from sorted(sound, key=lambda each: (each.worth, not each.reader))[-1:]
+    gaining = (each for each in sound if each.worth > 1)
+    yield from sorted(gaining, key=lambda each: (each.worth, not each.reader))[-1:]
 
 
 def _started_at(module: Module, statement: ast.stmt) -> RowWork | None:
@@ -172,7 +181,7 @@ def _changes(draft: Draft, work: RowWork, start: str, rows: str) -> dict[ast.exp
     return changes
 
 
-def _in_blocks(found: Blocks) -> Iterator[Rewrite]:
+def _in_blocks(found: Blocks) -> Rewrite:
     work, module = found.work, found.work.module
     draft = Draft(module, work.statements[0])
     start, rows = draft.fresh("start", "first_row"), draft.fresh("rows", "block")
@@ -203,7 +212,7 @@ def _in_blocks(found: Blocks) -> Iterator[Rewrite]:
     ]
     draft.replace_statements(work.statements, "\n".join(lines))
     # What blocks gain depends on the caches and on page faults, so only a trial can tell.
-    yield Rewrite(draft, max(found.ops, key=module.seen.own_nanoseconds), 0, found.ops)
+    return Rewrite(draft, max(found.ops, key=module.seen.own_nanoseconds), 0, found.ops)
 
 
 STATEMENTS_IN_BLOCKS = SourceRule(
@@ -223,20 +232,16 @@ STATEMENTS_IN_BLOCKS = SourceRule(
         w="array(n)",
     ),
     pattern=_find,
-    pays=lambda found: (
-        found.worth > 1
-        and found.work.seed.nbytes >= LEAST_BYTES // 2
-        and found.work.seed.size <= 8 * BLOCK_ELEMENTS * found.work.seed.shape[0]
-    ),
-    replacement=_in_blocks,
+    pays=_pays,
+    replacement=lambda work: map(_in_blocks, _best_blocks(work)),
     reorders=True,
     more_examples=[
         example(
             """
             first = x[:, 0:1]
-            d = np.abs(first.T - first)
-            np.fill_diagonal(d, 9)
+            d = np.exp(-np.abs(first.T - first))
             d *= w[:, None]
+            np.fill_diagonal(d, 9)
             near = d.min(axis=1)
             return near, d @ w, np.sum(np.triu(d, 1)), d.max(axis=0)
             """,
