@@ -16,6 +16,7 @@ def overlap(a, b):
 \t# café
 \treturn numpy.trace(a @ b)  # the slow part
 """
+#: The comment leaves one patch to find. Whether others pay would depend on the machine.
 MAIN = """
     import sys, time
     import numpy as np
@@ -23,7 +24,7 @@ MAIN = """
 
     started = time.perf_counter()
     a = np.random.default_rng().random((300, 300)) + float(sys.stdin.read() or 0)
-    print([overlap(a, a + step) for step in range(40)][-1], sys.argv[1:])
+    print([overlap(a, a + step) for step in range(40)][-1], sys.argv[1:])  # ndprof: ignore
     print(f"done in {time.perf_counter() - started:.3f}")
 """
 
@@ -141,7 +142,7 @@ def test_after_ctrl_c_the_output_files_are_the_originals(box):
         import pathlib, time, numpy as np, kernel
         is_patched = kernel.overlap.__code__.co_names != ("numpy", "trace")
         a = np.ones((300, 300))
-        [kernel.overlap(a, a + step) for step in range(40)]
+        [kernel.overlap(a, a + step) for step in range(40)]  # ndprof: ignore
         pathlib.Path("result").write_text(str(is_patched))
         if is_patched:
             with open("patched", "w"):
