@@ -23,7 +23,7 @@ MAIN = """
     from kernel import overlap
 
     started = time.perf_counter()
-    a = np.random.default_rng().random((300, 300)) + float(sys.stdin.read() or 0)
+    a = np.random.default_rng().random((500, 500)) + float(sys.stdin.read() or 0)
     print([overlap(a, a + step) for step in range(40)][-1], sys.argv[1:])  # ndprof: ignore
     print(f"done in {time.perf_counter() - started:.3f}")
 """
@@ -141,7 +141,7 @@ def test_after_ctrl_c_the_output_files_are_the_originals(box):
     program = """
         import pathlib, time, numpy as np, kernel
         is_patched = kernel.overlap.__code__.co_names != ("numpy", "trace")
-        a = np.ones((300, 300))
+        a = np.ones((500, 500))
         [kernel.overlap(a, a + step) for step in range(40)]  # ndprof: ignore
         pathlib.Path("result").write_text(str(is_patched))
         if is_patched:
