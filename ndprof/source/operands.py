@@ -41,6 +41,11 @@ IsArray = Callable[[ast.expr], bool | None]
 Path = tuple[int, ...]
 
 
+def index_items(index: ast.expr) -> list[ast.expr]:
+    """Return what stands between the commas of an index."""
+    return index.elts if isinstance(index, ast.Tuple) else [index]
+
+
 def operands(
     node: ast.AST, parent: ast.AST | None, call: Call | LibraryCall, is_array: IsArray
 ) -> Iterator[tuple[ast.expr, Path, Argument]]:

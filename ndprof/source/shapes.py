@@ -6,6 +6,7 @@ import re
 from ndprof.model.calls import Array, Effect, Family
 from ndprof.source.effects import effects, effects_between, is_pure
 from ndprof.source.module import Module, remembered
+from ndprof.source.operands import index_items
 from ndprof.source.unrecorded import ran_unrecorded
 
 #: Each gives an array with the shape of its first operand.
@@ -67,7 +68,7 @@ def length_of(module: Module, node: ast.expr, axis: int) -> object:
         case ast.Attribute(value, "T") if {t.ndim for t in module.seen.types(node)} == {2}:
             return length_of(module, value, 1 - axis)
         case ast.Subscript(value, index) if _is_view(module, node):
-            items = index.elts if isinstance(index, ast.Tuple) else [index]
+            items = index_items(index)
             texts = [
                 "None" if module.scopes.qualified(each) == "numpy.newaxis" else ast.unparse(each)
                 for each in items
@@ -94,7 +95,7 @@ def _is_view(module: Module, node: ast.expr) -> bool:
 def _shape_key(module: Module, node: ast.expr) -> object:
     """Return what is equal for two expressions of one shape, as for `a[2:]` and `a[1:-1]`."""
     if isinstance(node, ast.Subscript) and module.seen.arrays(node.value):
-        items = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
+        items = index_items(node.slice)
         return ast.dump(node.value), *(_elements_cut(each) for each in items)
     return ast.dump(node)
 

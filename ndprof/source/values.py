@@ -9,6 +9,7 @@ from ndprof.source.aliases import Origin, holders, origins
 from ndprof.source.behaviour import behaviour
 from ndprof.source.effects import Effects, effects
 from ndprof.source.module import Module, remembered
+from ndprof.source.operands import index_items
 from ndprof.source.scopes import Comprehension
 from ndprof.source.types import type_of
 
@@ -164,7 +165,7 @@ def is_quiet(module: Module, node: ast.expr) -> bool:
 def _is_quiet_step(module: Module, node: ast.AST) -> bool:
     names = {call.op.name for call in module.seen.calls(node)}
     if isinstance(node, ast.Subscript):
-        items = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
+        items = index_items(node.slice)
         return getattr(node.value, "attr", "") == "shape" or all(map(_selects_a_range, items))
     if isinstance(node, ast.Call) and not names:
         return _op_name(module, node) == "builtins.len"

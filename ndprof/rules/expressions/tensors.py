@@ -8,6 +8,7 @@ from typing import NamedTuple
 from ndprof.rules.expressions.spelling import axes_of
 from ndprof.rules.patterns import Operation, literal, operation, ran_plainly
 from ndprof.source.module import Module
+from ndprof.source.operands import index_items
 from ndprof.source.temporaries import sole_assignment
 
 #: An index of the contraction. None stands for an axis of length 1, as `[:, None]` adds.
@@ -115,7 +116,7 @@ class Reader:
 
     def _expanded(self, node: ast.Subscript, depth: int) -> list[Label] | None:
         """Follow an index that only adds axes."""
-        parts = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
+        parts = index_items(node.slice)
         texts = [
             "None" if self.module.scopes.qualified(part) == "numpy.newaxis" else ast.unparse(part)
             for part in parts

@@ -10,6 +10,7 @@ from ndprof.rules.statements.formula import size
 from ndprof.source.draft import Draft
 from ndprof.source.effects import Effects, effects, effects_between, leaves_alone
 from ndprof.source.module import Module, remembered
+from ndprof.source.operands import index_items
 from ndprof.source.scopes import Variable
 from ndprof.source.temporaries import runs_first
 
@@ -30,14 +31,10 @@ def _find(site: Site) -> Iterator[Uses]:
     """Find the uses of a mask at the indexing that took longest."""
     module, node = site
     if isinstance(node, ast.Subscript):
-        for name in (each for each in _items(node) if isinstance(each, ast.Name)):
+        for name in (each for each in index_items(node.slice) if isinstance(each, ast.Name)):
             for found in _runs_of_uses(module, module.scopes.variable_of(name)):
                 costliest = max(map(found.indexing, found.masks), key=module.seen.own_nanoseconds)
                 yield from [found] if costliest is node and name in found.masks else ()
-
-
-def _items(indexing: ast.Subscript) -> list[ast.expr]:
-    return indexing.slice.elts if isinstance(indexing.slice, ast.Tuple) else [indexing.slice]
 
 
 @remembered
@@ -58,7 +55,7 @@ def _is_mask_index(module: Module, read: ast.Name) -> bool:
     """Whether it is a vector of booleans that indexes an array, or a mask that selects from one."""
     indexing = module.file.parent(read)
     indexing = module.file.parent(indexing) if isinstance(indexing, ast.Tuple) else indexing
-    if not (isinstance(indexing, ast.Subscript) and read in _items(indexing)):
+    if not (isinstance(indexing, ast.Subscript) and read in index_items(indexing.slice)):
         return False
     mask, array = module.seen.type(read), module.seen.type(indexing.value)
     if not (mask and array and mask.is_array and array.is_array and mask.kind == "b"):

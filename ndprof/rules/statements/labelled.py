@@ -9,6 +9,7 @@ from ndprof.rules.conditions import where
 from ndprof.rules.rule import Rewrite, Site, SourceRule, example
 from ndprof.source.draft import Draft
 from ndprof.source.module import Module
+from ndprof.source.operands import index_items
 
 _BY_POSITION = ("xarray.DataArray.__getitem__", "pandas.Series.iloc.__getitem__")
 _FEWEST_CALLS = 20
@@ -45,7 +46,7 @@ def _find(site: Site) -> Iterator[Access]:
 def _is_basic(found: Access) -> bool:
     """xarray takes lists as an outer product, and strings as the names of coordinates."""
     seen, index = found.module.seen, found.subscript.slice
-    for item in index.elts if isinstance(index, ast.Tuple) else [index]:
+    for item in index_items(index):
         types = seen.types(item)
         is_integer = bool(types) and all(each.is_number and each.kind in "iu" for each in types)
         if not (is_integer or isinstance(item, ast.Slice)):
@@ -61,7 +62,7 @@ def _values_first(found: Access) -> Iterator[Rewrite]:
         index.value.value if is_series and isinstance(index.value, ast.Attribute) else index.value
     )
     is_number = isinstance(node, ast.Call) and getattr(node.func, "attr", "") != "to_numpy"
-    items = index.slice.elts if isinstance(index.slice, ast.Tuple) else [index.slice]
+    items = index_items(index.slice)
     # Without the dots, integers alone would give a scalar where xarray gives an array.
     dots = "" if is_number or any(isinstance(item, ast.Slice) for item in items) else ", ..."
     values = "values" if isinstance(node, ast.Attribute) else "to_numpy()"

@@ -10,6 +10,7 @@ from ndprof.rules.rule import Site
 from ndprof.rules.statements.blocks import REDUCTION
 from ndprof.source.effects import is_pure
 from ndprof.source.module import Module
+from ndprof.source.operands import index_items
 from ndprof.source.shapes import ONE, elementwise_operands, length_of
 from ndprof.source.values import computes, is_new_array
 
@@ -150,7 +151,7 @@ class RowWork:
         return found.ndim
 
     def _keeps_rows(self, node: ast.Subscript) -> bool:
-        first, *rest = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
+        first, *rest = index_items(node.slice)
         is_view = bool(self.module.seen.arrays(node)) and not is_new_array(self.module, node)
         return is_view and bool(rest) and ast.unparse(first) == ":"
 

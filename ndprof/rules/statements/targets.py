@@ -12,6 +12,7 @@ from ndprof.rules.statements.formula import Formula
 from ndprof.source.draft import Draft
 from ndprof.source.effects import is_pure
 from ndprof.source.module import Module
+from ndprof.source.operands import index_items
 from ndprof.source.shapes import elementwise_operands
 
 #: A smaller copy costs less than the longer code is worth.
@@ -37,7 +38,7 @@ def _find(site: Site) -> Iterator[Store]:
 
 def _items(found: Store) -> list[ast.expr]:
     index = found.target.slice
-    return index.elts if isinstance(index, ast.Tuple) else [index]
+    return index_items(index)
 
 
 def _positions(found: Store) -> list[ast.expr]:

@@ -28,6 +28,7 @@ from ndprof.rules.loops.nests.nest import UnbatchableError, variables_in
 from ndprof.rules.loops.nests.surroundings import dimension
 from ndprof.rules.loops.nests.syntax import SYMBOLS
 from ndprof.source.effects import is_path
+from ndprof.source.operands import index_items
 
 _UNARY = {ast.USub: "-", ast.UAdd: "+", ast.Invert: "~", ast.Not: "not"}
 
@@ -168,7 +169,7 @@ class Expressions:
     def _subscript(self, node: ast.Subscript) -> Value | Place:
         batch = self.batch
         source = self._unpadded(node.value)
-        parts = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
+        parts = index_items(node.slice)
         indices = list(map(self._index, parts))
         match indices:
             case [Value(items=tuple() as items, is_list=False)]:

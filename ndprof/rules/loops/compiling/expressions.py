@@ -32,6 +32,7 @@ from ndprof.rules.loops.nests.polynomials import Polynomial
 from ndprof.source import scopes
 from ndprof.source.effects import is_pure
 from ndprof.source.module import Helper
+from ndprof.source.operands import index_items
 from ndprof.source.scopes import Comprehension
 from ndprof.source.unrecorded import ran_unrecorded
 
@@ -289,7 +290,7 @@ class Expressions:
 
     def _subscript(self, node: ast.Subscript) -> Value:
         kernel, module = self._kernel, self._module
-        parts = list(node.slice.elts) if isinstance(node.slice, ast.Tuple) else [node.slice]
+        parts = list(index_items(node.slice))
         is_mask = is_array(module, node.slice) and self.dtype(node.slice) == "bool"
         is_ranged = all(isinstance(each, ast.Slice) or is_new_axis(each) for each in parts)
         if not (is_mask or is_ranged):

@@ -27,6 +27,7 @@ from ndprof.rules.rule import Rewrite, Site, SourceRule, example
 from ndprof.source.draft import Draft
 from ndprof.source.effects import effects, is_path
 from ndprof.source.module import Module
+from ndprof.source.operands import index_items
 from ndprof.source.scopes import Function
 from ndprof.source.switches import is_switched
 from ndprof.source.types import type_of
@@ -196,7 +197,7 @@ class _Rewriter:
 
     def _takes(self, target: ast.Subscript, value: Unboxed | None) -> bool:
         """Whether an element can be given a Python number, as it was given the scalar."""
-        held = _scalar_type(self.module.seen.forms(target.value), len(_indices(target)))
+        held = _scalar_type(self.module.seen.forms(target.value), len(index_items(target.slice)))
         stored = [call.arguments[2:] for call in self.module.seen.calls(target)]
         is_real = all(
             type_of(form).is_number and type_of(form).kind in "biuf"
@@ -209,7 +210,7 @@ class _Rewriter:
         return is_integer and held in (value and value.type_name, "int64")
 
     def _element(self, node: ast.Subscript) -> Code | None:
-        module, indices = self.module, _indices(node)
+        module, indices = self.module, index_items(node.slice)
         name = _scalar_type(module.seen.forms(node.value), len(indices))
         calls = module.seen.calls(node)
         is_element = calls and all(call.effect is Effect.ELEMENT for call in calls)
@@ -330,10 +331,6 @@ def _is_target(node: ast.expr) -> bool:
     return isinstance(getattr(node, "ctx", None), ast.Store)
 
 
-def _indices(node: ast.Subscript) -> list[ast.expr]:
-    return node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
-
-
 def _scalar_type(forms: Sequence[Argument], rank: int) -> str | None:
     """Return the type of an array's elements, if a memory view gives them with the same values."""
     match list(set(map(type_of, forms))):
@@ -375,7 +372,7 @@ def _saving(rewriter: _Rewriter) -> float:
     counts = {each: seen.count(each) for each in rewriter.elements}
     lengths = [max(form.shape) for each in counts for form in seen.arrays(each.value)]
     entries = max(counts.values(), default=0) / max([1, *lengths])
-    is_indexed = not rewriter.has_rows and any(_indices(each)[1:] for each in counts)
+    is_indexed = not rewriter.has_rows and any(index_items(each.slice)[1:] for each in counts)
     share = _INDEXED_SHARE if is_indexed else _FLAT_SHARE
     saved = (sum(counts.values()) + rewriter.steps) * _ELEMENT_NS * share
     saved += _MOST_SAVING * sum(map(seen.own_nanoseconds, rewriter.unboxer.replaced))
