@@ -8,8 +8,8 @@ from Cython.Build import cythonize
 from setuptools import Extension, find_packages, setup
 
 CORE = Path("ndprof/capture/core")
-# These have functions that are written once, and compiled again with constants for common calls.
-HOT_PATH = ("intercept", "lineage", "repeats", "signature", "stopwatch")
+# These have many small functions, which every op would have to call.
+HOT_PATH = ("intercept", "lineage", "repeats", "routine", "signature", "stopwatch")
 FORCED_INLINING = (
     [] if os.name == "nt" else [("CYTHON_INLINE", "inline __attribute__((always_inline))")]
 )
@@ -22,7 +22,7 @@ extensions = [
         include_dirs=[str(CORE), numpy.get_include()],
         depends=[str(CORE / "native.h")],
         define_macros=FORCED_INLINING if source.stem in HOT_PATH else [],
-        extra_compile_args=[] if os.name == "nt" else ["-g0"],
+        extra_compile_args=[] if os.name == "nt" else ["-g0", "-O2"],  # -O3's code is too long
     )
     for source in sorted(CORE.parent.rglob("*.py"))
     if source.with_suffix(".pxd").exists()

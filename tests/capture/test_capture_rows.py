@@ -177,6 +177,7 @@ def test_a_reused_address_makes_no_producer_and_no_chain():
         ("a.reshape(-1)", Effect.VIEW),
         ("np.split(a, 2)", Effect.VIEW),
         ("np.asarray(a)", Effect.VIEW),
+        ("records[:1]", Effect.VIEW),
         ("np.broadcast_arrays(a, f)", Effect.VIEW),
         ("a[np.int8(1), 1]", Effect.ELEMENT),
         ("np.ndim(a)", Effect.INSPECT),
@@ -184,6 +185,7 @@ def test_a_reused_address_makes_no_producer_and_no_chain():
 )
 def test_effects(statement, effect):
     names = {"np": np, "a": np.ones((2, 2)), "f": np.ones((2, 2), order="F")}
+    names["records"] = np.ones(4).view(np.recarray)
     with OpProfiler() as run:
         exec(statement, names)
     data = run.profile.data

@@ -1,4 +1,4 @@
-"""Untimed calls take shorter ways through the core, which must record the same."""
+"""Most calls take a shorter way through the core, which must record the same as the long one."""
 
 from collections import Counter
 
@@ -22,6 +22,14 @@ STATEMENTS = [
     "b[np.intp(n % 20)] = a[[0, -1, slice(1), None][n % 4]].sum()",
     "np.concatenate([a, b]).reshape(-1, 2)",
     "a[a > 0]",
+    "b[a > 0] = 2.0; b[np.arange(n % 3 + 1)] = a[: n % 3 + 1]",
+    "np.where(a > 0, a, b); np.multiply(a, b, b); np.clip(a, b, a)",
+    "a ** (n % 4), a ** (n / 2), a.sum(axis=n % a.ndim), a.astype([int, float][n % 2])",
+    "a[..., n % 20], a[None, :n], a[..., :n], a[:: n % 3 + 1], a[np.intp(n) :]",
+    "a[n % 2 == 0, :n], a[()], a[0:0]",
+    "-[a[:1], a[:, None][:1], a[::2][:1], a[:1][None]][n % 4]",
+    "np.zeros(n), np.divmod(a, b), np.ones((n, n)).T + 1",
+    "c = a.copy(); c[0] = n; c.resize(n); np.cov(b), np.cov(b)",
 ]
 BASE = np.ones((40, 40))
 OPERANDS = [
@@ -34,6 +42,10 @@ OPERANDS = [
     (BASE[:20, :20], np.ones((20, 20))),
     (BASE[:20, :20].T, np.ones((20, 20))),
     (np.frombuffer(bytes(320)), np.ones(40)),
+    (np.ones(321, "u1")[1:].view(float), np.ones(40, ">f8")),
+    (np.lib.stride_tricks.as_strided(BASE[0]), BASE[0]),
+    (np.ones(40).view(np.recarray), np.ones(40)),
+    (np.ones(400), np.ones(400)),
 ]
 
 
@@ -62,7 +74,7 @@ def recorded(code, phases, **options):
     return rows, Counter(data.links), run.profile.peak_bytes
 
 
-@settings(max_examples=40)
+@settings(max_examples=60)
 @given(
     st.lists(st.sampled_from(STATEMENTS), min_size=1, max_size=3),
     st.lists(st.tuples(st.integers(0, len(OPERANDS) - 1), st.sampled_from([1, 150])), min_size=3),

@@ -56,8 +56,9 @@ cdef inline Chain chain_of(Obj array) noexcept:
 
 cdef inline History history_of(Obj array) noexcept:
     cdef History history = chain_of(array)[0]
-    while history and unlikely(history.array != array):
-        history = history.next
+    if history and unlikely(history.array != array):
+        while history and history.array != array:
+            history = history.next
     return history
 
 
@@ -67,6 +68,11 @@ cdef inline History begin_history(Obj array) noexcept:
         restock()
         if not followed.spare:
             return NULL
+    return take_history(array)
+
+
+cdef inline History take_history(Obj array) noexcept:
+    # The same where there is a spare one.
     cdef History history = followed.spare
     cdef Chain chain = chain_of(array)
     followed.spare = history.next

@@ -21,6 +21,7 @@ from cython.cimports.ndprof.capture.core.histories import (
     chain_of,
     end_history,
     followed,
+    history_of,
 )
 from cython.cimports.ndprof.capture.core.native import ArrayFields, Flag, Obj, Size, i64
 from cython.cimports.ndprof.capture.core.rows import Epoch, Row, hold
@@ -110,7 +111,10 @@ def join_crowd(history: History) -> None:
 
 
 def leave_crowd(array: Obj) -> None:
-    """Take a dying array that has no history for a forgotten one, if its size is that of one."""
+    """Take a dying array that has no maker for a forgotten one, if its size is that of one."""
+    history: History = history_of(array)
+    if history and history.maker:
+        return
     if not (is_array(array) and cython.cast(ArrayFields, array).flags & c.NPY_ARRAY_OWNDATA):
         return
     nbytes: i64 = nbytes_of(array)

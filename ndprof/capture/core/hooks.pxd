@@ -29,7 +29,7 @@ cdef class Hook:
     cdef Operation operation
     cdef Convention convention
     cdef Receiver receiver
-    cdef Flag returns_status
+    cdef Flag returns_status, indexes, is_vector_method
     cdef Size ufunc_method, plain_count
 
 cdef Obj thunk_hooks[THUNK_COUNT]
@@ -44,10 +44,12 @@ cdef void adopt_ufunc(Obj ufunc) except *
 cdef void adopt_dispatcher(Obj dispatcher) except *
 cdef Pointer* vectorcall_of(Obj callable) noexcept
 cdef Obj on_thunk(Pointer a, Pointer b, Pointer c, Pointer d, int number) noexcept
+cdef Obj unpack_unless_part(Hook hook, Pointer a, Pointer b, Pointer c, Pointer d) noexcept
 cdef Obj unpack_call(Hook hook, Pointer a, Pointer b, Pointer c, Pointer d) noexcept
 cdef Obj on_vectorcall(Pointer a, Pointer b, Pointer c, Pointer d) noexcept
 cdef Obj on_first_vectorcall(Pointer a, Pointer b, Pointer c, Pointer d) noexcept
 cdef Obj operation_of(Obj callable) noexcept
 cdef ArgumentList vector(Objs values, Size positional, Obj keywords) noexcept
+cdef void add_keywords(Arguments arguments, Obj names) noexcept
 cdef void append(Arguments arguments, ArgumentList others) noexcept
 cdef void append_keywords(Arguments arguments, Obj keywords) noexcept

@@ -1,11 +1,11 @@
-"""The functions that stand in for NumPy's. They unpack each calling convention for `intercept`."""
+"""The functions that stand in for NumPy's. They unpack each calling convention for `run_call`."""
 
 from __future__ import annotations
 
 import cython
 from cython.cimports.ndprof.capture.core import native
 from cython.cimports.ndprof.capture.core.hooks import Convention, Receiver, thunk_hooks
-from cython.cimports.ndprof.capture.core.intercept import PendingCall, intercept
+from cython.cimports.ndprof.capture.core.intercept import PendingCall, is_unseen_part
 from cython.cimports.ndprof.capture.core.lineage import note_handed_over
 from cython.cimports.ndprof.capture.core.native import (
     THUNK_COUNT,
@@ -20,6 +20,7 @@ from cython.cimports.ndprof.capture.core.native import (
     Size,
 )
 from cython.cimports.ndprof.capture.core.operations import Operation, for_dispatcher, for_ufunc
+from cython.cimports.ndprof.capture.core.routine import run_call, run_indexing
 from cython.cimports.ndprof.capture.core.signature import MAX_ARGUMENTS, ArgumentList, Arguments
 from cython.cimports.ndprof.capture.core.stacks import past_numpy
 from cython.cimports.ndprof.capture.core.state import session
@@ -65,8 +66,10 @@ class Hook:
         self.operation, self.convention, self.receiver = operation, convention, receiver
         self.returns_status, self.ufunc_method = returns_status, ufunc_method
         #: How many arguments an array's slot or getter has, which come in no tuple; else 0.
-        is_plain = receiver == Receiver.ARRAY and convention <= Convention.TWO
-        self.plain_count = 1 + convention if is_plain and operation is not hands_over else 0
+        on_array = receiver == Receiver.ARRAY and operation is not hands_over
+        self.plain_count = 1 + convention if on_array and convention <= Convention.TWO else 0
+        self.indexes = self.plain_count and operation is not None and operation.indexes
+        self.is_vector_method = on_array and convention == Convention.VECTOR_AND_NAMES
 
 
 def thunk_for(original: Pointer, hook: Hook) -> Native:
@@ -133,7 +136,7 @@ def vectorcall_of(callable: Obj) -> Pointers:
 def on_vectorcall(a: Pointer, b: Pointer, c: Pointer, d: Pointer) -> Obj:
     hook: Pointer = slot_for(by_object, cython.cast(Address, a)).value
     original: Native = cython.cast(Hook, hook).original
-    if session.epoch is None:
+    if native.unlikely(session.epoch is None):
         return original(a, b, c, d)
     operation = cython.cast(Obj, cython.cast(Hook, hook).operation)
     if native.unlikely(operation == native.Py_None):
@@ -142,8 +145,11 @@ def on_vectorcall(a: Pointer, b: Pointer, c: Pointer, d: Pointer) -> Obj:
     call.original, call.a, call.b, call.c, call.d = original, a, b, c, d
     call.returns_status = False
     count: Size = native.PyVectorcall_NARGS(cython.cast(Address, c))
-    call.arguments = vector(cython.cast(Objs, b), count, cython.cast(Obj, d))
-    return intercept(cython.cast(Operation, operation), cython.address(call))
+    call.arguments.count = call.arguments.positional = count
+    call.arguments.values = cython.cast(Objs, b)
+    if d or count >= MAX_ARGUMENTS:
+        add_keywords(cython.address(call.arguments), cython.cast(Obj, d))
+    return run_call(cython.cast(Operation, operation), cython.address(call))
 
 
 def on_first_vectorcall(a: Pointer, b: Pointer, c: Pointer, d: Pointer) -> Obj:
@@ -158,11 +164,21 @@ def on_thunk(a: Pointer, b: Pointer, c: Pointer, d: Pointer, number: cython.int)
     if session.epoch is None:
         return cython.cast(Hook, hook).original(a, b, c, d)
     count: Size = cython.cast(Hook, hook).plain_count
+    if cython.cast(Hook, hook).indexes and (count == 2 or c):
+        return run_indexing(
+            cython.cast(Obj, a),
+            cython.cast(Obj, b),
+            cython.cast(Obj, c) if count == 3 else cython.NULL,
+            cython.cast(Hook, hook).original,
+            cython.cast(Operation, cython.cast(Obj, cython.cast(Hook, hook).operation)),
+        )
     # `self` and the other arguments, side by side.
     values = cython.declare(Obj[3])
     values[0], values[1], values[2] = cython.cast(Obj, a), cython.cast(Obj, b), cython.cast(Obj, c)
     if not count:
-        return unpack_call(cython.cast(Hook, hook), a, b, c, d)
+        if c or d or not cython.cast(Hook, hook).is_vector_method:
+            return unpack_unless_part(cython.cast(Hook, hook), a, b, c, d)
+        count = 1
     if not values[count - 1]:
         return cython.cast(Hook, hook).original(a, b, c, d)  # a deletion, which NumPy refuses
     call = cython.declare(PendingCall)
@@ -171,7 +187,14 @@ def on_thunk(a: Pointer, b: Pointer, c: Pointer, d: Pointer, number: cython.int)
     call.arguments.count = call.arguments.positional = count
     call.arguments.values = values
     operation = cython.cast(Obj, cython.cast(Hook, hook).operation)
-    return intercept(cython.cast(Operation, operation), cython.address(call))
+    return run_call(cython.cast(Operation, operation), cython.address(call))
+
+
+def unpack_unless_part(hook: Hook, a: Pointer, b: Pointer, c: Pointer, d: Pointer) -> Obj:
+    python = native.python_thread()
+    if python.id == session.thread_id and is_unseen_part(session.thread, native.frame_of(python)):
+        return hook.original(a, b, c, d)
+    return unpack_call(hook, a, b, c, d)
 
 
 def unpack_call(hook: Hook, a: Pointer, b: Pointer, c: Pointer, d: Pointer) -> Obj:
@@ -215,7 +238,7 @@ def unpack_call(hook: Hook, a: Pointer, b: Pointer, c: Pointer, d: Pointer) -> O
         others: ArgumentList = vector(cython.cast(Objs, b), cython.cast(Size, c), keywords)
         if hook.receiver == Receiver.UFUNC:  # with up to seven arguments, which need no copy
             call.arguments = others
-            return intercept(cython.cast(Operation, operation), cython.address(call))
+            return run_call(cython.cast(Operation, operation), cython.address(call))
         append(arguments, others)
 
     if hook.receiver == Receiver.FLAT_ITERATOR:
@@ -225,7 +248,7 @@ def unpack_call(hook: Hook, a: Pointer, b: Pointer, c: Pointer, d: Pointer) -> O
         arguments.count -= 1
         arguments.positional -= 1
     if operation != cython.cast(Obj, hands_over):
-        return intercept(cython.cast(Operation, operation), cython.address(call))
+        return run_call(cython.cast(Operation, operation), cython.address(call))
     # NumPy's own `nditer`, as in `broadcast_to`, writes nothing.
     frame: Frame = native.frame_of(native.python_thread())
     if hook.receiver == Receiver.ARRAY or past_numpy(frame, cython.NULL) == frame:
@@ -239,18 +262,23 @@ def operation_of(callable: Obj) -> Obj:
 
 
 def vector(values: Objs, positional: Size, keywords: Obj) -> ArgumentList:
-    """Read the vectorcall convention. Arguments beyond `MAX_ARGUMENTS` are left out."""
-    count: Size = positional
-    names: Objs = cython.NULL
-    if keywords:
-        names = native.PySequence_Fast_ITEMS(keywords)
-        # A subclass of str could hash in Python.
-        while count - positional < native.Py_SIZE(keywords):
-            if not native.PyUnicode_CheckExact(names[count - positional]):
-                break
+    """Read the vectorcall convention."""
+    arguments = ArgumentList(count=positional, positional=positional, values=values, names=values)
+    add_keywords(cython.address(arguments), keywords)
+    return arguments
+
+
+def add_keywords(arguments: Arguments, names: Obj) -> None:
+    """Count in the named values of a vector, and leave out what is beyond `MAX_ARGUMENTS`."""
+    count: Size = arguments.count
+    if names:
+        arguments.names = native.tuple_items(names)
+        for index in range(native.Py_SIZE(names)):
+            if not native.PyUnicode_CheckExact(arguments.names[index]):
+                break  # a subclass of str could hash in Python
             count += 1
-    count = min(count, MAX_ARGUMENTS - 1)
-    return ArgumentList(count=count, positional=min(positional, count), values=values, names=names)
+    arguments.count = min(count, MAX_ARGUMENTS - 1)
+    arguments.positional = min(arguments.positional, arguments.count)
 
 
 def append(arguments: Arguments, others: ArgumentList) -> None:

@@ -10,17 +10,20 @@ from cython.cimports.ndprof.capture.core import lineage
 from cython.cimports.ndprof.capture.core import native as c
 from cython.cimports.ndprof.capture.core.clock import op_clock_ns
 from cython.cimports.ndprof.capture.core.composite import CompositeCall, attached_to, read_arguments
-from cython.cimports.ndprof.capture.core.histories import followed, history_of, note_change
+from cython.cimports.ndprof.capture.core.histories import followed, history_of
 from cython.cimports.ndprof.capture.core.intercept import (
     Pending,
+    count_call,
     forward,
+    forward_on_lap,
+    is_unseen_part,
+    look_at_callers,
     no_op,
     output_of,
 )
 from cython.cimports.ndprof.capture.core.lineage import (
     Inputs,
     count_small_result,
-    note_input,
     note_inputs,
 )
 from cython.cimports.ndprof.capture.core.lookup import (
@@ -45,11 +48,11 @@ from cython.cimports.ndprof.capture.core.outcome import (
     start_timing,
 )
 from cython.cimports.ndprof.capture.core.repeats import fingerprint_of, note_computation
-from cython.cimports.ndprof.capture.core.reruns import note_entry
 from cython.cimports.ndprof.capture.core.rows import (
     COMPOSITE,
     COMPUTE,
     ELEMENT,
+    IGNORED,
     PROGRAM,
     UNKNOWN,
     Row,
@@ -61,9 +64,7 @@ from cython.cimports.ndprof.capture.core.signature import (
     Arguments,
     OperandList,
     Operands,
-    owner_of,
     sign,
-    sign_element,
 )
 from cython.cimports.ndprof.capture.core.stacks import (
     comes_from_pyopencl,
@@ -76,134 +77,83 @@ from cython.cimports.ndprof.capture.core.state import (
     running_thread,
     session,
 )
-from cython.cimports.ndprof.capture.lines.calls import notice_op
 
 
 def intercept(operation: Operation, call: Pending) -> Obj:
-    """Run a hooked call, and return what it returns."""
+    """Run a call that may be inside another op, or observed, or not to be counted."""
     python = c.python_thread()
     thread: Thread = session.thread
     if c.unlikely(python.id != session.thread_id):
         thread = running_thread()
     frame: Frame = c.frame_of(python)
-    if c.unlikely(thread.muted or thread.active.row or not session.is_sampling):
-        return intercept_any(operation, call, thread, frame)
-    thread.in_hook = True
-    if c.unlikely(thread.gap_row != cython.NULL):
-        close_gap(thread, op_clock_ns())
-    result: Obj = dispatch(operation, call, thread, frame, True, 0)
-    thread.in_hook = False
-    return result
-
-
-def intercept_any(operation: Operation, call: Pending, thread: Thread, frame: Frame) -> Obj:
-    """Do the same for a call that may be inside another op, or observed, or not to be counted."""
-    caller: Frame = thread.active.caller
-    is_unseen: Flag = thread.active.skips_parts and past_numpy(frame, caller) == caller
-    if is_unseen or thread.muted or session.epoch is None:
+    if is_unseen_part(thread, frame) or thread.muted or session.epoch is None:
         return call.original(call.a, call.b, call.c, call.d)
     thread.in_hook = True
-    result: Obj
     if thread.active.row and not operation.on_device and is_skipped_part(call, frame, thread):
-        result = forward(call, thread)
-    else:
-        entered_ns: i64 = 0
-        if thread.active.timed or thread.gap_row:
-            entered_ns = op_clock_ns()
-            close_gap(thread, entered_ns)
-        result = dispatch(operation, call, thread, frame, False, entered_ns)
-    thread.in_hook = False
-    return result
-
-
-@cython.cfunc
-@cython.inline
-@cython.exceptval(check=False)
-def dispatch(
-    operation: Operation, call: Pending, thread: Thread, frame: Frame, plain: Flag, entered_ns: i64
-) -> Obj:
-    """Find the row of a call, if it has one, and run the call.
-
-    A `plain` call is inside no op, and no one observes it. The compiler makes a version for those.
-    """
+        return let_through(call, thread)
+    entered_ns: i64 = 0
+    if thread.active.timed or thread.gap_row:
+        entered_ns = op_clock_ns()
+        close_gap(thread, entered_ns)
     nested: Flag = False
-    key: u64 = site_key(
-        operation, cython.address(call.arguments), frame, thread, plain, cython.address(nested)
-    )
+    arguments: Arguments = cython.address(call.arguments)
+    key: u64 = site_key(operation, arguments, frame, thread, cython.address(nested))
     site: Obj = find_site(key, operation, frame, thread, nested)
-    if c.unlikely(not site or cython.cast(Site, site).author >= COMPOSITE):
-        if site and cython.cast(Site, site).author == COMPOSITE:
-            return intercept_in_composite(cython.cast(Site, site), operation, call, thread, nested)
+    return intercept_at(site, key, operation, call, thread, nested, entered_ns)
+
+
+def intercept_at(
+    site: Obj,
+    key: u64,
+    operation: Operation,
+    call: Pending,
+    thread: Thread,
+    nested: Flag,
+    entered_ns: i64,
+) -> Obj:
+    """Go on with a call whose site has been looked up, and leave the hook."""
+    if c.unlikely(not site or cython.cast(Site, site).author == IGNORED):
         for position in range(call.arguments.count):  # no op, but a reader all the same
             lineage.note_read(call.arguments.values[position])
-        return forward(call, thread)
-    if cython.cast(Site, site).in_library:
-        notice_op(cython.cast(Site, site), frame, key - nested)
-    row: Obj = cython.cast(Site, site).latest_row
-    is_settled: Flag = plain and row != cython.NULL and not cython.cast(Site, site).patience
-    if is_settled and is_untimed_element(cython.cast(Row, row), operation, call):
-        return record_element(row, call, thread, frame)
+        return let_through(call, thread)
+    result: Obj
+    if cython.cast(Site, site).author == COMPOSITE:
+        result = intercept_in_composite(cython.cast(Site, site), operation, call, thread, nested)
+        thread.in_hook = False
+        return result
+    frame: Frame = c.frame_of(c.python_thread())
     operands = cython.declare(OperandList)
     signed: Operands = cython.address(operands)
-    row = find_row(cython.cast(Site, site), frame, cython.address(call.arguments), signed)
+    row: Obj = find_row(site, operation, cython.address(call.arguments), signed)
     if c.unlikely(not row):
-        return forward(call, thread)
+        return let_through(call, thread)
+    look_at_callers(site, row, frame, key - nested)
 
     outer: Active = no_op()
     if nested:
         outer = thread.active
     c.Py_INCREF(row)  # so that it outlives a reset during the call
-    result: Obj = record(
-        cython.cast(Row, row), call, signed, thread, frame, outer, plain, entered_ns
-    )
+    result = record(cython.cast(Row, row), call, signed, thread, frame, outer, entered_ns)
     c.Py_DECREF(row)
+    thread.in_hook = False
     return result
+
+
+def let_through(call: Pending, thread: Thread) -> Obj:
+    thread.in_hook = False
+    return call.original(call.a, call.b, call.c, call.d)
 
 
 @cython.cfunc
 @cython.inline
 @cython.exceptval(check=False)
-def find_row(site: Site, frame: Frame, arguments: Arguments, operands: Operands) -> Obj:
-    operands.grain = site.grain
-    sign(cython.cast(Operation, cython.cast(Obj, site.operation)), arguments, operands)
-    found: Obj = site.latest_row
+def find_row(site: Obj, operation: Operation, arguments: Arguments, operands: Operands) -> Obj:
+    operands.grain = cython.cast(Site, site).grain
+    sign(operation, arguments, operands)
+    found: Obj = cython.cast(Site, site).latest_row
     if c.unlikely(not found or cython.cast(Row, found).signature != operands.hash):
-        found = row_for(site, arguments, operands)
-    if c.unlikely(site.patience) and found:
-        note_entry(cython.cast(Row, found), frame)
+        found = row_for(cython.cast(Site, site), arguments, operands)
     return found
-
-
-@cython.cfunc
-@cython.inline
-@cython.exceptval(check=False)
-def is_untimed_element(row: Row, operation: Operation, call: Pending) -> Flag:
-    if not (row.is_element and row.watch.countdown):
-        return False
-    return sign_element(operation.key, cython.address(call.arguments)) == row.signature
-
-
-@cython.cfunc
-@cython.inline
-@cython.exceptval(check=False)
-def record_element(row: Obj, call: Pending, thread: Thread, frame: Frame) -> Obj:
-    """Do what `record` would for `a[i, j]` or `a[i, j] = x`, which take 30 ns."""
-    array: Obj = call.arguments.values[0]
-    inputs = cython.declare(Inputs)
-    c.Py_INCREF(row)
-    cython.cast(Row, row).watch.countdown -= 1
-    session.serial += 1
-    note_input(cython.cast(Row, row), array, 0, cython.address(inputs))
-    thread.active.row = thread.active.counted_row = row
-    thread.active.caller = frame
-    result: Obj = forward(call, thread)
-    thread.active = no_op()
-    if output_of(call, result):
-        cython.cast(Row, row).watch.calls += 1
-        if call.returns_status:
-            note_change(owner_of(array))
-    c.Py_DECREF(row)
-    return result
 
 
 @cython.cfunc
@@ -216,13 +166,12 @@ def record(
     thread: Thread,
     frame: Frame,
     outer: Active,
-    plain: Flag,
     entered_ns: i64,
 ) -> Obj:
     """Run and count a call. `outer` is the op that it is inside."""
-    internal: Flag = not plain and row.internal
+    internal: Flag = row.internal
     counted_row: Obj = outer.counted_row if internal else cython.cast(Obj, row)
-    timed: Flag = outer.timed if internal else wants_timing(row, outer.timed, plain)
+    timed: Flag = outer.timed if internal else wants_timing(row, outer.timed)
     inputs = Inputs(destination_written=0, second_written=0)
     if not internal:
         session.serial += 1
@@ -232,35 +181,25 @@ def record(
     fingerprint: u64 = fingerprint_of(row, arguments) if row.patience else 0
     allocated_before: i64 = thread.allocated
     births_before: u64 = followed.births
-    skips_parts: Flag = plain and row.skips_parts and not timed
+    skips_parts: Flag = row.skips_parts and session.is_sampling and not (timed or outer.row)
 
     thread.active.row, thread.active.counted_row = cython.cast(Obj, row), counted_row
     thread.active.caller, thread.active.timed = frame, timed
     thread.active.skips_parts = skips_parts
     lap = cython.declare(Lap)
-    if c.unlikely(timed):
-        lap.excluded_ns = thread.excluded_ns
-        lap.started_ns, lap.stalled_ns = start_timing(thread), thread.stalled_ns
-    result: Obj = forward(call, thread)
-    if c.unlikely(timed):
-        lap.ended_ns = op_clock_ns()
-    if plain:
-        thread.active = no_op()
-    else:
-        leave(thread, cython.cast(Obj, row), frame, outer)
+    result: Obj = forward_on_lap(row, call, thread, cython.address(lap), timed)
+    leave(thread, cython.cast(Obj, row), frame, outer)
 
     allocated: i64 = thread.allocated - allocated_before
     if not internal:
         thread.allocated = allocated_before  # an op that called back does not claim them
     # If the call failed, its exception is set, so only plain C may run from here on.
     output: Obj = output_of(call, result)
-    if c.unlikely(row.epoch.retired or (not output and row.site.operation.quiet_failure)):
-        return result
     if c.unlikely(output == c.Py_NotImplemented and row.on_device):
         return result  # Python goes on to ask the other operand
-    row.watch.calls += 1
-    row.allocated += allocated
-    if c.unlikely(skips_parts):
+    if c.unlikely(not count_call(row, output, allocated)):
+        return result
+    if skips_parts:
         count_parts(row)
     if output:
         destination: Obj = operands.arrays[row.destination] if row.destination >= 0 else cython.NULL
@@ -284,14 +223,14 @@ def record(
             note_sequence(row, thread, inputs)
 
     elapsed_ns: i64 = 0
-    if c.unlikely(timed):
+    if timed:
         elapsed_ns = note_lap(row, thread, cython.address(lap), allocated)
     elif c.unlikely(allocated and row.surprised_at):
         elapsed_ns = note_surprise(row, allocated)
-    observed: Flag = not (plain or internal) and row.epoch.observed and output != cython.NULL
-    if observed and notify(row, row, arguments, output, elapsed_ns) < 0:
+    observed: Flag = row.epoch.observed and not internal and output != cython.NULL
+    if c.unlikely(observed) and notify(row, row, arguments, output, elapsed_ns) < 0:
         return fail(call, result)
-    if c.unlikely(timed):
+    if timed:
         end_lap(row, thread, cython.address(lap), elapsed_ns, entered_ns if outer.timed else 0)
     return result
 
@@ -312,8 +251,8 @@ def is_skipped_part(call: Pending, frame: Frame, thread: Thread) -> Flag:
 @cython.cfunc
 @cython.inline
 @cython.exceptval(check=False)
-def wants_timing(row: Row, enclosing_timed: Flag, plain: Flag) -> Flag:
-    if not row.watch.countdown or enclosing_timed or (not plain and row.epoch.time_every_op):
+def wants_timing(row: Row, enclosing_timed: Flag) -> Flag:
+    if not row.watch.countdown or enclosing_timed or row.epoch.time_every_op:
         return True
     row.watch.countdown -= 1
     return False
@@ -396,24 +335,22 @@ def begin_composite(operation: Operation, frame: Frame, thread: Thread) -> Compo
     operands = cython.declare(OperandList)
     read_arguments(frame, cython.address(arguments))
     key: u64 = site_key(
-        operation, cython.address(arguments), frame.previous, thread, False, cython.address(nested)
+        operation, cython.address(arguments), frame.previous, thread, cython.address(nested)
     )
     site: Obj = find_site(key, operation, frame.previous, thread, nested)
     found: Obj = cython.NULL
     if site and cython.cast(Site, site).author == PROGRAM:
-        if cython.cast(Site, site).in_library:
-            notice_op(cython.cast(Site, site), frame.previous, key - nested)
-        signed: Operands = cython.address(operands)
-        found = find_row(cython.cast(Site, site), frame.previous, cython.address(arguments), signed)
+        found = find_row(site, operation, cython.address(arguments), cython.address(operands))
     if not found:
         return None
+    look_at_callers(site, found, frame.previous, key - nested)
 
     row: Row = cython.cast(Row, found)
     session.serial += 1
     composite.row, composite.first = row, row.effect == UNKNOWN
     composite.inputs = note_inputs(row, cython.address(operands))
     row.watch.calls += 1
-    composite.timed = wants_timing(row, nested and thread.active.timed, False)
+    composite.timed = wants_timing(row, nested and thread.active.timed)
     if composite.timed:
-        composite.start(thread, start_timing(thread))
+        composite.start(thread, start_timing(row, thread))
     return composite

@@ -1,6 +1,7 @@
+from ndprof.capture.core.describe cimport nbytes_of
 from ndprof.capture.core.histories cimport History, begin_history, followed, history_of
-from ndprof.capture.core.native cimport Flag, Obj, Size, u64, unlikely
-from ndprof.capture.core.rows cimport FEEDS, Row, count_link
+from ndprof.capture.core.native cimport Flag, Obj, Py_INCREF, Size, likely, u64, unlikely
+from ndprof.capture.core.rows cimport FEEDS, Row, count_link, hold
 from ndprof.capture.core.signature cimport Arguments, Operands
 from ndprof.capture.core.state cimport session
 
@@ -31,24 +32,26 @@ cdef inline Inputs note_inputs(Row row, Operands operands) noexcept:
     # Links the producers of a call's operands to its row.
     cdef Inputs inputs = Inputs(destination_written=0, second_written=0)
     for position in range(operands.count):
-        note_input(row, operands.arrays[position], position, &inputs)
+        written = note_input(row, operands.arrays[position], position)
+        if position == row.destination:
+            inputs.destination_written = written
+        elif position == row.second:
+            inputs.second_written = written
     if unlikely(operands.long_list != NULL):
         note_list_read(operands.long_list)
     return inputs
 
 
-cdef inline void note_input(Row row, Obj array, Size position, Inputs* inputs) noexcept:
+cdef inline u64 note_input(Row row, Obj array, Size position) noexcept:
+    # Returns the serial number of the op that wrote the array, or 0.
     cdef History history = history_of(array)
-    if not history or not history.writer:
-        return
-    if position == row.destination:
-        inputs.destination_written = history.written
-    elif position == row.second:
-        inputs.second_written = history.written
+    if unlikely(not history or not history.writer):
+        return 0
     link = count_link(row, history.writer, FEEDS + position)
-    if history.last_read != session.serial:
+    if likely(history.last_read != session.serial):
         history.last_read, history.last_link = session.serial, link
         history.reads += 1
+    return history.written
 
 
 cdef inline History note_birth(Obj array, History history) noexcept:
@@ -57,6 +60,20 @@ cdef inline History note_birth(Obj array, History history) noexcept:
         followed.births += 1
         history.birth, history.reads = followed.births, 1
     return history
+
+
+cdef inline void note_writer(History history, Row row, Flag internal) noexcept:
+    history.writer, history.written = row.id, session.serial
+    # Reads by NumPy's own code go unseen, so what it makes for itself counts as read.
+    history.reads, history.last_read, history.looked_at = internal, 0, False
+
+
+cdef inline void note_maker(History history, Obj owner, Row row) noexcept:
+    cdef Size nbytes = nbytes_of(owner)
+    Py_INCREF(<Obj>row)
+    hold(row, nbytes)
+    history.maker, history.nbytes = <Obj>row, nbytes
+    history.uncounted = nbytes if nbytes <= SCRATCH else 0
 
 
 cdef inline void count_small_result(History history) noexcept:

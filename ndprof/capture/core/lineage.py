@@ -20,7 +20,12 @@ from cython.cimports.ndprof.capture.core.histories import (
     leave_crowd,
     note_change,
 )
-from cython.cimports.ndprof.capture.core.lineage import SCRATCH, count_small_result, note_birth
+from cython.cimports.ndprof.capture.core.lineage import (
+    count_small_result,
+    note_birth,
+    note_maker,
+    note_writer,
+)
 from cython.cimports.ndprof.capture.core.native import (
     ArrayFields,
     Flag,
@@ -98,8 +103,7 @@ def note_write(array: Obj, row: Row, whole: Flag, internal: Flag) -> None:
     if owner != array or not history:
         history = history_of(array) or begin_history(array)
     if history:
-        history.writer, history.written = row.id, session.serial
-        history.reads, history.last_read, history.looked_at = internal, 0, False
+        note_writer(history, row, internal)
 
 
 def note_result(result: Obj, row: Row, internal: Flag, births_before: u64) -> Flag:
@@ -141,21 +145,16 @@ def note_array(array: Obj, row: Row, internal: Flag, births_before: u64, views: 
     history: History = history_if_new(array, 1, births_before, made_parts)
     if not history:
         return False
-    history.writer, history.written = row.id, session.serial
-    # Reads by NumPy's own code go unseen, so what it makes for itself counts as read.
-    history.reads, history.looked_at = internal, False
-
+    note_writer(history, row, internal)
     owner: Obj = owner_of(array)
     if owner != array:
-        history = history_if_new(owner, views, births_before, made_parts)
+        # A base's base may have one reference, and yet be as old as that base.
+        references: Size = views if owner == cython.cast(ArrayFields, array).base else 0
+        history = history_if_new(owner, references, births_before, made_parts)
     if not (history and cython.cast(ArrayFields, owner).flags & c.NPY_ARRAY_OWNDATA):
         return False
     if not history.maker:
-        nbytes: Size = nbytes_of(owner)
-        history.maker, history.nbytes = cython.cast(Obj, row), nbytes
-        history.uncounted = nbytes if nbytes <= SCRATCH else 0
-        c.Py_INCREF(cython.cast(Obj, row))
-        hold(row, nbytes)
+        note_maker(history, owner, row)
     if not internal:
         count_small_result(history)
     return True
@@ -206,12 +205,12 @@ def note_device_result(result: Obj, row: Row, births_before: u64) -> Flag:
 
 
 def note_death(array: Obj) -> None:
+    if c.unlikely(followed.forgotten):
+        leave_crowd(array)
     link: Chain = chain_of(array)
     while link[0] and c.unlikely(link[0].array != array):
         link = cython.address(link[0].next)
     history: History = link[0]
-    if c.unlikely(followed.forgotten) and not (history and history.maker):
-        leave_crowd(array)
     if not history:
         return
     end_history(link)

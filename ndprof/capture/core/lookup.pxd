@@ -1,5 +1,5 @@
 from ndprof.capture.core.native cimport (
-    Flag, Frame, Obj, Size, frame_instruction, mix, u64, unlikely
+    Flag, Frame, Obj, Size, frame_instruction, likely, mix, u64, unlikely
 )
 from ndprof.capture.core.operations cimport Operation
 from ndprof.capture.core.rows cimport Epoch, Row, Site
@@ -12,6 +12,7 @@ cdef enum:
     EXACT_ROWS_PER_SITE = 32
     MAX_ROWS_PER_SITE = 1024
     MAX_ROWS = 250000
+    GLANCES_PER_ROW = 4  # a site that needs more has layouts that seldom come back
     MAX_NODES = 1000000
     SMALL_ARRAY = 1024  # elements
     ON_SMALL_ARRAYS = 2  # a bit of a site's key, in a brief epoch
@@ -24,6 +25,8 @@ cdef Size device_author(Operation operation, Thread thread, Flag nested) except 
 cdef Site new_site(Epoch epoch, u64 key, Operation operation, Size author)
 cdef Site stackless_site(Epoch epoch, Operation operation)
 cdef Flag is_full(Epoch epoch) except -1
+cdef Obj known_row(Site site, u64 signature) noexcept
+cdef void make_latest(Site site, Obj row) noexcept
 cdef Obj row_for(Site site, Arguments arguments, Operands operands) noexcept
 cdef Obj row_for_new_form(Site site, Arguments arguments, Operands operands) noexcept
 cdef Obj add_row(Epoch epoch, Site site, Arguments arguments, Operands operands) except? NULL
@@ -34,12 +37,13 @@ cdef Flag is_small(Arguments arguments) noexcept
 
 
 cdef inline u64 site_key(
-    Operation operation, Arguments arguments, Frame frame, Thread thread, Flag plain, Flag* nested
+    Operation operation, Arguments arguments, Frame frame, Thread thread, Flag* nested
 ) noexcept:
     # Hashes the instruction pointers of the stack, up to the enclosing op if there is one.
+    # `nested` is told whether there is, and may be NULL where there cannot be.
     cdef u64 key = session.salt + operation.key
     cdef Size depth = MAX_DEPTH
-    if plain or not thread.active.row:
+    if not nested or not thread.active.row:
         key = hash_stack(key, frame)
     else:
         while frame != thread.active.caller and frame and depth:
@@ -48,9 +52,11 @@ cdef inline u64 site_key(
         if frame == thread.active.caller:
             nested[0] = True
             key = mix(key, (<Row>thread.active.row).id)
-    if unlikely(session.open_sections):
+    if likely(not session.open_sections | session.is_brief):
+        return key | 1
+    if session.open_sections:
         key = mix(key, current_scope_key())
-    if unlikely(session.is_brief):
+    if session.is_brief:
         key = (key & ~<u64>ON_SMALL_ARRAYS) + (ON_SMALL_ARRAYS if is_small(arguments) else 0)
     return key | 1
 

@@ -17,6 +17,7 @@ from cython.cimports.ndprof.capture.core.describe import (
 )
 from cython.cimports.ndprof.capture.core.lookup import (
     EXACT_ROWS_PER_SITE,
+    GLANCES_PER_ROW,
     MAX_NODES,
     MAX_ROWS,
     MAX_ROWS_PER_SITE,
@@ -199,6 +200,7 @@ def device_author(operation: Operation, thread: Thread, nested: Flag) -> Size:
 def new_site(epoch: Epoch, key: u64, operation: Operation, author: Size) -> Site:
     site: Site = Site.__new__(Site)
     site.id, site.operation, site.author = key, operation, author
+    site.glances = 0 if operation.on_device else GLANCES_PER_ROW
     epoch.sites.append(site)
     put(cython.address(epoch.sites_by_key), key, cython.cast(Pointer, site))
     return site
@@ -222,15 +224,22 @@ def is_full(epoch: Epoch) -> Flag:
 
 def row_for(site: Site, arguments: Arguments, operands: Operands) -> Obj:
     """Return the row for signed operands, or NULL if the call is to go unrecorded."""
-    key: u64 = mix(site.id, operands.hash) | 1
-    row = cython.cast(Obj, slot_for(cython.cast(Epoch, session.epoch).rows_by_key, key).value)
-    row = row or row_for_new_form(site, arguments, operands)
+    row: Obj = known_row(site, operands.hash) or row_for_new_form(site, arguments, operands)
+    make_latest(site, row)
+    return row
+
+
+def known_row(site: Site, signature: u64) -> Obj:
+    key: u64 = mix(site.id, signature) | 1
+    return cython.cast(Obj, slot_for(cython.cast(Epoch, session.epoch).rows_by_key, key).value)
+
+
+def make_latest(site: Site, row: Obj) -> None:
     if row and not cython.cast(Row, row).called_before:
         epoch: Epoch = session.epoch
         cython.cast(Row, row).called_before, epoch.latest_called = epoch.latest_called, row
     # A full site's calls may go to another's row, which could not take itself off this one.
     site.latest_row = row if row and cython.cast(Row, row).site is site else cython.NULL
-    return row
 
 
 def row_for_new_form(site: Site, arguments: Arguments, operands: Operands) -> Obj:
@@ -274,6 +283,8 @@ def add_row(epoch: Epoch, site: Site, arguments: Arguments, operands: Operands) 
     if detail != DROPPED:
         describe_row(row, arguments)
     site.row_count += 1
+    if site.glances:
+        site.glances += GLANCES_PER_ROW
     epoch.rows.append(row)
     put(cython.address(epoch.rows_by_key), key, cython.cast(Pointer, row))
     return cython.cast(Obj, row)

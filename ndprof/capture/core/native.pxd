@@ -90,6 +90,7 @@ cdef extern from "Python.h":
     bint PyModule_Check(Obj)
     bint PySlice_Check(Obj)
     bint PyTuple_Check(Obj)
+    bint PyTuple_CheckExact(Obj)
     bint PyType_Check(Obj)
     bint PyUnicode_CheckExact(Obj)
     Obj PyCell_GET(Obj)
@@ -141,7 +142,8 @@ cdef extern from "native.h":
     ctypedef struct PyDataMem_Handler:
         PyDataMemAllocator allocator
     enum: NPY_ARRAY_ALIGNED, NPY_ARRAY_OWNDATA, NPY_ABI_VERSION, NPY_NTYPES_LEGACY, NPY_OBJECT
-    enum: NPY_ARRAY_C_CONTIGUOUS, NPY_ARRAY_WRITEABLE, NPY_DATETIME, NPY_TIMEDELTA, NPY_VOID
+    enum: NPY_ARRAY_C_CONTIGUOUS, NPY_ARRAY_F_CONTIGUOUS, NPY_ARRAY_WRITEABLE
+    enum: NPY_DATETIME, NPY_TIMEDELTA, NPY_VOID
     Size item_size(PyArray_Descr*, bint numpy2)
     Obj record_fields(PyArray_Descr*, bint numpy2)  # a dictionary, None or NULL
     PyArray_DatetimeMetaData time_unit(PyArray_Descr*, bint numpy2)
@@ -160,7 +162,9 @@ cdef extern from "native.h":
     bint frame_is_real(InterpreterFrame*)
     bint frame_is_generator(InterpreterFrame*)
 
-    bint unlikely(bint)  # Cython's own hint, which keeps a rare branch out of the way
+    # Cython's own hints, which keep a rare branch out of the way.
+    bint likely(bint)
+    bint unlikely(bint)
     u64 word_at(const void*)
     Objs tuple_items(Obj)
     Size text_hash(Obj)

@@ -10,6 +10,7 @@ from typing import Any
 import cython
 from cython.cimports.ndprof.capture.core import native, observers
 from cython.cimports.ndprof.capture.core.clock import op_clock_ns
+from cython.cimports.ndprof.capture.core.histories import chain_of, followed
 from cython.cimports.ndprof.capture.core.hooks import (
     adopt_dispatcher,
     adopt_ufunc,
@@ -239,7 +240,8 @@ def in_main_interpreter() -> Flag:
 
 
 def on_array_dealloc(array: Obj) -> None:
-    note_death(array)
+    if native.unlikely(chain_of(array)[0] != cython.NULL or followed.forgotten):
+        note_death(array)
     cython.cast(observers.Destructor, array_dealloc)(array)
 
 
@@ -291,6 +293,8 @@ def on_builtin_hash(function: Obj) -> Size:
 
 
 def on_malloc(context: Pointer, size: cython.size_t) -> Pointer:
+    if native.likely(size <= SCRATCH):
+        return allocator.malloc(context, size)
     return counted(allocator.malloc(context, size), size)
 
 

@@ -1,5 +1,5 @@
 from ndprof.capture.core.lineage cimport Inputs
-from ndprof.capture.core.native cimport Flag, Obj, i64
+from ndprof.capture.core.native cimport Flag, Obj, i64, likely
 from ndprof.capture.core.rows cimport FOLLOWS, INVERTS, OVERWRITES, Row, count_link
 from ndprof.capture.core.signature cimport Arguments, Operands
 from ndprof.capture.core.state cimport Thread, session
@@ -8,6 +8,7 @@ cdef enum:
     LONGEST_GAP_NS = 20000  # a longer pause between ops is other work, not loop overhead
     GAP_SPACING = 4  # in timed calls
     STALL_INTERVAL_NS = 100000  # reading a thread's processor time is a system call
+    RARE_STALL_INTERVAL_NS = 2000000
     FEW_BYTES = 16384  # no op is slow for filling so many
 
 # The clocks as a timed call began, and when it ended.
@@ -16,7 +17,7 @@ ctypedef struct Lap:
 
 cdef void settle_effect(Row row, Arguments arguments, Operands operands, Obj result, Flag computed) noexcept
 cdef Flag has_plain_operands(Operands operands) noexcept
-cdef i64 start_timing(Thread thread) noexcept
+cdef i64 start_timing(Row row, Thread thread) noexcept
 cdef i64 stalled_ns(Thread thread, i64 now) noexcept
 cdef void note_time(Row row, i64 started_ns, i64 elapsed_ns, i64 allocated) noexcept
 cdef Flag has_regular_parts(Row row) noexcept
@@ -33,7 +34,7 @@ cdef int notify(Row row, Row counted, Arguments arguments, Obj output, i64 elaps
 
 cdef inline void note_sequence(Row row, Thread thread, Inputs inputs) noexcept:
     # Links a computing op to the one before it. Here so that the hot path inlines it.
-    if thread.previous_serial > session.resumed_serial:
+    if likely(thread.previous_serial > session.resumed_serial):
         count_link(row, thread.previous_row, FOLLOWS)
         if inputs.destination_written == thread.previous_serial:
             count_link(row, thread.previous_row, OVERWRITES)

@@ -15,13 +15,13 @@ from cython.cimports.ndprof.capture.core.operations import Operation
 from cython.cimports.ndprof.capture.core.outcome import (
     GAP_SPACING,
     LONGEST_GAP_NS,
+    RARE_STALL_INTERVAL_NS,
     STALL_INTERVAL_NS,
     Lap,
 )
 from cython.cimports.ndprof.capture.core.repeats import judge_repeats
 from cython.cimports.ndprof.capture.core.rows import (
     COMPUTE,
-    DROPPED,
     ELEMENT,
     EXACT,
     INSPECT,
@@ -38,7 +38,7 @@ from cython.cimports.ndprof.capture.core.signature import (
     sign,
 )
 from cython.cimports.ndprof.capture.core.state import Thread, current_thread, session
-from cython.cimports.ndprof.capture.core.stopwatch import TINY_NS, add_sample
+from cython.cimports.ndprof.capture.core.stopwatch import PROOF_CALLS, TINY_NS, add_sample
 
 
 def settle_effect(
@@ -66,9 +66,8 @@ def settle_effect(
     for position in range(operation.indexes, 0 if row.on_device else operands.count):
         elements += elements_of(operands.arrays[position])
     judge_repeats(row, elements, operands.count)
-    if row.detail != DROPPED and has_plain_operands(operands):
-        row.has_fixed_steps = operation.has_fixed_steps and row.detail == EXACT
-        row.is_element = row.effect == ELEMENT and operation.indexes and operands.count == 1
+    if operation.has_fixed_steps and row.detail == EXACT:
+        row.has_fixed_steps = has_plain_operands(operands)
     row.result = describe_result(result, row.on_device)
 
 
@@ -84,10 +83,14 @@ def has_plain_operands(operands: Operands) -> Flag:
     return operands.count > 0
 
 
-def start_timing(thread: Thread) -> i64:
-    """Return the time, with the thread's `stalled_ns` brought up to date."""
+def start_timing(row: Row, thread: Thread) -> i64:
+    """Return the time, with the thread's `stalled_ns` brought up to date.
+
+    That is a system call, which slows the op after it. So a row that is sampled seldom makes one.
+    """
     now: i64 = op_clock_ns()
-    if now - thread.stall_known_at < STALL_INTERVAL_NS:
+    is_sampled: Flag = row.watch.credit >= PROOF_CALLS and not row.watch.times_all
+    if now - thread.stall_known_at < (RARE_STALL_INTERVAL_NS if is_sampled else STALL_INTERVAL_NS):
         return now
     stalled_ns(thread, now)
     return op_clock_ns()

@@ -103,6 +103,7 @@ cdef class Site:
     cdef Obj next_site
     cdef Obj latest_row
     cdef int author, grain
+    cdef int glances  # how many more may be filed for it; with none left, its calls get none
     cdef int patience  # for how many more calls its function's inputs are looked at
     cdef Flag in_library  # whether a library may make its calls, for the user's code
     cdef u64 entry_key  # a stack, and how many functions out it has that library's entry
@@ -124,26 +125,25 @@ cdef class Site:
 @cython.final
 cdef class Row:
     cdef u64 id
-    cdef u64 signature
+    cdef u64 glance  # of its latest call that had one
     cdef Epoch epoch
     cdef int effect
     cdef int destination, second  # positions among the array operands, or -1
     cdef int patience  # for how many more calls it is fingerprinted
-    cdef Flag internal, on_device
-    cdef Flag is_element  # whether it indexes one number of its only array
-    cdef Flag has_side_effects  # whether an operand other than `destination` may change
     cdef Flag skips_parts  # whether an untimed call counts its internal ones without seeing them
+    cdef int share_count
+    cdef i64 surprised_at  # when the running call asked for unusually much, if it is not timed
     cdef Link links[REMEMBERED_LINKS]
     cdef i64 allocated, held
-    cdef i64 usual_bytes  # a call that allocates more may be a slow one
-    cdef i64 surprised_at  # when the running call did so, if it is not being timed
-    cdef Shares shares
-    cdef Size share_count
     cdef Share only_share  # what `shares` points to while no recordings overlap
     cdef Stopwatch watch
+    cdef i64 usual_bytes  # a call that allocates more may be a slow one
+    cdef Shares shares
+    cdef Flag internal, on_device
+    cdef Flag has_side_effects  # whether an operand other than `destination` may change
     cdef Flag may_repeat, wanted  # whether its repeats are counted; or those of a row that it feeds
     cdef Flag has_fixed_steps  # whether NumPy takes the same ones for any values
-    cdef u64 latest_fingerprint
+    cdef u64 signature, latest_fingerprint
     cdef Obj next_part  # an op's row heads a list of its internal rows
     cdef Size part_rows  # how many internal rows it has
     cdef i64 unread, waited_ns

@@ -207,7 +207,7 @@ class Row:
     on_device: Flag
     held: i64
     shares: Shares
-    share_count: Size
+    share_count: cython.int
     only_share: Share
     watch: Stopwatch
     links: list[Link]

@@ -1,7 +1,7 @@
 from ndprof.capture.core.native cimport (
-    NPY_ARRAY_ALIGNED, Address, ArrayFields, Flag, Obj, Objs, Py_None, Py_SIZE, Py_TYPE,
-    PyArray_Descr, PySliceObject, PyTuple_Check, PyType_IsSubtype, Size, fold, is_small_int,
-    small_int, tuple_items, u64, unlikely, word_at
+    NPY_ARRAY_ALIGNED, NPY_ARRAY_OWNDATA, Address, ArrayFields, Flag, Obj, Objs, Py_None, Py_TYPE,
+    PyArray_Descr, PyList_CheckExact, PySliceObject, PyTuple_Check, PyType_IsSubtype, Size,
+    bit_length, fold, is_small_int, mix, small_int, u64, unlikely, word_at
 )
 from ndprof.capture.core.operations cimport Operation
 from ndprof.capture.core.state cimport session
@@ -73,12 +73,37 @@ cdef inline Flag is_array(Obj value) noexcept:
     )
 
 
+cdef inline Flag is_scalar(Obj value) noexcept:
+    # Whether it is too small to be an array, and no list or tuple.
+    cdef Flag is_small = Py_TYPE(value).tp_basicsize < session.array_type.tp_basicsize
+    return is_small and not (PyTuple_Check(value) or PyList_CheckExact(value))
+
+
 cdef inline Obj owner_of(Obj array) noexcept:
     # The array that holds the memory, or the last array before some other kind of owner.
     cdef Obj base = (<ArrayFields>array).base
     while base and is_array(base):
         array, base = base, (<ArrayFields>base).base
     return array
+
+
+cdef inline Obj plain_owner_of(Obj array) noexcept:
+    # The same if the array has no base, or a plain one with memory of its own. Otherwise NULL.
+    cdef Obj base = (<ArrayFields>array).base
+    if not base:
+        return array
+    if unlikely(Py_TYPE(base) != session.array_type or (<ArrayFields>base).base != NULL):
+        return NULL
+    return base if (<ArrayFields>base).flags & NPY_ARRAY_OWNDATA else NULL
+
+
+cdef inline u64 coarsened(Size number, int grain) noexcept:
+    # What tells a number from others. A bucket holds a small one, or a power of two.
+    if grain != BY_BUCKET:
+        return number if grain == BY_SHAPE else 0
+    if number > SMALL:
+        return SMALL + bit_length(number)
+    return -SMALL - bit_length(~number) if unlikely(number < -SMALL) else number
 
 
 cdef inline u64 hash_type(u64 state, Obj value) noexcept:
@@ -101,18 +126,13 @@ cdef inline u64 hash_layout(u64 state, ArrayFields array) noexcept:
     return state
 
 
-cdef inline u64 sign_element(u64 state, Arguments arguments) noexcept:
-    # Gives what `sign` does for `a[i, j]` and `a[i, j] = x`, and for any other index no row's hash.
-    cdef Obj array = arguments.values[0], index = arguments.values[1]
-    state = hash_header(state, array, dtype_word((<ArrayFields>array).descr))
-    state = hash_layout(state, <ArrayFields>array)
-    if PyTuple_Check(index):
-        state = fold(state, 2 * Py_SIZE(index) + 1)
-        for position in range(Py_SIZE(index)):
-            state = hash_type(state, tuple_items(index)[position])
-    else:
-        state = hash_type(fold(state, 2), index)
-    return hash_type(state, arguments.values[2]) if arguments.count == 3 else state
+cdef inline u64 hash_selection(u64 state, Selection chosen, int grain) noexcept:
+    cdef u64 length = chosen.length
+    if grain != BY_SHAPE:
+        length = 2 * coarsened(chosen.length, grain)
+        length += grain == BY_BUCKET and chosen.length == chosen.extent
+    state = fold(state, 2 * length + (chosen.step != 1))
+    return mix(state, coarsened(chosen.step, grain)) if unlikely(chosen.step != 1) else state
 
 
 cdef inline Selection select(Obj array, Size axis, Obj item) noexcept:

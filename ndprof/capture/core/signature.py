@@ -37,11 +37,14 @@ from cython.cimports.ndprof.capture.core.signature import (
     Operands,
     Selection,
     Span,
+    coarsened,
     dtype_word,
     hash_header,
     hash_layout,
+    hash_selection,
     hash_type,
     is_array,
+    is_scalar,
     owner_of,
     select,
 )
@@ -85,15 +88,6 @@ def is_plain_data(operation: Operation, arguments: Arguments, position: Size) ->
     if position >= arguments.positional or (operation.hashed_values >> position) & 1:
         return False
     return is_scalar(arguments.values[position]) and not operation.on_device
-
-
-@cython.cfunc
-@cython.inline
-@cython.exceptval(check=False)
-def is_scalar(value: Obj) -> Flag:
-    """Whether it is too small to be an array, and no list or tuple."""
-    is_small: Flag = c.Py_TYPE(value).tp_basicsize < session.array_type.tp_basicsize
-    return is_small and not (c.PyTuple_Check(value) or c.PyList_CheckExact(value))
 
 
 def is_hashed_by_value(operation: Operation, arguments: Arguments, position: Size) -> Flag:
@@ -213,14 +207,7 @@ def hash_index(state: u64, array: Obj, index: Obj, operands: Operands) -> u64:
         if c.PyLong_CheckExact(item):
             state = hash_type(state, item)
         elif c.PySlice_Check(item):
-            chosen: Selection = select(array, axis, item)
-            length: u64 = chosen.length
-            if operands.grain != BY_SHAPE:
-                whole: Flag = operands.grain == BY_BUCKET and chosen.length == chosen.extent
-                length = 2 * coarsened(chosen.length, operands.grain) + whole
-            state = fold(state, 2 * length + (chosen.step != 1))
-            if c.unlikely(chosen.step != 1):
-                state = mix(state, coarsened(chosen.step, operands.grain))
+            state = hash_selection(state, select(array, axis, item), operands.grain)
         elif item == c.Py_None:
             state, axis = hash_type(state, item), axis - 1
         else:
@@ -347,9 +334,8 @@ def hash_layout_kind(state: u64, array: ArrayFields) -> u64:
                 its_stride: Size = array.strides[other]
                 inside: Flag = stride * length == its_stride
                 outside: Flag = its_stride * array.dimensions[other] == stride
-                state = mix(
-                    state, 4 * sign_of(abs(its_stride) - abs(stride)) + 2 * inside + outside
-                )
+                order: Size = sign_of(magnitude(its_stride) - magnitude(stride))
+                state = mix(state, 4 * order + 2 * inside + outside)
     return fold(state, coarsened(size, BY_BUCKET))
 
 
@@ -358,7 +344,7 @@ def hash_layout_kind(state: u64, array: ArrayFields) -> u64:
 @cython.exceptval(check=False)
 def kind_of_step(array: ArrayFields, axis: Size) -> Size:
     stride: Size = array.strides[axis]
-    return 2 * sign_of(stride) + (abs(stride) == c.item_size(array.descr, session.numpy2))
+    return 2 * sign_of(stride) + (magnitude(stride) == c.item_size(array.descr, session.numpy2))
 
 
 @cython.cfunc
@@ -371,13 +357,9 @@ def sign_of(number: Size) -> Size:
 @cython.cfunc
 @cython.inline
 @cython.exceptval(check=False)
-def coarsened(number: Size, grain: cython.int) -> u64:
-    """Return what tells a number from others. A bucket holds a small one, or a power of two."""
-    if grain == BY_TYPE:
-        return 0
-    if grain == BY_BUCKET and number > SMALL:
-        return SMALL + c.bit_length(number)
-    return -SMALL - c.bit_length(~number) if grain == BY_BUCKET and number < -SMALL else number
+def magnitude(number: Size) -> Size:
+    """Cython's `abs` would make a Python integer."""
+    return max(number, -number)
 
 
 def hash_overlaps(state: u64, operands: Operands) -> u64:

@@ -1,7 +1,7 @@
 cimport cython
 
 from ndprof.capture.core.native cimport (
-    Flag, Frame, Obj, Size, fold, frame_code, frame_instruction, u64
+    Flag, Frame, Obj, Size, fold, frame_code, frame_instruction, likely, u64, unlikely
 )
 
 cdef enum:
@@ -74,14 +74,11 @@ cdef void forget_code(Obj code) noexcept
 cdef inline u64 hash_stack(u64 key, Frame frame) noexcept:
     # Hashes the instruction pointers, but not those of a function that is calling itself. Every op
     # does this, so a frame gets one multiplication.
-    cdef Size depth = MAX_DEPTH
-    cdef Obj callee = NULL
-    while frame and depth:
-        if frame_code(frame) != callee:
-            if frame_code(frame) == test_runner:
-                break
+    cdef Obj callee = NULL, last = test_runner
+    for _ in range(MAX_DEPTH):
+        if not frame or unlikely(frame_code(frame) == last):
+            break
+        if likely(frame_code(frame) != callee):
             key = fold(key, frame_instruction(frame))
-            callee = frame_code(frame)
-        frame = frame.previous
-        depth -= 1
+        callee, frame = frame_code(frame), frame.previous
     return key

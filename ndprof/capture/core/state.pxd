@@ -42,20 +42,20 @@ cdef class Session:
     cdef Flag is_brief  # as its epoch does
     cdef u64 thread_id  # the latest thread to make an op, whose state is quicker to reach here
     cdef Thread thread
-    cdef Thread threads[THREAD_SLOTS]  # by `python_id`, for the sampler; entries may be stale
     cdef Obj latest_site  # in the current epoch, or NULL
     cdef u64 serial
     cdef u64 resumed_serial
-    cdef u64 last_id
     cdef u64 salt
+    cdef Size open_sections
+    cdef Type array_type
+    cdef Flag numpy2
+    cdef Type dtype_type
+    cdef Type integer_type, number_type, double_type
+    cdef u64 last_id
     cdef u64 random
     cdef i64 paused_at
     cdef i64 paused_ns
-    cdef Size open_sections
-    cdef Type array_type
-    cdef Type dtype_type
-    cdef Type integer_type, number_type, double_type
-    cdef Flag numpy2
+    cdef Thread threads[THREAD_SLOTS]  # by `python_id`, for the sampler; entries may be stale
 
     cdef u64 new_id(self) noexcept
     cpdef i64 recorded_ns(self) noexcept

@@ -4,6 +4,10 @@ cdef enum:
     TINY_NS = 20000
     PROOF_CALLS = 64
     NEW_ROW_CALLS = 3  # the proof that a new row of a proven site needs
+    FIRST_INTERVAL = 16  # the mean number of calls between samples, once there is proof
+    SAMPLES_PER_DOUBLING = 16  # so that one sample stands for a sixteenth of the calls at most
+    MOST_DOUBLINGS = 4
+    BRIEF_NS = 1000  # a longer call hardly feels the clock, and gets four times the samples
     MOST_CREDIT = 128
     MOST_DEBT = 1024
     SLOW_PENALTY = 16

@@ -1,9 +1,9 @@
 """The durations of one row's calls, and the choice of which calls to time.
 
 Reading the clock twice costs as much as the rest of the hook. So each call under `TINY_NS` earns
-its row a credit, and with `PROOF_CALLS` credits about one call in 16 is timed, later one in 64,
-and stands for the untimed ones before it. A slow sample costs credit by its length: an interrupt
-does not end the sampling, but a row that is really slow now and then has all its calls timed.
+its row a credit, and with `PROOF_CALLS` credits about one call in 16 is timed, later up to one in
+256, and stands for the untimed ones before it. A slow sample costs credit by its length: an
+interrupt does not end the sampling, but a row that is often slow has all its calls timed.
 A site whose shapes keep changing earns its credit once, and not again for each new row.
 """
 
@@ -17,11 +17,15 @@ from cython.cimports.libc.stdlib import calloc, free
 from cython.cimports.ndprof.capture.core.native import Flag, Size, bit_length, i64, mix, u64
 from cython.cimports.ndprof.capture.core.state import session
 from cython.cimports.ndprof.capture.core.stopwatch import (
+    BRIEF_NS,
+    FIRST_INTERVAL,
     MOST_CREDIT,
     MOST_DEBT,
+    MOST_DOUBLINGS,
     NEW_ROW_CALLS,
     OCTAVE,
     PROOF_CALLS,
+    SAMPLES_PER_DOUBLING,
     SLOW_PENALTY,
     TINY_NS,
     Counts,
@@ -54,7 +58,9 @@ def add_sample(watch: Watch, elapsed: i64, site_samples: i64) -> None:
     if watch.credit >= PROOF_CALLS and not watch.times_all:
         # An irregular interval cannot fall into step with a pattern in the program.
         session.random = mix(session.random, 1)
-        watch.countdown = session.random & (127 if site_samples > 4 * PROOF_CALLS else 31)
+        doublings: i64 = max(site_samples - PROOF_CALLS, 0) // SAMPLES_PER_DOUBLING
+        most: i64 = MOST_DOUBLINGS if elapsed < BRIEF_NS else MOST_DOUBLINGS - 2
+        watch.countdown = session.random & ((2 * FIRST_INTERVAL << min(doublings, most)) - 1)
 
     untimed: i64 = max(watch.calls - watch.covered - 1, 0)
     watch.covered += untimed + 1

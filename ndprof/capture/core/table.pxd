@@ -1,4 +1,4 @@
-from ndprof.capture.core.native cimport Pointer, Size, fold, u64
+from ndprof.capture.core.native cimport Pointer, Size, fold, u64, unlikely
 
 ctypedef struct Slot:
     u64 key
@@ -21,6 +21,6 @@ cdef void rebuild(TableRef table, Size room) except *
 cdef inline Slots slot_for(Table table, u64 key) noexcept:
     # Here, and not in table.py, so that every module inlines it.
     cdef u64 index = (fold(0, key) >> 32) & table.mask
-    while table.slots[index].key != key and table.slots[index].key != 0:
+    while unlikely(table.slots[index].key != key) and table.slots[index].key != 0:
         index = (index + 1) & table.mask
     return &table.slots[index]
