@@ -2,9 +2,10 @@
 
     python bench/fix_programs.py [--only NAME ...] [--keep FOLDER] CHECKOUT ...
 
-Each checkout is a clone of one of the repositories below, under its own name, and is left as it is.
-In a copy, only step counts are changed and plotting is turned off. Packages for plots and progress
-bars are replaced by one that prints a sum of each array that it gets, so the results are compared.
+Each checkout is a clone of a repository in `public_programs.py`, under its own name, and is left as
+it is. In a copy, only step counts are changed and plotting is turned off. Packages for plots and
+progress bars are replaced by one that prints a sum of each array that it gets, so the results are
+compared.
 
 The gain is given for the whole process, and for its work: that is without Python's start and end
 and without imports, which no patch can shorten. For the gain of rewrites alone, with the allocator
@@ -22,120 +23,13 @@ import tempfile
 import time
 from pathlib import Path
 from resource import RUSAGE_CHILDREN, getrusage
-from typing import NamedTuple
 
+from public_programs import PROGRAMS, REPLACED, SEEN, UNSEEN, Program
 from tabulate import tabulate
 
 TURNS = 3
 
 
-class Program(NamedTuple):
-    repository: str
-    #: Python's arguments, in the folder `cwd` of the checkout.
-    words: list[str]
-    cwd: str = "."
-    #: Text to replace in the script.
-    settings: tuple[tuple[str, str], ...] = ()
-    stdin: str = ""
-    #: Python's arguments and input for a run that makes the program's data.
-    preparation: tuple[list[str], str] | None = None
-
-
-NO_LIVE_PLOT = ("plotRealTime = True", "plotRealTime = False")
-NO_ANIMATION = ("show_animation = True", "show_animation = False")
-LSM = """
-import numpy as np
-from FMNM.BS_pricer import BS_pricer
-from FMNM.Parameters import Option_param
-from FMNM.Processes import Diffusion_process
-
-np.random.seed(0)
-option = Option_param(S0=100, K=100, T=1, exercise="American", payoff="put")
-print(BS_pricer(option, Diffusion_process(r=0.1, sig=0.2)).LSM(N=1000, paths=10000))
-"""
-LEARNING = "eriklindernoren/ML-From-Scratch"
-PROGRAMS = {
-    "nbody": Program("pmocz/nbody-python", ["nbody.py"], settings=(NO_LIVE_PLOT,)),
-    "lattice-boltzmann": Program(
-        "pmocz/latticeboltzmann-python",
-        ["latticeboltzmann.py"],
-        settings=(NO_LIVE_PLOT, ("Nt = 4000", "Nt = 200")),
-    ),
-    "pic": Program(
-        "pmocz/pic-python", ["pic.py"], settings=(NO_LIVE_PLOT, ("tEnd = 50", "tEnd = 500"))
-    ),
-    "navier-stokes": Program(
-        "pmocz/navier-stokes-spectral-python",
-        ["navier-stokes-spectral.py"],
-        settings=(NO_LIVE_PLOT, ("tEnd = 1 ", "tEnd = 0.02 ")),
-    ),
-    "lsm": Program("cantaro86/Financial-Models-Numerical-Methods", ["-c", LSM], "src"),
-    "sph": Program(
-        "pmocz/sph-python", ["sph.py"], settings=(NO_LIVE_PLOT, ("tEnd = 12", "tEnd = 4"))
-    ),
-    "shallow-water": Program(
-        "jostbr/shallow-water",
-        ["swe.py"],
-        settings=(("max_time_step = 5000", "max_time_step = 2000"),),
-    ),
-    "particle-filter": Program(
-        "AtsushiSakai/PythonRobotics",
-        ["Localization/particle_filter/particle_filter.py"],
-        settings=(NO_ANIMATION,),
-    ),
-    "histogram-filter": Program(
-        "AtsushiSakai/PythonRobotics",
-        ["Localization/histogram_filter/histogram_filter.py"],
-        settings=(NO_ANIMATION, ("SIM_TIME = 50.0", "SIM_TIME = 0.3")),
-    ),
-    "molecular-dynamics": Program(
-        "Allen-Tildesley/examples",
-        ["md_nve_lj.py"],
-        "python_examples",
-        stdin='{"nblock": 2, "nstep": 25}',
-        preparation=(["initialize.py"], '{"velocities": true}'),
-    ),
-    "quantum-walk": Program(
-        "Allen-Tildesley/examples",
-        ["qmc_walk_sho.py"],
-        "python_examples",
-        stdin='{"production_steps": 4000, "equilibration_steps": 4000}',
-    ),
-    "convolutional-net": Program(
-        LEARNING,
-        ["mlfromscratch/examples/convolutional_neural_network.py"],
-        settings=(("n_epochs=50", "n_epochs=3"),),
-    ),
-    "dbscan": Program(LEARNING, ["mlfromscratch/examples/dbscan.py"]),
-    "gamblers-problem": Program(
-        "ShangtongZhang/reinforcement-learning-an-introduction",
-        ["gamblers_problem.py"],
-        "chapter04",
-    ),
-    "ray-tracer": Program(
-        "rafael-fuente/Python-Raytracer",
-        ["example_cornellbox.py"],
-        settings=(
-            ("samples_per_pixel = 10, progress_bar = True", "samples_per_pixel = 1"),
-            ("img.show()", ""),
-        ),
-    ),
-}
-
-#: Modules that the programs import, and that have no part in what they compute.
-REPLACED = (
-    "cvxopt",
-    "FMNM.cython.heston",
-    "FMNM.cython.solvers",
-    "matplotlib.animation",
-    "matplotlib.cm",
-    "matplotlib.colors",
-    "matplotlib.pyplot",
-    "mpl_toolkits.mplot3d",
-    "progressbar",
-    "statsmodels.tools.numdiff",
-    "terminaltables",
-)
 STAND_IN = """
 class StandIn:
     def __call__(self, *arguments, **keywords):
@@ -275,8 +169,10 @@ def main() -> None:
         parser.error("none of these is a checkout of a program that this knows")
     headers = ["program", "process, s", "after", "speed-up", "work, s", "after", "speed-up"]
     print(tabulate(rows, [*headers, "ndprof fix, s", "rules"], floatfmt=".2f"))
-    whole, work = (statistics.geometric_mean(row[column] for row in rows) for column in (3, 6))
-    print(f"geometric mean {whole:.2f}x for whole processes, and {work:.2f}x for their work")
+    for title, group in ("seen", SEEN), ("unseen", UNSEEN):
+        if part := [row for row in rows if row[0] in group]:
+            whole, work = (statistics.geometric_mean(row[at] for row in part) for at in (3, 6))
+            print(f"geometric mean of {len(part)} {title}: {whole:.2f}x, their work {work:.2f}x")
 
 
 if __name__ == "__main__":

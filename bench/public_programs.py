@@ -1,0 +1,162 @@
+"""The public programs of `fix_programs.py`: where each is, and how it is run."""
+
+from typing import NamedTuple
+
+
+class Program(NamedTuple):
+    repository: str
+    #: Python's arguments, in the folder `cwd` of the checkout.
+    words: list[str]
+    cwd: str = "."
+    #: Text to replace in the script.
+    settings: tuple[tuple[str, str], ...] = ()
+    stdin: str = ""
+    #: Python's arguments and input for a run that makes the program's data.
+    preparation: tuple[list[str], str] | None = None
+
+
+NO_LIVE_PLOT = ("plotRealTime = True", "plotRealTime = False")
+NO_ANIMATION = ("show_animation = True", "show_animation = False")
+LSM = """
+import numpy as np
+from FMNM.BS_pricer import BS_pricer
+from FMNM.Parameters import Option_param
+from FMNM.Processes import Diffusion_process
+
+np.random.seed(0)
+option = Option_param(S0=100, K=100, T=1, exercise="American", payoff="put")
+print(BS_pricer(option, Diffusion_process(r=0.1, sig=0.2)).LSM(N=1000, paths=10000))
+"""
+LEARNING = "eriklindernoren/ML-From-Scratch"
+ROBOTICS = "AtsushiSakai/PythonRobotics"
+FLUIDS = "Ceyron/machine-learning-and-simulation"
+#: Rules were added after reading these.
+SEEN = {
+    "nbody": Program("pmocz/nbody-python", ["nbody.py"], settings=(NO_LIVE_PLOT,)),
+    "lattice-boltzmann": Program(
+        "pmocz/latticeboltzmann-python",
+        ["latticeboltzmann.py"],
+        settings=(NO_LIVE_PLOT, ("Nt = 4000", "Nt = 200")),
+    ),
+    "pic": Program(
+        "pmocz/pic-python", ["pic.py"], settings=(NO_LIVE_PLOT, ("tEnd = 50", "tEnd = 500"))
+    ),
+    "navier-stokes": Program(
+        "pmocz/navier-stokes-spectral-python",
+        ["navier-stokes-spectral.py"],
+        settings=(NO_LIVE_PLOT, ("tEnd = 1 ", "tEnd = 0.02 ")),
+    ),
+    "lsm": Program("cantaro86/Financial-Models-Numerical-Methods", ["-c", LSM], "src"),
+    "sph": Program(
+        "pmocz/sph-python", ["sph.py"], settings=(NO_LIVE_PLOT, ("tEnd = 12", "tEnd = 4"))
+    ),
+    "shallow-water": Program(
+        "jostbr/shallow-water",
+        ["swe.py"],
+        settings=(("max_time_step = 5000", "max_time_step = 2000"),),
+    ),
+    "particle-filter": Program(
+        ROBOTICS,
+        ["Localization/particle_filter/particle_filter.py"],
+        settings=(NO_ANIMATION,),
+    ),
+    "histogram-filter": Program(
+        ROBOTICS,
+        ["Localization/histogram_filter/histogram_filter.py"],
+        settings=(NO_ANIMATION, ("SIM_TIME = 50.0", "SIM_TIME = 0.3")),
+    ),
+    "molecular-dynamics": Program(
+        "Allen-Tildesley/examples",
+        ["md_nve_lj.py"],
+        "python_examples",
+        stdin='{"nblock": 2, "nstep": 25}',
+        preparation=(["initialize.py"], '{"velocities": true}'),
+    ),
+    "quantum-walk": Program(
+        "Allen-Tildesley/examples",
+        ["qmc_walk_sho.py"],
+        "python_examples",
+        stdin='{"production_steps": 4000, "equilibration_steps": 4000}',
+    ),
+    "convolutional-net": Program(
+        LEARNING,
+        ["mlfromscratch/examples/convolutional_neural_network.py"],
+        settings=(("n_epochs=50", "n_epochs=3"),),
+    ),
+    "dbscan": Program(LEARNING, ["mlfromscratch/examples/dbscan.py"]),
+    "gamblers-problem": Program(
+        "ShangtongZhang/reinforcement-learning-an-introduction",
+        ["gamblers_problem.py"],
+        "chapter04",
+    ),
+    "ray-tracer": Program(
+        "rafael-fuente/Python-Raytracer",
+        ["example_cornellbox.py"],
+        settings=(
+            ("samples_per_pixel = 10, progress_bar = True", "samples_per_pixel = 1"),
+            ("img.show()", ""),
+        ),
+    ),
+}
+#: These were picked by their names, and no rule was written for them.
+UNSEEN = {
+    "mcmc": Program(
+        "pmocz/mcmc-python",
+        ["mcmc.py"],
+        settings=(
+            ("N = 8000 +", "N = 3000 +"),
+            (
+                "fig, ((ax0, ax2, ax3), (ax4, ax5, ax6)) =",
+                "ax0 = ax2 = ax3 = ax4 = ax5 = ax6 = plt; _ =",
+            ),
+        ),
+    ),
+    "constrained-transport": Program(
+        "pmocz/constrainedtransport-python",
+        ["constrainedtransport.py"],
+        settings=(("tEnd = 0.5", "tEnd = 0.1"),),
+    ),
+    "cavity": Program(FLUIDS, ["english/simulation_scripts/lid_driven_cavity_python_simple.py"]),
+    "flow-over-a-step": Program(
+        FLUIDS,
+        ["english/simulation_scripts/flow_over_a_step.py"],
+        settings=(("N_TIME_STEPS = 6000", "N_TIME_STEPS = 1500"),),
+    ),
+    "stable-fluids": Program(FLUIDS, ["english/simulation_scripts/stable_fluids_python_simple.py"]),
+    "t-sne": Program(
+        "TheAlgorithms/Python", ["t_stochastic_neighbour_embedding.py"], "machine_learning"
+    ),
+    "julia-sets": Program("TheAlgorithms/Python", ["julia_sets.py"], "fractals"),
+    "poisson-disks": Program("rougier/from-python-to-numpy", ["Bridson_sampling.py"], "code"),
+    "maze": Program("rougier/from-python-to-numpy", ["maze_numpy.py"], "code"),
+    "ekf-slam": Program(ROBOTICS, ["SLAM/EKFSLAM/ekf_slam.py"], settings=(NO_ANIMATION,)),
+    "grid-map": Program(ROBOTICS, ["Mapping/gaussian_grid_map/gaussian_grid_map.py"]),
+    "gaussian-mixture": Program(LEARNING, ["mlfromscratch/examples/gaussian_mixture_model.py"]),
+    "nearest-neighbours": Program(LEARNING, ["mlfromscratch/examples/k_nearest_neighbors.py"]),
+    "adaboost": Program(LEARNING, ["mlfromscratch/examples/adaboost.py"]),
+    "monte-carlo": Program(
+        "Allen-Tildesley/examples",
+        ["mc_nvt_lj.py"],
+        "python_examples",
+        stdin='{"nblock": 2, "nstep": 10}',
+        preparation=(["initialize.py"], "{}"),
+    ),
+}
+PROGRAMS = SEEN | UNSEEN
+
+#: Modules that the programs import, and that have no part in what they compute.
+REPLACED = (
+    "cmasher",
+    "cvxopt",
+    "FMNM.cython.heston",
+    "FMNM.cython.solvers",
+    "matplotlib.animation",
+    "matplotlib.cm",
+    "matplotlib.colors",
+    "matplotlib.pyplot",
+    "mpl_toolkits.mplot3d",
+    "progressbar",
+    "statsmodels.tools.numdiff",
+    "terminaltables",
+    "tqdm",
+)
