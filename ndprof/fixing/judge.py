@@ -193,9 +193,14 @@ def has_many_faults(run: Run) -> bool:
 
 
 def faults_differ(one: Run, other: Run) -> bool:
-    """Whether two runs differ much in the time of their page faults."""
+    """Whether two runs differ much in the number of their page faults, and in the time for them.
+
+    In a virtual machine the same faults can take seconds longer in one run than in the next.
+    """
+    fewer, more = sorted((one.page_faults, other.page_faults))
     change = abs(one.system_seconds - other.system_seconds)
-    return change > _FAULTS_SHARE * one.seconds + _FAULTS_SECONDS
+    is_slower = change > _FAULTS_SHARE * one.seconds + _FAULTS_SECONDS
+    return is_slower and more - fewer > _FAULTS_SHARE * more
 
 
 def _gain(before: Sequence[Run], after: Sequence[Run]) -> float:

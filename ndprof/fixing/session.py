@@ -28,6 +28,8 @@ from ndprof.text.wording import duration
 _RUNS_PER_ROUND = 5
 #: From this length on, the user is told what the runs will cost, and none is made for precision.
 _LONG_SECONDS = 8
+#: The times that are reported are the best of so many runs, if there is time for them.
+_RUNS_FOR_A_FIGURE = 3
 _PAGE_FAULTS = (
     "Page faults take a part of these times, and any edit can change their number by chance."
 )
@@ -106,13 +108,22 @@ class Session:
     def _close(self) -> None:
         """Write the patch if asked to, and let the code on disk have the last word in its files."""
         judge, contents = self._judge, self._search.contents
-        is_cheap = not self._is_long and self._budget.left > 2 * judge.wait_seconds({})
-        if contents and is_cheap and len(judge.runs({})) < len(judge.runs(contents)):
-            judge.run({})  # the best of more runs would flatter the patch
+        if contents and not self._is_long:
+            self._time_both()
         if contents and self._options.applies:
             self._apply()
         elif self._program.last_contents not in ({}, contents if self._is_long else {}):
             judge.run({})
+
+    def _time_both(self) -> None:
+        """One slow run of the original would pass for a gain, as would more runs of the patch."""
+        judge, contents = self._judge, self._search.contents
+        while self._budget.left > 2 * judge.wait_seconds({}):
+            old, new = len(judge.runs({})), len(judge.runs(contents)) + self._options.applies
+            if old >= new >= _RUNS_FOR_A_FIGURE:
+                return
+            if judge.run(contents if new < old else {}).status != 0:
+                return
 
     def _apply(self) -> None:
         contents = self._search.contents

@@ -56,6 +56,11 @@ def test_a_rejected_patch_does_not_have_the_last_word_in_a_file(fix, box):
     assert (box.folder / "out.npy").read_bytes().endswith(b"\x18@")
 
 
+def test_the_reported_times_rest_on_several_runs_and_do_not_favour_the_patch(fix):
+    result = fix("print(slow(x) + 1)", {"slow(x) + 1": "x + 1"})
+    assert result.before.runs >= result.after.runs >= 3
+
+
 def test_a_program_without_output_is_called_so(fix):
     result = fix("y = slow(x) + 1", {"slow(x) + 1": "x + 1"})
     assert len(result.changes) == 1
