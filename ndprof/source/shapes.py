@@ -54,19 +54,24 @@ def fits_into(module: Module, small: ast.expr, large: ast.expr) -> bool:
     alike = _parts(module, large, frozenset()) or ()
     if _shape_key(module, small) in (_shape_key(module, each) for each in alike):
         return is_pure(module, small)
-    if isinstance(small, ast.Name) and (value := _current_value(module, small)):
+    if isinstance(small, ast.Name) and (value := _current_value(module, small, large)):
         small = value
     parts = _shaping(module, small)
     return bool(parts) and all(fits_into(module, part, large) for part in parts)
 
 
-def length_of(module: Module, node: ast.expr, axis: int) -> object:
+def have_one_shape(module: Module, one: ast.expr, other: ast.expr) -> bool:
+    return fits_into(module, one, other) and fits_into(module, other, one)
+
+
+def length_of(module: Module, node: ast.expr, axis: int, use: ast.expr | None = None) -> object:
     """Return what is equal for two axes that surely have one length. It may be `ONE`."""
+    use = use or node
     match node:
-        case ast.Name() if (value := _current_value(module, node)) and _is_view(module, value):
-            return length_of(module, value, axis)
+        case ast.Name() if (value := _current_value(module, node, use)) and _is_view(module, value):
+            return length_of(module, value, axis, use)
         case ast.Attribute(value, "T") if {t.ndim for t in module.seen.types(node)} == {2}:
-            return length_of(module, value, 1 - axis)
+            return length_of(module, value, 1 - axis, use)
         case ast.Subscript(value, index) if _is_view(module, node):
             items = index_items(index)
             texts = [
@@ -82,7 +87,7 @@ def length_of(module: Module, node: ast.expr, axis: int) -> object:
                 if text == "None" or (bounds and int(bounds[2]) == int(bounds[1] or 0) + 1):
                     return ONE
                 if text == ":":
-                    return length_of(module, value, position - texts[:position].count("None"))
+                    return length_of(module, value, position - texts[:position].count("None"), use)
     return ast.dump(node), axis
 
 
@@ -154,12 +159,19 @@ def _parts(module: Module, node: ast.expr, visiting: frozenset[ast.AST]) -> list
     return None if common is None and visiting else [*parts, *(common or {}).values()]
 
 
+def _current_value(module: Module, name: ast.Name, use: ast.expr) -> ast.expr | None:
+    """Return what a name was assigned, if the names in that mean the same at another place."""
+    if (assignment := _current_assignment(module, name)) is None:
+        return None
+    is_current = use is name or _is_unchanged(module, assignment.value, assignment.targets[0], use)
+    return assignment.value if is_current else None
+
+
 @remembered
-def _current_value(module: Module, name: ast.Name) -> ast.expr | None:
-    """Return what a name was assigned, if the names in that still mean the same."""
+def _current_assignment(module: Module, name: ast.Name) -> ast.Assign | None:
     match [module.file.parent(binding) for binding in module.flow.definitions(name)]:
-        case [ast.Assign(targets=[target], value=value)]:
-            return value if _is_unchanged(module, value, target, name) else None
+        case [ast.Assign(targets=[target], value=value) as assignment]:
+            return assignment if _is_unchanged(module, value, target, name) else None
     return None
 
 

@@ -31,6 +31,7 @@ from ndprof.rules.expressions.tensors import (
 from ndprof.rules.patterns import Match, is_same_value, operation
 from ndprof.rules.rule import Condition, Example, Rewrite, Site, SourceRule, example
 from ndprof.rules.templates import guarded, variants
+from ndprof.source.shapes import have_one_shape
 
 #: How many products deep an expression is read: to its ends, and in shorter steps.
 _DEPTHS = (6, 2, 1)
@@ -70,7 +71,14 @@ class Contraction:
         )
 
     def lengths(self, places: Sequence[Place]) -> list[str]:
-        return list(dict.fromkeys(length(self.terms[at].text, axis) for at, axis in places))
+        return list(dict.fromkeys(length(self._first_alike(at), axis) for at, axis in places))
+
+    def _first_alike(self, position: int) -> str:
+        """Return the first factor that surely has the shape of one, so that it needs no test."""
+        match, name = self.match, self.terms[position].text
+        earlier = (term.text for term in self.terms[:position])
+        alike = (each for each in earlier if have_one_shape(match.module, match[each], match[name]))
+        return next(alike, name)
 
 
 def _contractions(
