@@ -18,6 +18,7 @@ from ndprof.source.file import SourceFile
 from ndprof.source.scopes import bound_name
 
 _NAME = re.compile(r"(?<![\w.])[^\W\d]\w*")
+_ASSIGNED = re.compile(r"^\s*(\w+) = ", re.MULTILINE)
 _DEFINITION = re.compile(r"^def (\w+)", re.MULTILINE)
 #: Code that writes into an array.
 _WRITE = re.compile(r"[-+*/@&|^%]=|\] *=(?!=)|\bout *=")
@@ -129,6 +130,8 @@ class Proposal:
     def _disturbs(self, other: "Proposal") -> bool:
         if (self._rebound | self._fresh) & (other._introduced | other._fresh):
             return True
+        if not self._replaced.isdisjoint(_NAME.findall(other._old_text)):
+            return True
         # To write in place relies on how the arrays were made, and on who else reads them.
         return (
             self._writes_more
@@ -208,6 +211,11 @@ class Proposal:
     @cached_property
     def _rebound(self) -> set[str]:
         return set(filter(None, map(bound_name, self._touched)))
+
+    @cached_property
+    def _replaced(self) -> set[str]:
+        """The variables that only the new code assigns, such as a list that is now an array."""
+        return set(_ASSIGNED.findall(self._new_text)) - self._rebound - self._fresh
 
     @cached_property
     def _variables(self) -> set[str]:

@@ -75,7 +75,7 @@ class Candidate:
             if not isinstance(outer, ast.stmt):
                 continue
             block = file.block(outer)
-            starts = [self._top_of(each) for each in block]
+            starts = [file.top_of(each) for each in block]
             ends = [file.line_start((each.end_lineno or 0) + 1) for each in block]
             if starts[0] <= first and last <= ends[-1]:
                 here = block.index(outer)
@@ -83,10 +83,3 @@ class Candidate:
                 high = min(i for i, end in enumerate(ends) if last <= end)
                 return block[min(low, here) : max(high, here) + 1]
         return file.tree.body
-
-    def _top_of(self, statement: ast.stmt) -> int:
-        """Return where a statement starts, with the comment lines right above it."""
-        file, lineno = self.module.file, statement.lineno
-        while lineno > 1 and file.lines[lineno - 2].lstrip().startswith("#"):
-            lineno -= 1
-        return file.line_start(lineno)

@@ -14,7 +14,7 @@ from ndprof.source.places import FilePlaces, Span
 from ndprof.source.scopes import Function, Scopes
 
 BRANCHES = (ast.If, ast.IfExp, ast.BoolOp, ast.Try, ast.TryStar, ast.Match, ast.comprehension)
-_JUMPS = (ast.Break, ast.Continue, ast.Return, ast.Raise)
+JUMPS = (ast.Break, ast.Continue, ast.Return, ast.Raise)
 
 
 class Activity:
@@ -98,7 +98,7 @@ class Activity:
                 if any(later in self._active for later in block[position:]):
                     return True
                 for earlier in reversed(block[:position]):
-                    if any(isinstance(inner, _JUMPS) for inner in ast.walk(earlier)):
+                    if any(isinstance(inner, JUMPS) for inner in ast.walk(earlier)):
                         break
                     if earlier in self._active and not isinstance(earlier, Function | ast.ClassDef):
                         return True

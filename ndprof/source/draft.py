@@ -14,7 +14,7 @@ from ndprof.source.file import Located, SourceFile
 from ndprof.source.module import Module, remembered
 from ndprof.source.precedence import needs_parentheses
 from ndprof.source.scopes import Function
-from ndprof.source.wrapping import wrapped
+from ndprof.source.wrapping import COLUMNS, wrapped
 
 #: What the code in templates calls each module.
 TEMPLATE_MODULES = {"np": "numpy", "scipy": "scipy", "math": "math", "functools": "functools"}
@@ -191,7 +191,8 @@ class Draft:
         blank = sum(1 for _ in itertools.takewhile(str.isspace, self._file.lines[below - 1 :]))
         offset = self._file.line_start(below)
         self.imports += outside.imports
-        self.imports.append(Edit(offset, offset, f"\n\n{text}\n" + "\n" * max(2 - blank, 0)))
+        self.imports.append(Edit(offset, offset, f"\n\n{text}\n"))
+        self.imports += [Edit(offset, offset, "\n" * (2 - blank))] if blank < 2 else []
         return name
 
     def delete(self, statement: ast.stmt) -> None:
@@ -233,7 +234,7 @@ class Draft:
             return None
         whole: ast.expr = node
         if node.id in fillings:
-            text = _placed(source, node, self.text(fillings[node.id]))
+            text = _placed(source, node, self._joined(fillings[node.id]))
         elif node.id in TEMPLATE_MODULES:
             while isinstance(parent := source.parent(whole), ast.Attribute):
                 whole = parent
@@ -243,6 +244,14 @@ class Draft:
         else:
             return None
         return Edit(source.start(whole), source.end(whole), text)
+
+    def _joined(self, filling: Filling) -> str:
+        """A part of a long formula may fit on one line."""
+        text = self.text(filling)
+        if isinstance(filling, ast.BinOp) and "\n" in text:
+            short = wrapped(text, " " * (COLUMNS // 3))
+            return text if "\n" in short else short
+        return text
 
     def _insert(self, offset: int, text: str) -> None:
         """Lines that are added at one place keep the order in which they were added."""
@@ -343,8 +352,9 @@ def _placed(file: SourceFile, node: ast.expr, text: str) -> str:
 def _brackets(file: SourceFile, node: ast.expr) -> tuple[int, int] | None:
     """Return the span with the brackets that group a node alone, if it has such."""
     parent, start, end = file.parent(node), file.start(node), file.end(node)
-    if isinstance(parent, ast.Call) and node is not parent.func:
-        return None
     before = file.text[max(start - _NEARBY, 0) : start]
     opened, closed = _OPENING.search(before), _CLOSING.match(file.text, end)
+    if isinstance(parent, ast.Call) and node is not parent.func:
+        brackets = file.between(file.end(parent.func), start).count("(")
+        opened = opened if brackets > 1 else None  # the first is the call's own
     return (start - len(opened[0]), closed.end()) if opened and closed else None

@@ -36,8 +36,9 @@ def edited(file: SourceFile, edits: Iterable[Edit], start: int = 0, end: int | N
 
 
 def _imports_first(edit: Edit) -> tuple[object, ...]:
-    """Other lines that are added at the same place may need them."""
-    return edit.start, edit.end, not edit.text.startswith(("from ", "import ")), edit.text
+    """Then come functions, the blank lines after them, and other lines, which may need both."""
+    is_import, is_apart = edit.text.startswith(("from ", "import ")), edit.text.startswith("\n")
+    return edit.start, edit.end, not is_import, not is_apart, edit.text.isspace(), edit.text
 
 
 def edited_bytes(file: SourceFile, edits: Iterable[Edit]) -> bytes:

@@ -15,6 +15,7 @@ from ndprof.source.scopes import Comprehension, Function, Variable, bound_name, 
 
 #: How many calls deep the program's own functions are read.
 _MOST_DEPTH = 6
+_LOADED = ("math", "numpy")
 #: Two expressions, as text, that must share no memory when the patched statements begin.
 Disjoint = frozenset[tuple[str, str]]
 
@@ -143,6 +144,13 @@ def is_path(node: ast.expr) -> bool:
     return isinstance(node, ast.Name)
 
 
+def is_idle_import(node: ast.AST) -> bool:
+    """Whether it only names NumPy or `math` again, as some functions do for themselves."""
+    if isinstance(node, ast.ImportFrom):
+        return not node.level and node.module in _LOADED
+    return isinstance(node, ast.Import) and all(each.name in _LOADED for each in node.names)
+
+
 def _evaluated(node: ast.AST) -> Iterator[ast.AST]:
     """Yield the nodes that run with this one: all but the bodies of the functions it defines."""
     pending = [node]
@@ -197,7 +205,7 @@ def _effects_at(module: Module, code: tuple[ast.AST, int]) -> Effects:
             case ast.Await() | ast.Yield() | ast.YieldFrom() | ast.With() | ast.AsyncWith():
                 found.unknown |= not _is_errstate(module, node)
             case ast.Import() | ast.ImportFrom() | ast.ClassDef():
-                found.interacts = True
+                found.interacts |= not is_idle_import(node)
         for inner, function in implicit_functions(module, node):
             found |= _implicit_effects(inner, (function, depth))
     return found

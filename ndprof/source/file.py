@@ -66,6 +66,13 @@ class SourceFile:
     def end(self, node: Located) -> int:
         return self._offset(node.end_lineno or node.lineno, node.end_col_offset or 0)
 
+    def top_of(self, statement: ast.stmt) -> int:
+        """Return where a statement starts, with the comment lines right above it."""
+        lineno = statement.lineno
+        while lineno > 1 and self.lines[lineno - 2].lstrip().startswith("#"):
+            lineno -= 1
+        return self.line_start(lineno)
+
     def line_start(self, lineno: int) -> int:
         return self._line_starts[lineno - 1]
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -18,10 +19,14 @@ from ndprof.source.control_flow import ControlFlow
 from ndprof.source.file import SourceFile
 from ndprof.source.observations import Observations
 from ndprof.source.places import FilePlaces, Places
-from ndprof.source.scopes import Scopes, is_read
+from ndprof.source.scopes import Scopes, Variable, is_read
 
 Node = TypeVar("Node")
 Answer = TypeVar("Answer")
+Definition = tuple["Module", ast.FunctionDef | ast.Lambda]
+#: Through how many modules a name is followed, which also ends imports in a circle.
+_MOST_HOPS = 6
+_UNREADABLE = (OSError, RecursionError, SyntaxError, ValueError)
 
 
 class Helper(NamedTuple):
@@ -52,7 +57,7 @@ class Module:
         if found is None or any(isinstance(argument, ast.Starred) for argument in call.args):
             return None
         module, function = found
-        is_method = isinstance(module.file.parent(function), ast.ClassDef)
+        is_method = isinstance(module.file.parent(function), ast.ClassDef) and _is_plain(function)
         given = [call.func.value] if is_method and isinstance(call.func, ast.Attribute) else []
         given += call.args
         names = [parameter.arg for parameter in function.args.posonlyargs + function.args.args]
@@ -61,44 +66,68 @@ class Module:
             return None
         return Helper(module, function, dict(zip(names, given, strict=False)) | keywords)
 
-    def function(self, callee: ast.expr) -> tuple[Module, ast.FunctionDef | ast.Lambda] | None:
-        """Return the plain, undecorated function or method that an expression names."""
-        if name := self.scopes.qualified(callee):
-            path, _, name = name.rpartition(".")
-            module = self.project.imported(path, self)
-            return module._defined(name, module.file.tree) if module else None
+    def function(self, callee: ast.expr) -> Definition | None:
+        """Return the function or method that an expression names, unless a decorator wraps it."""
+        if (name := self.scopes.qualified(callee)) and (found := self._imported(name, 0)):
+            return found
         if isinstance(callee, ast.Name):
-            return self._defined(callee.id, callee)
-        if isinstance(callee, ast.Attribute):
-            return self._method(callee)
-        return None
+            return self._defined(callee.id, callee, 0)
+        return self._method(callee) if isinstance(callee, ast.Attribute) else None
 
-    def _defined(
-        self, name: str, at: ast.AST
-    ) -> tuple[Module, ast.FunctionDef | ast.Lambda] | None:
+    def _imported(self, dotted: str, hops: int) -> Definition | None:
+        stem, dot, name = dotted.rpartition(".")
+        module = self.project.imported(stem if stem.strip(".") else stem + dot, self)
+        if module is None or hops > _MOST_HOPS:
+            return None
+        return module._defined(name, module.file.tree, hops + 1)
+
+    def _defined(self, name: str, at: ast.AST, hops: int) -> Definition | None:
         match self.scopes.bindings(self.scopes.variable(name, at)):
             case [ast.FunctionDef(decorator_list=[]) as function]:
                 return self, function
+            case [ast.alias()] if hops and not self._starred(name, hops):
+                return self._imported(self.scopes.meaning(name, at) or "", hops)
             case [target]:
                 match self.file.parent(target):
                     case ast.Assign(value=ast.Lambda() as anonymous):
                         return self, anonymous
+            case [] if not name.startswith("_"):
+                return self._starred(name, hops)
         return None
 
-    def _method(self, callee: ast.Attribute) -> tuple[Module, ast.FunctionDef] | None:
-        """Only `self.name` is followed, and only where no other class here has that name."""
-        scope = self.scopes.frame(callee)
-        if not isinstance(scope, ast.FunctionDef) or not isinstance(callee.value, ast.Name):
-            return None
-        owner = self.file.parent(scope)
-        if [parameter.arg for parameter in scope.args.args[:1]] != [callee.value.id]:
-            return None
-        match self.project.members(callee.attr):
-            case [ast.FunctionDef(decorator_list=[]) as method] if (
-                self.file.parent(method) is owner
-            ):
-                return self, method
+    def _starred(self, name: str, hops: int) -> Definition | None:
+        """The last `import *` that has a name gives it, so each until then must be known."""
+        for dotted in reversed(self.scopes.stars):
+            source = self.project.imported(dotted, self)
+            if source is None or hops > _MOST_HOPS or "__all__" in source.scopes.names:
+                return None
+            if source.scopes.bindings(Variable(source.file.tree, name)) or source.scopes.stars:
+                return source._defined(name, source.file.tree, hops + 1)
         return None
+
+    def _method(self, callee: ast.Attribute) -> Definition | None:
+        """Only `self.name` and `Class.name` are followed, and only if no other class has it."""
+        match self.project.members(callee.attr), callee.value:
+            case [ast.FunctionDef() as method], ast.Name() as receiver:
+                owner, variable = self.file.parent(method), self.scopes.variable_of(receiver)
+            case _:
+                return None
+        decorators = [self.scopes.qualified(each) for each in method.decorator_list]
+        is_static = decorators == ["builtins.staticmethod"]
+        if owner is None or (decorators and not is_static):
+            return None
+        scope = self.scopes.frame(callee)
+        is_self = (
+            isinstance(scope, ast.FunctionDef)
+            and self.file.parent(scope) is owner
+            and [parameter.arg for parameter in scope.args.args[:1]] == [receiver.id]
+        )
+        is_class = is_static and self.scopes.bindings(variable) == [owner]
+        return (self, method) if is_self or is_class else None
+
+
+def _is_plain(function: ast.FunctionDef | ast.Lambda) -> bool:
+    return not getattr(function, "decorator_list", ())
 
 
 def is_generator(function: ast.AST) -> bool:
@@ -146,6 +175,7 @@ class Project:
         self.libraries = {frame.filename: frame.library for frame in data.frames}
         self._sources = {source.filename: source for source in data.sources}
         self._modules: dict[str, Module | None] = {}
+        self._named: dict[tuple[str, ...], Module | None] = {}
 
     @cached_property
     def scripts(self) -> frozenset[str]:
@@ -181,7 +211,7 @@ class Project:
             source = self._sources.get(filename)
             try:
                 self._modules[filename] = self._load(source) if source else None
-            except (OSError, RecursionError, SyntaxError, ValueError):
+            except _UNREADABLE:
                 self._modules[filename] = None
         return self._modules[filename]
 
@@ -193,12 +223,28 @@ class Project:
         if level > len(folders) or not dotted:
             return None
         tail = (*(folders[level - 1].parts if level else ()), *filter(None, name.split(".")))
-        found = [
-            filename
-            for filename, parts in self._module_paths.items()
-            if parts[-len(tail) :] == tail
-        ]
-        return self.module(found[0]) if len(found) == 1 else None
+        if tail not in self._named:
+            self._named[tail] = self._ending_in(tail, is_whole=level > 0)
+        return self._named[tail]
+
+    def _ending_in(self, tail: tuple[str, ...], *, is_whole: bool) -> Module | None:
+        paths = self._module_paths
+        if found := [filename for filename, parts in paths.items() if parts[-len(tail) :] == tail]:
+            return None if found[1:] else self.module(found[0])
+        # A package that only passes names on has run no op, but one of its modules may have.
+        packages = {
+            parts[:end]
+            for parts in paths.values()
+            for end in range(len(tail), len(parts))
+            if parts[end - len(tail) : end] == tail
+        }
+        if not is_whole and len(packages) != 1:
+            return None
+        stem = Path(*(tail if is_whole else packages.pop()))
+        for filename in str(stem / "__init__.py"), f"{stem}.py":
+            with contextlib.suppress(*_UNREADABLE):
+                return Module(self, SourceFile.from_bytes(filename, self._content(filename)))
+        return None
 
     def members(self, name: str) -> Sequence[ast.AST]:
         """Return the user's methods of that name, and the assignments to such an attribute."""
@@ -272,7 +318,10 @@ class Project:
             if text_digest(lines) != source.digest:
                 return None
             return Module(self, SourceFile(source.filename, "\n".join([*lines, ""])), is_cell=True)
-        content = self._contents.get(str(path.resolve())) or path.read_bytes()
-        file = SourceFile.from_bytes(source.filename, content)
+        file = SourceFile.from_bytes(source.filename, self._content(source.filename))
         is_same = text_digest(line.rstrip("\r\n") for line in file.lines) == source.digest
         return Module(self, file) if is_same else None
+
+    def _content(self, filename: str) -> bytes:
+        path = Path(self.context.data.directory, filename)
+        return self._contents.get(str(path.resolve())) or path.read_bytes()

@@ -40,8 +40,9 @@ class Scopes:
         self._declared: dict[Variable, type[ast.stmt]] = {}
         self._bindings: defaultdict[Variable, list[ast.AST]] = defaultdict(list)
         self._reads: defaultdict[Variable, list[ast.Name]] = defaultdict(list)
-        self._stars: list[str] = []
         self._reflective: set[ast.AST] = set()
+        #: The modules that `from ... import *` names, in order.
+        self.stars: list[str] = []
         #: Every identifier that names a variable somewhere in the file.
         self.names: set[str] = set()
         #: The names that imports bind, and the packages that `import a.b` loads.
@@ -112,12 +113,11 @@ class Scopes:
             return None
         statement = self._file.parent(binding)
         if isinstance(statement, ast.ImportFrom):
-            module = "." * statement.level + (f"{statement.module}." if statement.module else "")
-            return module + binding.name
+            return f"{_source_of(statement)}{'.' if statement.module else ''}{binding.name}"
         return binding.name if binding.asname else binding.name.partition(".")[0]
 
     def _unbound(self, name: str) -> str | None:
-        for module in filter(None, map(_STARRED.get, reversed(self._stars))):
+        for module in filter(None, map(_STARRED.get, reversed(self.stars))):
             imported = importlib.import_module(module)
             if name in getattr(imported, "__all__", vars(imported)):
                 return f"{module}.{name}"
@@ -158,7 +158,7 @@ class Scopes:
                 for declared in node.names:
                     self._declared[Variable(self.scope(node), declared)] = type(node)
             elif isinstance(node, ast.alias) and node.name == "*":
-                self._stars.append(getattr(self._file.parent(node), "module", None) or "")
+                self.stars.append(_source_of(self._file.parent(node)))
             elif name := bound_name(node):
                 bound.append((name, node))
                 if isinstance(node, ast.alias):
@@ -203,6 +203,11 @@ class Scopes:
         self._scopes.update(dict.fromkeys(inner, node))
         for child in ast.iter_child_nodes(node):
             self._scopes.setdefault(child, scope)
+
+
+def _source_of(statement: ast.AST | None) -> str:
+    assert isinstance(statement, ast.ImportFrom)
+    return "." * statement.level + (statement.module or "")
 
 
 def bound_name(node: ast.AST) -> str | None:

@@ -3,19 +3,19 @@
 import ast
 from collections.abc import Iterator
 
+from ndprof.source.activity import JUMPS
 from ndprof.source.effects import effects
 from ndprof.source.module import Module
 from ndprof.source.scopes import Function
 
-_JUMPS = (ast.Break, ast.Continue, ast.Raise, ast.Return)
 
-
-def is_switched(module: Module, node: ast.AST, loop: ast.AST) -> bool:
+def is_switched(module: Module, node: ast.AST, loop: ast.AST, home: Module | None = None) -> bool:
     """Whether a test that is the same in every pass may keep a loop from a node.
 
     Under `if weights is not None`, the rows say nothing of what `weights` is before the loop.
+    `home` is the loop's module, if the node is in a helper from another.
     """
-    varying = effects(module, *ast.iter_child_nodes(loop)).binds
+    varying = effects(home or module, *ast.iter_child_nodes(loop)).binds
     parts = (part for test in _tests_before(module, node, loop) for part in _parts(test))
     return any(effects(module, part).reads.isdisjoint(varying) for part in parts)
 
@@ -37,7 +37,7 @@ def _tests_before(module: Module, node: ast.AST, loop: ast.AST) -> Iterator[ast.
 
 
 def _may_jump(statement: ast.stmt) -> bool:
-    return any(isinstance(each, _JUMPS) for each in ast.walk(statement))
+    return any(isinstance(each, JUMPS) for each in ast.walk(statement))
 
 
 def _parts(test: ast.expr) -> Iterator[ast.expr]:

@@ -159,7 +159,10 @@ def may_fail(module: Module, node: ast.AST) -> bool:
 
 def is_quiet(module: Module, node: ast.expr) -> bool:
     """Whether code can run where it did not before, with no error and no warning."""
-    return all(_is_quiet_step(module, each) for each in ast.walk(node))
+    names = (each for each in ast.walk(node) if isinstance(each, ast.Name))
+    is_literal = all(module.scopes.qualified(each) in ("math", "numpy") for each in names)
+    is_constant = is_literal and bool(module.seen.rows(node))  # it has run just as it will
+    return is_constant or all(_is_quiet_step(module, each) for each in ast.walk(node))
 
 
 def _is_quiet_step(module: Module, node: ast.AST) -> bool:

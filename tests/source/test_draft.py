@@ -43,6 +43,23 @@ def test_brackets_keep_the_meaning(outer, inner):
     assert ast.dump(ast.parse(edited(module.file, draft.edits))) == expected
 
 
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [("f((a * b), c)", "f(p, c)"), ("f(a * b)", "f(p)"), ("(f)((a * b))", "(f)(p)")],
+)
+def test_a_bare_name_loses_its_brackets_but_not_those_of_a_call(old, new):
+    module = module_of(f"{old}\n")
+    draft = Draft(module, module.file.tree)
+    draft.replace(module.file.parent(*at(module, "a")), "p")
+    assert edited(module.file, draft.edits) == f"{new}\n"
+
+
+def test_a_short_part_of_a_long_formula_comes_on_one_line():
+    module = module_of("x = (\n    c\n    -\n    a\n    *\n    b\n)\n")
+    product = module.file.parent(*at(module, "a"))
+    assert Draft(module, product).fill("p = value", {"value": product}) == "p = a * b"
+
+
 def test_a_string_alone_gets_the_files_quotes():
     module = module_of("x = 'a'\n")
     assert Draft(module, module.file.tree).fill('"mean"') == "'mean'"

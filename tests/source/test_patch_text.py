@@ -94,3 +94,39 @@ def test_a_file_that_changed_during_the_run_gets_no_patch(tmp_path):
     editing = "open(__file__, 'a').write('covariance = 1')\n"
     (tmp_path / "program.py").write_text(PROGRAM + editing, encoding="utf-8")
     assert {finding.patch for finding in findings_of(tmp_path, "program.py")} == {""}
+
+
+def added_lines(folder, program, rule):
+    (folder / "program.py").write_text(f"import numpy as np\n{program}")
+    (patch,) = (each.patch for each in findings_of(folder, "program.py") if each.rule == rule)
+    return re.findall(r"^\+(?!\+)\s*(.*)", patch, re.MULTILINE)
+
+
+def test_comments_stay_with_their_statements_in_a_batched_loop(tmp_path):
+    program = """
+x = np.linspace(0, 1, 20_000)
+gain, phase = np.empty_like(x), np.empty_like(x)
+for i in range(len(x)):
+    # Loudness.
+    gain[i] = np.exp(-x[i])
+    # Delay.
+    phase[i] = np.sin(x[i])
+print(gain, phase)
+"""
+    lines = added_lines(tmp_path, program, "batch-loop")
+    starts = [re.match(r"#.*|\w*", line)[0] for line in lines]
+    assert starts == ["# Loudness.", "gain", "# Delay.", "phase"]
+
+
+def test_a_constant_is_hoisted_once_and_without_a_guard(tmp_path):
+    program = """
+def settle(x, steps):
+    for _ in steps:
+        x = np.linalg.inv(np.eye(90) + 1) @ x + x @ np.linalg.inv(np.eye(90) + 1)
+    return x
+
+print(settle(np.ones(90), iter(range(200))))
+"""
+    added = "\n".join(added_lines(tmp_path, program, "hoist-invariant"))
+    assert added.count("linalg.inv") == 1
+    assert "None" not in added

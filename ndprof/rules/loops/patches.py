@@ -6,6 +6,7 @@ import re
 from ndprof.rules.loops.batching.batch import Batch
 from ndprof.rules.loops.busy import cause_of
 from ndprof.rules.loops.nests.nest import Nest, is_users, plain
+from ndprof.rules.loops.nests.syntax import root_of
 from ndprof.rules.loops.variants import Variant, guarded
 from ndprof.rules.loops.writing import written
 from ndprof.rules.rule import Rewrite
@@ -61,7 +62,29 @@ def with_users_code(draft: Draft, batch: Batch, code: str, **pieces: str) -> str
             count = batch.nest.fresh("count")
             code = f"{count} = {atom}\n{indent}{code.replace(atom, count)}"
     text = written(draft, batch.nest, guard + code, batch.unnamed, batch.totals)
-    return re.sub(rf"(?m)^( *)(.*)\b({'|'.join(pieces)})$", indented, text)
+    text = re.sub(rf"(?m)^( *)(.*)\b({'|'.join(pieces)})$", indented, text)
+    return _with_comments(batch.nest, text)
+
+
+def _with_comments(nest: Nest, text: str) -> str:
+    """Give an assignment's comments to the next new line that assigns to the same variable."""
+    file, lines, position = nest.module.file, text.split("\n"), 0
+    assignments = (n for n in ast.walk(nest.statement) if isinstance(n, ast.Assign | ast.AugAssign))
+    for statement in sorted(assignments, key=file.start):
+        target = statement.targets[0] if isinstance(statement, ast.Assign) else statement.target
+        assigns = re.compile(rf" *{re.escape(ast.unparse(root_of(target)))}(\[.*\])? +\S?= ")
+        found = next((n for n in range(position, len(lines)) if assigns.match(lines[n])), None)
+        if found is None or statement is nest.statement:
+            continue
+        line, position = lines[found], found + 1
+        end = file.line_start((statement.end_lineno or 0) + 1)
+        comments = [(n, c) for n, c in file.comments(file.top_of(statement), end) if c not in text]
+        last_above = statement.end_lineno if line.endswith("\\") else statement.lineno - 1
+        indent = line[: len(line) - len(line.lstrip())]
+        above = [f"{indent}{each}\n" for lineno, each in comments if lineno <= (last_above or 0)]
+        beside = [f"  {each}" for _, each in comments[len(above) :]]
+        lines[found] = "".join([*above, line, *beside])
+    return "\n".join(lines)
 
 
 def dedented(module: Module, statement: ast.stmt, text: str = "") -> str:

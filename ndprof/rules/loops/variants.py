@@ -48,8 +48,8 @@ def variants(nest: Nest, *, staying: tuple[Loop, ...] = ()) -> list[Variant]:
 
 def block_code(size: str, elements: int) -> str:
     """Return code for the passes in a block, from that for the elements in a pass."""
-    if set(size) <= set("0123456789()*+ "):
-        return str(max(1, elements // max(1, eval(size))))
+    if size.isdigit():
+        return str(max(1, elements // max(1, int(size))))
     return f"max(1, {elements} // max(1, {size}))"
 
 

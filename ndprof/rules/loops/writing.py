@@ -2,14 +2,19 @@
 
 import ast
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 
 from ndprof.rules.loops.nests.nest import VARIABLE, Nest, bound_in, is_users, plain
 from ndprof.source.draft import Draft, UnwritableError
 
 #: A value is written in the place where it is used, if that keeps the line about this short.
 _WIDTH = 88
-_SYNONYMS = {"selected": ("subset", "picked"), "values": ("operand", "numbers")}
+_SYNONYMS = {
+    "first": ("start", "block_start"),
+    "last": ("stop", "block_stop"),
+    "selected": ("subset", "picked"),
+    "values": ("operand", "numbers"),
+}
 
 
 def written(
@@ -26,7 +31,18 @@ def written(
     if ast.unparse(tree) == "pass":
         raise UnwritableError("nothing reads what the loop computes")
     tree = _Shortener().visit(tree)
-    return draft.fill(ast.unparse(ast.fix_missing_locations(tree)), _names(draft, nest, tree))
+    names = _names(draft, nest, tree)
+    for block in _blocks(tree):
+        block[:] = [each for each in block if not _is_idle(each, names)] or block[:1]
+    return draft.fill(ast.unparse(ast.fix_missing_locations(tree)), names)
+
+
+def _is_idle(statement: ast.stmt, names: Mapping[str, str]) -> bool:
+    """Whether it assigns one variable to another, and both have got the same name."""
+    match statement:
+        case ast.Assign([ast.Name(target)], ast.Name(value)):
+            return names.get(target, target) == names.get(value, value)
+    return False
 
 
 def _blocks(tree: ast.AST) -> Iterator[list[ast.stmt]]:
@@ -71,6 +87,7 @@ def _simplify(tree: ast.Module, unnamed: Collection[str], totals: Collection[str
                     if (
                         is_dead
                         or (is_single and _move(name, value, rest))
+                        or (stores[name] == 1 and _use_original(name, value, rest, mentions[name]))
                         or (name in totals and _drop_zeros(name, value, rest))
                     ):
                         block[position : position + 1] = [] if block[1:] else [ast.Pass()]
@@ -117,6 +134,21 @@ def _move(name: str, value: ast.expr, rest: list[ast.stmt]) -> bool:
                 _Replacer(name, value).visit(statement)
                 return True
     return False
+
+
+def _use_original(name: str, value: ast.expr, rest: list[ast.stmt], mentions: int) -> bool:
+    """Read a variable in the place of a second name for it, unless it changes meanwhile."""
+    nodes = [node for each in rest for node in ast.walk(each) if isinstance(node, ast.Name)]
+    reads = [node for node in nodes if node.id == name]
+    if not isinstance(value, ast.Name) or len(reads) != mentions - 1:
+        return False
+    if any(node.id == value.id and isinstance(node.ctx, ast.Store) for node in nodes):
+        return False
+    if any(each.startswith("_") and each.endswith("_") for each in (node.id for node in nodes)):
+        return False  # the user's own code goes there
+    for node in reads:
+        node.id = value.id
+    return True
 
 
 def _drop_zeros(name: str, value: ast.expr, rest: list[ast.stmt]) -> bool:

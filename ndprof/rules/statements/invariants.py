@@ -160,10 +160,14 @@ def _moves_freely(found: Invariant) -> bool:
 def _hoist(found: Invariant) -> Iterator[Rewrite]:
     loop, module = found.loop, found.loop.module
     draft = Draft(module, loop.statement)
+    names: dict[str, str] = {}
     for each in found.group:
+        if not each.variable and (name := names.get(ast.dump(each.node))):
+            draft.replace(each.node, name)
+            continue
         guard = loop.has_passes(draft) if each.is_guarded else ""
         if guard is not None and (not each.is_guarded or loop.reaches_on_first_pass(each.node)):
-            _move(draft, each, guard)
+            names[ast.dump(each.node)] = _move(draft, each, guard)
         elif not _compute_on_first_use(draft, each):
             return
     nodes = [each.node for each in found.group]
@@ -199,7 +203,8 @@ def _without_the_loop(found: Invariant) -> Draft | None:
     return None
 
 
-def _move(draft: Draft, found: Invariant, guard: str) -> None:
+def _move(draft: Draft, found: Invariant, guard: str) -> str:
+    """Compute it before the loop, and return the name that holds it."""
     module = draft.module
     name = found.variable.name if found.variable else draft.fresh(*names_for(module, found.node))
     template = "name = value if guard else None" if guard else "name = value"
@@ -209,6 +214,7 @@ def _move(draft: Draft, found: Invariant, guard: str) -> None:
     else:
         draft.insert_before(found.loop.statement, line)
         draft.replace(found.node, name)
+    return name
 
 
 def _compute_on_first_use(draft: Draft, found: Invariant) -> bool:

@@ -51,6 +51,14 @@ def ramp(value, knee=1.0):
         return value * value / 2
     return value - knee / 2
 
+def scaled_length(p):
+    import math
+
+    total = 0
+    for i in range(len(p)):
+        total += pow(p[i] / 2, 2)
+    return math.sqrt(total)
+
 def halve(row):
     row /= 2
 """

@@ -180,6 +180,17 @@ class Batch(Conditions):
             self.emit(f"{variable} = {code}")
         return self.computed[key + code]
 
+    def read_once(self, value: Value) -> Value:
+        """Do as `keep` for a value that is only read, so that equal ones can share a name."""
+        is_simple = not (value.group or value.segments or value.masked or value.items is not None)
+        if value.is_volatile or not is_simple or value.code.strip("()").isidentifier():
+            return self.keep(value)
+        if value.code not in self.computed:
+            self.computed[value.code] = self.keep(value).code
+        return self.keep(
+            replace(value, code=self.computed[value.code], is_shared=True, factors=(), terms=())
+        )
+
     def held(self, value: Value) -> Value:
         """Return the value under a name for the rest of its expression, which needs no copy."""
         if not value.is_overwritten:

@@ -1,5 +1,6 @@
 """Sums of products, written as `@` or `einsum` so that the product is never held whole."""
 
+import math
 import string
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -25,6 +26,8 @@ from ndprof.rules.loops.nests.nest import UnbatchableError
 
 #: What a term of a product costs in additions: in BLAS on matrices, on vectors, and in `einsum`.
 MATRIX_TERM, _VECTOR_TERM, _EINSUM_TERM = 0.06, 0.5, 1.5
+#: `einsum` multiplies so many terms in the time that it takes to plan for BLAS.
+_FEWEST_PLANNED_TERMS = 20_000
 
 
 class _Inner:
@@ -143,7 +146,11 @@ def _contracted(
     is_matrix = is_matrix or len(operands) > 2
     product = _matmul(operands[0], operands[1], kept) if len(operands) == 2 else None
     cost = _VECTOR_TERM if product else _EINSUM_TERM
-    product = product or _einsum(operands, [each for each in kept if each in labels], is_matrix)
+    terms = math.prod(
+        level.passes for each in labels if isinstance(each, Axis) for level in each.levels
+    ) * math.prod(extents[each].size for each in labels if each in extents)
+    is_planned = len(operands) > 2 or (is_matrix and terms >= _FEWEST_PLANNED_TERMS)
+    product = product or _einsum(operands, [each for each in kept if each in labels], is_planned)
     spend(
         product.code,
         labels,

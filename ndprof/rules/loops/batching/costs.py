@@ -128,11 +128,14 @@ def size_of_a_pass(batch: Batch) -> tuple[str, float]:
         if step.allocates and step.levels & outermost:
             lengths = [(_length(level), round(level.passes)) for level in step.levels - outermost]
             lengths += (extent[:2] for extent in step.shape)
-            codes = (code if is_known(code) else str(size) for code, size in lengths)
-            key = tuple(sorted(code for code in codes if code != "1"))
-            sizes[key] = math.prod(size for _, size in lengths)
+            codes = [code if is_known(code) else str(size) for code, size in lengths]
+            key = sorted(ast.unparse(ast.parse(code)) for code in codes if code != "1")
+            sizes[tuple(key)] = math.prod(size for _, size in lengths)
     largest = [key for key in sizes if not any(Counter(key) < Counter(other) for other in sizes)]
-    code = " + ".join(" * ".join(f"({each})" for each in key) or "1" for key in sorted(largest))
+    fixed = sum(math.prod(map(int, key)) for key in largest if all(map(str.isdigit, key)))
+    varying = (key for key in sorted(largest) if not all(map(str.isdigit, key)))
+    terms = (" * ".join(f"({each})" for each in key) for key in varying)
+    code = " + ".join([*terms, *([str(fixed)] if fixed else [])])
     return code or "1", max(sum(sizes[key] for key in largest), 1)
 
 

@@ -18,6 +18,7 @@ from ndprof.rules.loops.batching.values import (
     broadcast_shape,
     cast,
     probe,
+    spelled,
 )
 from ndprof.rules.loops.nests.nest import UnbatchableError, plain
 
@@ -120,6 +121,8 @@ def as_array(batch: Batch, value: Value) -> Value:
     """Return a number or an array as it is, and a tuple or a list as NumPy would convert it."""
     if value.is_list and value.items is None:
         return replace(value, is_list=False, is_weak=False)
+    if value.items and value.varies and (matrix := _filled_in(batch, value)):
+        return matrix
     if value.items:
         items = [batch.exact(batch.current(as_array(batch, item))) for item in value.items]
         return stacked(batch, items, -items[0].rank - 1)
@@ -130,6 +133,28 @@ def as_array(batch: Batch, value: Value) -> Value:
     return value
 
 
+def _filled_in(batch: Batch, rows: Value) -> Value | None:
+    """Return a matrix that is written out in numbers as zeros, with a line for each other entry."""
+    table = [row.items or () for row in rows.items or ()]
+    entries = {(i, j): entry for i, row in enumerate(table) for j, entry in enumerate(row)}
+    are_numbers = all(each.dtype is not None and not each.shape for each in entries.values())
+    if not (entries and are_numbers and len(set(map(len, table))) == 1):
+        return None
+    entries = {at: batch.exact(batch.current(entry)) for at, entry in entries.items()}
+    axes, variable = batch.common_axes(list(entries.values())), batch.nest.fresh("matrix")
+    typed = probe(f"np.array({rows.sample()})")
+    shape = Extent.fixed(len(table)), Extent.fixed(len(table[0]))
+    lengths = ", ".join([*map(batch.length, axes), *(extent.code for extent in shape)])
+    code = f"np.zeros(({lengths}){'' if typed.dtype == FLOAT else f', {spelled(typed.dtype)}'})"
+    batch.emit(f"{variable} = {code}")
+    for (i, j), entry in entries.items():
+        if repr(entry.literal) not in ("0", "0.0"):
+            batch.emit(f"{variable}[{':, ' * len(axes)}{i}, {j}] = {aligned(entry, axes, 0)}")
+    batch.named.add(variable)
+    batch.spend(code, axes, shape, 3, allocates=True)
+    return replace(typed, code=variable, shape=shape, axes=axes)
+
+
 def stacked(batch: Batch, items: Sequence[Value], axis: int) -> Value:
     """Return values of one shape along a new axis, which counts from the right."""
     axes, shape = batch.common_axes(items), list(broadcast_shape(items))
@@ -138,6 +163,9 @@ def stacked(batch: Batch, items: Sequence[Value], axis: int) -> Value:
     codes = ", ".join(batch.spread(item, axes).code for item in items)
     is_plain = not axes and axis == -len(shape)
     code = f"np.array([{codes}])" if is_plain else f"np.stack([{codes}], axis={axis})"
+    if axes and not items[1:]:
+        kept = ", ".join(":" * (len(axes) + len(shape) + axis))
+        code = f"({codes})[{kept}, None]{'.copy()' if items[0].is_shared else ''}"
     volatile = any(item.is_volatile for item in items)
     found = replace(result, code=code, shape=tuple(shape), axes=axes, is_volatile=volatile)
     return batch.count(found, 3)

@@ -12,7 +12,7 @@ from ndprof.rules.loops.batching.bounds import COUNT, hull
 from ndprof.rules.loops.batching.call import Call
 from ndprof.rules.loops.batching.dispatch import evaluate, operator
 from ndprof.rules.loops.batching.elementwise import apply, as_array
-from ndprof.rules.loops.batching.indexing import Index, load, subscripted
+from ndprof.rules.loops.batching.indexing import Index, load, one_wide, subscripted
 from ndprof.rules.loops.batching.operators import binary, choice, logical, truth, unary
 from ndprof.rules.loops.batching.shapes import transposed
 from ndprof.rules.loops.batching.values import (
@@ -160,7 +160,7 @@ class Expressions:
         if not (place and is_plain):
             value = as_array(self.batch, self.loaded(source, node))
             is_view = value.is_view and not (value.axes or value.is_volatile)
-            place = whole(value if is_view else self.batch.keep(value))
+            place = whole(value if is_view else self.batch.read_once(value))
         positions = [n for n, each in enumerate(place.indices) if isinstance(each, Span)]
         lengths = [dimension(place.array.code, position) for position in positions]
         self.batch.facts += lengths
@@ -197,6 +197,8 @@ class Expressions:
             )
         found = subscripted(batch, source, spelled, text := batch.nest.quote(node))
         if isinstance(found, Place) and isinstance(getattr(node, "ctx", None), ast.Load):
+            if columns := one_wide(batch, found, text):
+                return columns
             shapes = {getattr(form, "shape", None) for form in batch.nest.forms_of(node)}
             return masks.windows(batch, found, text, were_cut=len(shapes) > 1) or found
         return found

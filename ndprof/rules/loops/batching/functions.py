@@ -10,17 +10,21 @@ from ndprof.rules.loops.batching.bounds import COUNT, Bounds
 from ndprof.rules.loops.batching.call import Call, axes_of, operands_of, result_of, viewing
 from ndprof.rules.loops.batching.contraction import matrix_product, summed
 from ndprof.rules.loops.batching.elementwise import TRANSCENDENTAL, apply, as_array, bounded
-from ndprof.rules.loops.batching.indexing import with_new_axes
+from ndprof.rules.loops.batching.indexing import load, with_new_axes
 from ndprof.rules.loops.batching.operators import binary
 from ndprof.rules.loops.batching.scalar_functions import RANGES
 from ndprof.rules.loops.batching.shapes import flattened, join_rule, shape_rule
 from ndprof.rules.loops.batching.values import (
+    INT,
     ONE,
     Extent,
     Value,
     aligned,
     constant,
+    integer,
+    whole,
 )
+from ndprof.rules.loops.nests.surroundings import dimension
 
 #: Where the operand that is looked up stands, if not first.
 _LOOKED_UP_SECOND = ("polyval", "searchsorted")
@@ -108,7 +112,25 @@ def _reduction(batch: Batch, call: Call) -> Value:
     return bounded(result, Bounds(0)) if meaning in ("linalg.norm", "std", "var") else result
 
 
+def _rolled(batch: Batch, call: Call) -> Value:
+    """Return `np.roll` by another shift in each pass, which is a gather."""
+    value, shift = (batch.current(as_array(batch, each)) for each in call.arguments[:2])
+    axis, *others = axes_of(call, value.rank) or range(-value.rank, 0)
+    if others or call.keywords or not shift.is_integer or shift.kind == "u":
+        raise call.refusal()
+    place = whole(batch.keep(value))
+    length = dimension(place.array.code, len(place.indices) + axis)
+    extent = Extent(str(length), value.shape[axis].size, True)
+    steps = Value(f"np.arange({length})", INT, (extent,), bounds=COUNT)
+    sources = apply(batch, "({0} - {1}) % {2}", [steps, batch.exact(shift), integer(length)])
+    indices = list(place.indices)
+    indices[axis] = batch.keep(sources, "sources")
+    return load(batch, place._replace(indices=tuple(indices)), "a rolled array")
+
+
 def _along(batch: Batch, call: Call) -> Value:
+    if call.facts.meaning == "roll" and call.arguments[1:] and call.arguments[1].varies:
+        return _rolled(batch, call)
     [value] = operands_of(batch, call, 1)
     typed = call.probed()
     axes = axes_of(call, value.rank)

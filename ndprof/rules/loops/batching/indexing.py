@@ -66,7 +66,8 @@ def subscripted(
     """Return a part of a place or of a value. It stays a place for as long as it is a view."""
     place = source if isinstance(source, Place) else source.place or whole(source)
     if any(not isinstance(each, Span) or not each.is_whole for each in _own_axes(place)):
-        place = whole(source if isinstance(source, Value) else load(batch, source, text))
+        value = source if isinstance(source, Value) else load(batch, source, text)
+        place = whole(value if value.is_shared or value.is_volatile else batch.read_once(value))
     if any(
         isinstance(each, Value) and (each.converted or each.items) and not each.is_list
         for each in indices
@@ -90,6 +91,29 @@ def subscripted(
         raise UnbatchableError(f"{text} both gathers and adds an axis")
     is_new = [each is None for each in indices if not isinstance(each, Value)]
     return with_new_axes(load(batch, place, text), is_new)
+
+
+def one_wide(batch: Batch, place: Place, text: str) -> Value | None:
+    """Return `a[:, i : i + 1]` as `a[:, i, None]`, if each slice that moves is of that kind."""
+    array, starts = place.array, {}
+    margins: list[Polynomial] = []
+    for position, index in enumerate(place.indices):
+        if isinstance(index, Value) and index.shape:
+            return None
+        if isinstance(index, Span) and index.varies:
+            start, stop = (each and each.polynomial for each in index[:2])
+            if index.step or not (index.start and start and stop) or (stop - start).constant != 1:
+                return None
+            starts[position] = index.start
+            margins += start, dimension(array.code, position) - stop
+    if not starts or array.levels or array.code in batch.lessons.written:
+        return None
+    batch.facts += (dimension(array.code, position) for position in starts)
+    if not all(map(batch.ensure, margins)):
+        return None
+    indices = [starts.get(n, each) for n, each in enumerate(place.indices)]
+    is_new = [n in starts for n, each in enumerate(place.indices) if isinstance(each, Span)]
+    return with_new_axes(load(batch, Place(array, tuple(indices)), text), is_new)
 
 
 def with_new_axes(value: Value, is_new: Sequence[bool]) -> Value:

@@ -194,7 +194,7 @@ def _math(batch: Batch, name: str, values: Sequence[Value]) -> Value:
             _float(batch, v) if v.dtype != FLOAT and (v.axes or not v.is_weak) else v
             for v in values
         ]
-        values = list(map(batch.keep, values)) if may_fail else values
+        values = list(map(batch.read_once, values)) if may_fail else values
         result = apply(batch, f"np.{function.ufunc}({slots})", values, cost=TRANSCENDENTAL)
         if may_fail:
             result = batch.keep(result) if "{1}" in function.fails else result

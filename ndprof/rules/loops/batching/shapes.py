@@ -25,7 +25,7 @@ from ndprof.rules.loops.nests.nest import UnbatchableError
 def transposed(value: Value) -> Value:
     own = list(range(-value.rank, 0))
     code = arranged(value.code, value.labels, [*value.axes, *own[::-1]])
-    return value.recoded(code, shape=value.shape[::-1], is_shared=True)
+    return value.recoded(code, shape=value.shape[::-1])
 
 
 def flattened(batch: Batch, value: Value) -> Value:

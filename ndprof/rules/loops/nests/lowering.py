@@ -27,7 +27,7 @@ from ndprof.rules.loops.nests.nest import (
 )
 from ndprof.rules.loops.nests.syntax import SYMBOLS, as_update, filled, is_harmless, leaves, name
 from ndprof.source.behaviour import behaviour
-from ndprof.source.effects import effects
+from ndprof.source.effects import effects, is_idle_import
 from ndprof.source.module import Helper, Module
 from ndprof.source.scopes import Comprehension, Variable
 
@@ -84,8 +84,7 @@ class Lowering:
 
     def assign(self, target: ast.expr, value: ast.expr) -> None:
         if not isinstance(target, ast.Tuple | ast.List):
-            lowered = self.expression(target)
-            self.out.append(as_update(lowered, value) or Assign(lowered, value))
+            self._assign_one(self.expression(target), value)
             return
         if isinstance(value, ast.Tuple) and len(value.elts) == len(target.elts):
             wishes = (getattr(each, "id", "value") for each in target.elts)
@@ -97,6 +96,15 @@ class Lowering:
             items = [filled(f"_0[{position}]", whole) for position in range(len(target.elts))]
         for each, item in zip(target.elts, items, strict=True):
             self.assign(each, item)
+
+    def _assign_one(self, target: ast.expr, value: ast.expr) -> None:
+        """`x = x + a - b` is two updates."""
+        match target, value:
+            case ast.Name(variable), ast.BinOp(ast.BinOp() as rest, ast.Add() | ast.Sub(), term):
+                if variable not in names_in(term) and _starts_a_sum(variable, rest):
+                    self._assign_one(copy.copy(target), rest)
+                    value.left = name(variable)
+        self.out.append(as_update(target, value) or Assign(target, value))
 
     def comprehension(self, node: ast.ListComp | ast.GeneratorExp, result: str, how: str) -> None:
         """Add the loops that combine each item with a variable."""
@@ -202,6 +210,8 @@ class Lowering:
                 raised = ast.Call(self.expression(error), messages, [])
                 self.out.append(Check(ast.Constant(False), raised))
             case ast.Pass() | ast.Global() | ast.Nonlocal():
+                pass
+            case _ if self.frame.function and is_idle_import(node):
                 pass
             case _:
                 raise UnbatchableError(f"it has `{ast.unparse(node).splitlines()[0]}`")
@@ -382,6 +392,13 @@ class Lowering:
     def _call_helper(self, helper: Helper) -> ast.expr:
         arguments = {key: self.expression(value) for key, value in helper.arguments.items()}
         return self.inline(helper, arguments)
+
+
+def _starts_a_sum(variable: str, node: ast.expr) -> bool:
+    match node:
+        case ast.BinOp(left, ast.Add() | ast.Sub(), right) if variable not in names_in(right):
+            return _starts_a_sum(variable, left)
+    return isinstance(node, ast.Name) and node.id == variable
 
 
 def _ends_in_return(function: ast.AST | None) -> bool:

@@ -75,27 +75,14 @@ class Mentions:
         given = [source for each in originals for source in sources(*each)]
         if not originals or self.forms(ast.unparse(node)) or not is_users(ast.unparse(node)):
             return False
-        module = originals[0][0]
-        around = (
-            each
-            for _, original in originals
-            for each in (module.file.parent(original), *self._headers(original))
-        )
         is_opaque = not self.ran(ast.unparse(node)) or any(
             each and (module.seen.library_calls(each) or module.seen.iterations(each))
-            for each in around
+            for module, original in originals
+            for each in (module.file.parent(original), *_headers(module, original))
         )
         return any(map(is_list, given)) or not (
             is_opaque or any(isinstance(each, _NO_SEQUENCES) for each in given)
         )
-
-    def _headers(self, node: ast.expr) -> list[ast.AST]:
-        """Return the loop in whose header a node stands, if it does."""
-        statement = self._module.file.statement(node)
-        around = [
-            each for each in self._module.file.ancestors(node) if isinstance(each, Comprehension)
-        ]
-        return [*around[:1], *([statement] if isinstance(statement, ast.For) else [])]
 
     def item_forms(self, node: ast.Subscript) -> Sequence[Argument]:
         """Return what an item of a list was seen to be, there or under the name that it gets."""
@@ -174,7 +161,7 @@ class Mentions:
             and (originals := self._originals(code))
             and (
                 code in self.unproven
-                or all(is_switched(module, node, self._nest.site) for module, node in originals)
+                or all(is_switched(*each, self._nest.site, self._nest.module) for each in originals)
             )
         ]
 
@@ -250,3 +237,10 @@ def is_item(node: ast.AST) -> bool:
         case ast.Subscript(value, ast.Constant(int())):
             return is_path(value)
     return False
+
+
+def _headers(module: Module, node: ast.expr) -> list[ast.AST]:
+    """Return the loop in whose header a node stands, if it does."""
+    statement = module.file.statement(node)
+    around = [each for each in module.file.ancestors(node) if isinstance(each, Comprehension)]
+    return [*around[:1], *([statement] if isinstance(statement, ast.For) else [])]
