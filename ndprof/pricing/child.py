@@ -68,3 +68,4 @@ def main() -> None:
     priced = price(storage.from_bytes(sys.stdin.buffer.read()), budget)
     sys.stdout.buffer.write(storage.to_bytes(priced))
     sys.stdout.buffer.flush()
+    gc.freeze()  # or Python would scan all the trees again as it ends

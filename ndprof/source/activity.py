@@ -83,7 +83,7 @@ class Activity:
     @cached_property
     def active(self) -> Sequence[ast.AST]:
         """The nodes in which anything was recorded, each before those inside it."""
-        return [node for node in ast.walk(self._file.tree) if node in self._active]
+        return [node for node in self._file.children if node in self._active]
 
     def is_active(self, node: ast.AST) -> bool:
         return node in self._active
@@ -129,7 +129,7 @@ class Activity:
         while pending:
             if (node := pending.pop()) in self._active:
                 yield node
-                pending += ast.iter_child_nodes(node)
+                pending += self._file.children[node]
 
     @cached_property
     def _active(self) -> set[ast.AST]:
@@ -153,7 +153,7 @@ class Activity:
     @cached_property
     def _nodes(self) -> dict[Span, ast.expr | ast.stmt]:
         """The innermost of the nodes with one span has it."""
-        located = (n for n in ast.walk(self._file.tree) if isinstance(n, ast.expr | ast.stmt))
+        located = (n for n in self._file.children if isinstance(n, ast.expr | ast.stmt))
         return {span: node for node in located for span in _places_of(node)}
 
     @cached_property

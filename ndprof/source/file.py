@@ -122,8 +122,18 @@ class SourceFile:
         return self.line_start(lineno) + column
 
     @cached_property
+    def children(self) -> dict[ast.AST, list[ast.AST]]:
+        """Every node with those right inside it, in the order of `ast.walk`."""
+        children: dict[ast.AST, list[ast.AST]] = {}
+        nodes: list[ast.AST] = [self.tree]
+        for node in nodes:
+            children[node] = inner = list(ast.iter_child_nodes(node))
+            nodes.extend(inner)
+        return children
+
+    @cached_property
     def _parents(self) -> dict[ast.AST, ast.AST]:
-        return {child: node for node in ast.walk(self.tree) for child in ast.iter_child_nodes(node)}
+        return {child: node for node, inner in self.children.items() for child in inner}
 
     @cached_property
     def _comments(self) -> list[tuple[int, int, str]]:

@@ -266,7 +266,7 @@ class Project:
             (module, node)
             for module in self.modules()
             if "yield" in module.file.text
-            for node in ast.walk(module.file.tree)
+            for node in module.file.children
             if isinstance(node, ast.FunctionDef) and is_generator(node)
         ]
 
@@ -283,7 +283,7 @@ class Project:
     def _mentioned(self) -> set[object]:
         names: set[object] = set()
         for module in self.modules():
-            for node in ast.walk(module.file.tree):
+            for node in module.file.children:
                 if isinstance(node, ast.Attribute) and is_read(node, module.file.parent(node)):
                     names.add(node.attr)
                 elif isinstance(node, ast.Constant):
@@ -294,7 +294,7 @@ class Project:
     def _members(self) -> dict[str, list[tuple[Module, ast.AST]]]:
         members: dict[str, list[tuple[Module, ast.AST]]] = defaultdict(list)
         for module in self.modules():
-            for node in ast.walk(module.file.tree):
+            for node in module.file.children:
                 if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store):
                     members[node.attr].append((module, node))
                 elif isinstance(node, ast.ClassDef):

@@ -1,6 +1,6 @@
 """The rows, library calls and line times of a profile, by their place in a file."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 
@@ -47,19 +47,30 @@ class Places:
                 pending += self._children.get(stack, ())
         return found
 
-    def nanoseconds(self, stacks: Iterable[int]) -> int:
+    def nanoseconds_below(self, stacks: Iterable[int]) -> int:
         """Line times are sampled and may miss a short line, and rows miss all but ops."""
-        stacks = list(stacks)
-        rows = self.context.data.rows
-        in_ops = sum(rows[r].timing.total_ns for stack in stacks for r in self.rows.get(stack, ()))
-        return max(in_ops, sum(self._line_ns.get(stack, 0) for stack in stacks))
+        given = set(stacks)
+        outermost = [stack for stack in given if given.isdisjoint(self._callers(stack))]
+        return max(sum(totals[stack] for stack in outermost) for totals in self._totals_below)
+
+    def _callers(self, stack: int) -> Iterator[int]:
+        nodes = self.context.data.stacks
+        while (stack := nodes[stack].parent) >= 0:
+            yield stack
 
     @cached_property
-    def _line_ns(self) -> Mapping[int, int]:
-        totals: defaultdict[int, int] = defaultdict(int)
-        for line in self.context.data.lines:
-            totals[line.stack] += line.working_ns
-        return totals
+    def _totals_below(self) -> tuple[Counter[int], Counter[int]]:
+        """The time of ops, and that of lines, in each stack and all that continue it."""
+        data = self.context.data
+        in_ops, in_lines = Counter[int](), Counter[int]()
+        for stack, rows in self.rows.items():
+            in_ops[stack] = sum(data.rows[row].timing.total_ns for row in rows)
+        for line in data.lines:
+            in_lines[line.stack] += line.working_ns
+        for stack in reversed(range(len(data.stacks))):  # each comes after its caller
+            for totals in in_ops, in_lines:
+                totals[data.stacks[stack].parent] += totals[stack]
+        return in_ops, in_lines
 
 
 class FilePlaces:
@@ -89,4 +100,6 @@ class FilePlaces:
         return sorted(row for stack in self.stacks_under(spans) for row in rows.get(stack, ()))
 
     def nanoseconds_under(self, spans: Iterable[Span]) -> int:
-        return self._places.nanoseconds(self.stacks_under(spans))
+        return self._places.nanoseconds_below(
+            stack for span in spans for stack in self._stacks[span]
+        )

@@ -152,8 +152,8 @@ class Scopes:
     def _collect(self) -> None:
         bound: list[tuple[str, ast.AST]] = []
         read: list[ast.Name] = []
-        for node in ast.walk(self._file.tree):
-            self._place_children(node)
+        for node, children in self._file.children.items():
+            self._place_children(node, children)
             if isinstance(node, ast.Global | ast.Nonlocal):
                 for declared in node.names:
                     self._declared[Variable(self.scope(node), declared)] = type(node)
@@ -188,7 +188,7 @@ class Scopes:
             scope = self.scope(scope)
         return scope
 
-    def _place_children(self, node: ast.AST) -> None:
+    def _place_children(self, node: ast.AST, children: list[ast.AST]) -> None:
         """Give each child its scope, unless an ancestor already has."""
         scope = self.scope(node)
         inner: list[ast.AST] = []
@@ -199,9 +199,9 @@ class Scopes:
             inner = [*node.body]
         elif isinstance(node, Comprehension):
             self._scopes[node.generators[0].iter] = scope
-            inner = [*ast.iter_child_nodes(node)]
+            inner = children
         self._scopes.update(dict.fromkeys(inner, node))
-        for child in ast.iter_child_nodes(node):
+        for child in children:
             self._scopes.setdefault(child, scope)
 
 

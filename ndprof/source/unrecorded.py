@@ -17,22 +17,28 @@ def ran_unrecorded(module: Module, node: ast.AST) -> bool:
         return False
     statement = module.file.statement(node)
     block = module.file.block(statement)
-    is_unconditional = block is function.body and statement in _straight(block)
-    if is_unconditional and any(
-        seen.ran(call) and rows.isdisjoint(seen.rows_from(call))
-        for call in _calls_of(module, function)
-    ):
+    if statement not in _straight(module, block[0]):
+        return False
+    if block is function.body and any(map(rows.isdisjoint, _rows_by_call(module, function))):
         return True
-    return statement in _straight(block) and seen.count(node) < _passes(module, block[0])
+    return seen.count(node) < _passes(module, block[0])
 
 
-def _straight(block: list[ast.stmt]) -> Iterator[ast.stmt]:
-    """Yield the statements that run whenever their block does."""
-    for statement in block:
-        yield statement
-        jumps = ast.Break, ast.Continue, ast.Return
+@remembered
+def _straight(module: Module, first: ast.stmt) -> set[ast.stmt]:
+    """Return the statements that run whenever their block does."""
+    found, jumps = set(), (ast.Break, ast.Continue, ast.Return)
+    for statement in module.file.block(first):
+        found.add(statement)
         if any(isinstance(each, jumps) for each in ast.walk(statement)):
-            return
+            break
+    return found
+
+
+@remembered
+def _rows_by_call(module: Module, function: ast.FunctionDef) -> list[set[int]]:
+    calls = filter(module.seen.ran, _calls_of(module, function))
+    return [set(module.seen.rows_from(call)) for call in calls]
 
 
 def _calls_of(module: Module, function: ast.FunctionDef) -> Iterator[ast.Call]:
@@ -49,7 +55,7 @@ def _passes(module: Module, first: ast.stmt) -> int:
     seen = module.seen
     calls = (
         node
-        for statement in _straight(module.file.block(first))
+        for statement in _straight(module, first)
         for node in ast.walk(statement)
         if isinstance(node, ast.Call)
         and {call.op.family for call in seen.calls(node)} == {Family.UFUNC}

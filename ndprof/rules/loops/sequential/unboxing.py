@@ -254,7 +254,7 @@ class Unboxer:
     def may_be_complex(self) -> bool:
         """Python's complex numbers leave no rows, so what was taken for a double may be one."""
         module = self._draft.module
-        values = (getattr(node, "value", None) for node in ast.walk(module.file.tree))
+        values = (getattr(node, "value", None) for node in module.file.children)
         is_named = not module.scopes.names.isdisjoint({"cmath", "complex"})
         return is_named or any(isinstance(each, complex) for each in values)
 
