@@ -32,19 +32,21 @@ ROBOTICS = "AtsushiSakai/PythonRobotics"
 FLUIDS = "Ceyron/machine-learning-and-simulation"
 #: Rules were added after reading these.
 SEEN = {
-    "nbody": Program("pmocz/nbody-python", ["nbody.py"], settings=(NO_LIVE_PLOT,)),
+    "nbody": Program(
+        "pmocz/nbody-python", ["nbody.py"], settings=(NO_LIVE_PLOT, ("tEnd      = 10.0", "tEnd = 150.0"))
+    ),
     "lattice-boltzmann": Program(
         "pmocz/latticeboltzmann-python",
         ["latticeboltzmann.py"],
-        settings=(NO_LIVE_PLOT, ("Nt = 4000", "Nt = 200")),
+        settings=(NO_LIVE_PLOT, ("Nt = 4000", "Nt = 400")),
     ),
     "pic": Program(
-        "pmocz/pic-python", ["pic.py"], settings=(NO_LIVE_PLOT, ("tEnd = 50", "tEnd = 500"))
+        "pmocz/pic-python", ["pic.py"], settings=(NO_LIVE_PLOT, ("tEnd = 50", "tEnd = 2500"))
     ),
     "navier-stokes": Program(
         "pmocz/navier-stokes-spectral-python",
         ["navier-stokes-spectral.py"],
-        settings=(NO_LIVE_PLOT, ("tEnd = 1 ", "tEnd = 0.02 ")),
+        settings=(NO_LIVE_PLOT, ("tEnd = 1 ", "tEnd = 0.06 ")),
     ),
     "lsm": Program("cantaro86/Financial-Models-Numerical-Methods", ["-c", LSM], "src"),
     "sph": Program(
