@@ -231,7 +231,10 @@ def _assigning_inline(match: Match, template: str, name: str) -> str:
     is_plain = "\n" not in template and " for " not in template and isinstance(first, ast.Expr)
     if use is None or is_forbidden or not is_plain or not is_pure(match.module, match[name]):
         raise UnwritableError("the value cannot be given a name here")
-    return f"{template[: use.col_offset]}({name} := {name}_value){template[use.end_col_offset :]}"
+    before, after = template[: use.col_offset], template[use.end_col_offset :]
+    if before.endswith("(") and after.startswith(")"):
+        return f"{before}{name} := {name}_value{after}"
+    return f"{before}({name} := {name}_value){after}"
 
 
 def _needing_a_variable(match: Match, template: ast.Module) -> list[str]:

@@ -16,6 +16,8 @@ def needs_parentheses(text: str, place: ast.expr, parent: ast.AST | None) -> boo
         return (
             isinstance(expression, ast.Tuple) and isinstance(parent, ast.keyword) and text[0] != "("
         )
+    if isinstance(parent, ast.NamedExpr):
+        return isinstance(expression, ast.Tuple)
     # The standard library's writer knows the grammar, so see whether it adds any.
     marker = ast.Name("_")
     plain = ast.unparse(_with_child(parent, place, marker))

@@ -16,7 +16,7 @@ from ndprof.source.module import Module, Project
 FORMS = [
     *(f"({{}} {sign} {{}})" for sign in ("+", "-", "*", "**", "@", "<", "&", "and")),
     *("(-{})", "(not {})", "({}).T", "f({}, k={})", "({})[{}]", "({}, {})", "[{}, {}]"),
-    *("({} if {} else z)", "(lambda: {})", "[{} for i in {}]", "z[{}:{}]", "({})()"),
+    *("({} if {} else z)", "(w := {})", "(lambda: {})", "[{} for i in {}]", "z[{}:{}]", "({})()"),
 ]
 expressions = st.recursive(
     st.sampled_from(["hole", "y", "2"]),
