@@ -33,7 +33,9 @@ FLUIDS = "Ceyron/machine-learning-and-simulation"
 #: Rules were added after reading these.
 SEEN = {
     "nbody": Program(
-        "pmocz/nbody-python", ["nbody.py"], settings=(NO_LIVE_PLOT, ("tEnd      = 10.0", "tEnd = 150.0"))
+        "pmocz/nbody-python",
+        ["nbody.py"],
+        settings=(NO_LIVE_PLOT, ("tEnd      = 10.0", "tEnd = 150.0")),
     ),
     "lattice-boltzmann": Program(
         "pmocz/latticeboltzmann-python",
