@@ -29,7 +29,7 @@ STATEMENTS = [
     "a[n % 2 == 0, :n], a[()], a[0:0]",
     "-[a[:1], a[:, None][:1], a[::2][:1], a[:1][None]][n % 4]",
     "np.zeros(n), np.divmod(a, b), np.ones((n, n)).T + 1",
-    "c = a.copy(); c[0] = n; c.resize(n); np.cov(b), np.cov(b)",
+    "c = a.copy(); c[0] = n; c.resize(n, refcheck=False); np.cov(b), np.cov(b)",
 ]
 BASE = np.ones((40, 40))
 OPERANDS = [
