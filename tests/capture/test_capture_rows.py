@@ -178,6 +178,9 @@ def test_a_reused_address_makes_no_producer_and_no_chain():
         ("np.split(a, 2)", Effect.VIEW),
         ("np.asarray(a)", Effect.VIEW),
         ("records[:1]", Effect.VIEW),
+        ("records + 1", Effect.COMPUTE),
+        ("masked[:1]", Effect.VIEW),
+        ("np.negative(masked)", Effect.COMPUTE),
         ("np.broadcast_arrays(a, f)", Effect.VIEW),
         ("a[np.int8(1), 1]", Effect.ELEMENT),
         ("np.ndim(a)", Effect.INSPECT),
@@ -186,10 +189,23 @@ def test_a_reused_address_makes_no_producer_and_no_chain():
 def test_effects(statement, effect):
     names = {"np": np, "a": np.ones((2, 2)), "f": np.ones((2, 2), order="F")}
     names["records"] = np.ones(4).view(np.recarray)
+    names["masked"] = np.ma.array(np.ones(2), mask=[0, 1])
     with OpProfiler() as run:
         exec(statement, names)
     data = run.profile.data
     assert [data.calls[row.call].effect for row in data.rows if not row.internal] == [effect]
+
+
+def test_a_result_is_new_however_many_bases_lead_to_its_memory():
+    class WrappedTwice(np.ndarray):
+        def __array_wrap__(self, result, *context):
+            return np.ndarray.view(np.ndarray.view(result, np.recarray), WrappedTwice)
+
+    wrapped = np.ones(4).view(WrappedTwice)
+    with OpProfiler() as run:
+        wrapped + 1
+    data = run.profile.data
+    assert data.calls[data.rows[0].call].effect is Effect.COMPUTE
 
 
 def test_chains_skip_views_and_elements():

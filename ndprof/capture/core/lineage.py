@@ -146,11 +146,12 @@ def note_array(array: Obj, row: Row, internal: Flag, births_before: u64, views: 
     if not history:
         return False
     note_writer(history, row, internal)
-    owner: Obj = owner_of(array)
-    if owner != array:
-        # A base's base may have one reference, and yet be as old as that base.
-        references: Size = views if owner == cython.cast(ArrayFields, array).base else 0
-        history = history_if_new(owner, references, births_before, made_parts)
+    # Subclasses make chains of bases, and the owner is new only if each base on the way is.
+    owner: Obj = array
+    base: Obj = cython.cast(ArrayFields, array).base
+    while history and base and is_array(base):
+        history = history_if_new(base, views if owner == array else 1, births_before, made_parts)
+        owner, base = base, cython.cast(ArrayFields, base).base
     if not (history and cython.cast(ArrayFields, owner).flags & c.NPY_ARRAY_OWNDATA):
         return False
     if not history.maker:

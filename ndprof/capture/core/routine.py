@@ -292,8 +292,9 @@ def record(row: Row, call: Pending, glance: Glances, thread: Thread, timed: Flag
         return result
     if c.unlikely(skips_parts):
         count_parts(row)
+    elapsed_ns: i64 = 0
     if c.unlikely(timed):
-        elapsed_ns: i64 = note_lap(row, thread, cython.address(lap), allocated)
+        elapsed_ns = note_lap(row, thread, cython.address(lap), allocated)
     elif c.unlikely(row.surprised_at) and allocated:
         note_surprise(row, allocated)
     if c.likely(output != cython.NULL):
