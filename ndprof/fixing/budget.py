@@ -2,8 +2,8 @@
 
 import time
 
-#: Unless the user says otherwise: this long, or this many times the first run if that is longer.
-_LEAST_SECONDS, _RUNS = 45.0, 7
+#: Unless the user says otherwise: this long, and so many times what a run takes beyond a short one.
+_LEAST_SECONDS, _RUNS, _SHORT_SECONDS = 45.0, 7, 2.5
 
 
 class Budget:
@@ -13,7 +13,7 @@ class Budget:
 
     def fit_to(self, run_seconds: float) -> None:
         if self._given is None:
-            self.seconds = max(_LEAST_SECONDS, _RUNS * run_seconds)
+            self.seconds = _LEAST_SECONDS + _RUNS * max(run_seconds - _SHORT_SECONDS, 0)
 
     @property
     def left(self) -> float:

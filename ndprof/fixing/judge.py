@@ -173,7 +173,8 @@ def _pays(
     if gain > _OBVIOUS * _best(before):
         return True
     if saving is not None:
-        if gain >= _CONFIRMED * saving or (saving < 2 * noise and gain > -noise):
+        is_confirmed = gain >= min(_CONFIRMED * saving, _REFUTED * saving + 3 * noise)
+        if is_confirmed or (saving < 2 * noise and gain > -noise):
             return True
         return gain + noise > _REFUTED * saving if is_last else None
     if gain < (noise / 2 if is_repeated else -noise):

@@ -39,7 +39,7 @@ _HOPELESS_SHARE = 0.6
 #: Trials may take this share of the time that is left.
 _TRIALS_SHARE = 1 / 3
 #: To try the allocator's limits takes so many runs, and a round before that this many.
-_CURE_RUNS, _ROUND_RUNS = 5, 20
+_CURE_RUNS, _ROUND_RUNS = 2, 20
 #: The limits are the whole process's, so they must save this share, and half that of the original.
 _CURE_SHARE = 0.2
 
@@ -129,7 +129,7 @@ class Round:
         if run.system_seconds < least or not has_many_faults(run):
             return
         cure.assumption, cure.checks = "", Checks(identical=True, unchecked="it computes nothing")
-        gain = judge.weigh(old, self._contents_with([cure]), None, ends_faults=True)
+        gain = judge.weigh(old, self._contents_with([cure]), run.system_seconds, ends_faults=True)
         if not isinstance(gain, Fault) and gain < least:
             gain = Fault(Outcome.DOES_NOT_PAY, f"it would save only {duration(1e9 * gain)}")
         if isinstance(gain, Fault):

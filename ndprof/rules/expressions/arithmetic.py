@@ -8,7 +8,7 @@ from ndprof.model.findings import PenaltyCause
 from ndprof.rules.conditions import dtypes, keeps_dtype, where
 from ndprof.rules.expressions.sizes import large
 from ndprof.rules.patterns import Match, Operation, code, is_same_value, literal, operation
-from ndprof.rules.rule import Rewrite, SourceRule, example
+from ndprof.rules.rule import Rewrite, Site, SourceRule, example
 from ndprof.rules.templates import calling, guarded, rewritten, variants, written_as
 from ndprof.source.module import Module
 from ndprof.source.rounding import is_cut
@@ -21,6 +21,9 @@ _LARGEST_EXPONENT = 16
 _QUICK_EXPONENTS = (-1, 0, 0.5, 1, 2)
 #: An array of so many bytes does not stay in the cache.
 _UNCACHED = 1 << 18
+_POSITIVES = code("a[a > least]", "a[least < a]").where(
+    lambda match: isinstance(least := match.literal("least"), int | float) and least >= 0
+)
 
 
 def _has_array(match: Match) -> bool:
@@ -50,12 +53,19 @@ def _exponent(match: Match) -> float | None:
     return value if value not in _QUICK_EXPONENTS and abs(value) % 1 in (0, *_ROOTS) else None
 
 
+def _has_no_sign(match: Match) -> bool:
+    """Whether the source shows that no element of `x` is negative, or -0.0."""
+    module, value = match.module, match.behind("x")[0]
+    is_selected = any(True for _ in _POSITIVES(Site(module, value)))
+    return is_selected or _is_sum_of_squares(module, value)
+
+
 def _without_pow(match: Match) -> Iterator[Rewrite]:
     exponent = _exponent(match) or 0
     # `pow` and `sqrt` disagree on -0.0 and on minus infinity.
     tests = [
         f"p == {exponent}",
-        "not np.signbit(x).any()" if exponent % 1 else "",
+        "not np.signbit(x).any()" if exponent % 1 and not _has_no_sign(match) else "",
     ]
     yield rewritten(match, guarded(_multiplied_out(exponent), *tests), saving=0.6)
 
@@ -82,6 +92,7 @@ POWER_BY_MULTIPLYING = SourceRule(
         example("return x ** -1.5, np.power(x, 7), x ** -2, x ** 0.25, x ** -0.5", x="array(n)"),
         example("return [(x + i) ** 4 for i in range(2)]", x="array(n)"),
         example("return x ** p", x="array(n)", p="3 if n == 5 else n"),
+        example("return x[x > 0] ** -1.5, (x * x + x**2) ** 1.5, x[x > -1] ** -0.5", x="array(n)"),
     ],
 )
 

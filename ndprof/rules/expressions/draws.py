@@ -8,8 +8,9 @@ from ndprof.rules.expressions.gathers import is_integer
 from ndprof.rules.expressions.sizes import often
 from ndprof.rules.patterns import Match, ran_plainly
 from ndprof.rules.rule import Rewrite, Site, SourceRule, example
-from ndprof.rules.templates import rewritten
+from ndprof.rules.templates import guarded, rewritten
 
+_BOUNDS = "low", "high"
 _WEIGHTED = """
 def _weighted_index(source, count, p):
     totals = p.cumsum()
@@ -20,16 +21,23 @@ def _weighted_index(source, count, p):
 """
 
 
-def _single_choices(site: Site) -> Iterator[Match]:
-    """Find `choice(a)` and `choice(a, p=p)` of `np.random`, or of a generator."""
+def _draws(site: Site, method: str, *forms: tuple[str, ...]) -> Iterator[Match]:
+    """Find a method of `np.random` or of a generator, with one of some lists of parameters."""
     module, node = site
     match node:
-        case ast.Call(func=ast.Attribute(value=source, attr="choice"), args=[a], keywords=given):
-            bindings = {"source": source, "a": a} | {each.arg or "": each.value for each in given}
+        case ast.Call(ast.Attribute(source, name), positional, given) if name == method:
+            bindings = dict(zip(forms[-1], positional, strict=False))
+            bindings |= {each.arg or "": each.value for each in given}
+            is_known = len(bindings) == len(positional) + len(given) and (*bindings,) in forms
             targets = {call.op.target for call in module.seen.calls(node)}
-            is_single = len(targets) == 1 and bindings.keys() <= {"source", "a", "p"}
-            if is_single and ran_plainly(module, node):
-                yield Match(module, node, targets.pop(), bindings, (node,))
+            if is_known and len(targets) == 1 and ran_plainly(module, node):
+                yield Match(module, node, targets.pop(), {"source": source} | bindings, (node,))
+
+
+def _single_choices(site: Site) -> Iterator[Match]:
+    for match in _draws(site, "choice", ("a",), ("a", "p")):
+        # The second parameter by position is the size.
+        yield from [match] if len(getattr(match.node, "args", ())) == 1 else ()
 
 
 def _by_index(match: Match) -> Iterator[Rewrite]:
@@ -66,4 +74,46 @@ CHOICE_OF_ONE = SourceRule(
             w="array(n)",
         ),
     ],
+)
+
+
+def _are_floats(match: Match) -> bool:
+    names = match.bindings.keys() - {"source"}
+    types = [match.type(name) for name in names if type(match.literal(name)) is not int]
+    return all(each and each.name in ("float", "numpy.float64") for each in types)
+
+
+def _scaled_draw(match: Match) -> Iterator[Rewrite]:
+    low, high = (match.literal(n) if n in match.bindings else k for k, n in enumerate(_BOUNDS))
+    if (low, high) == (0, 1):
+        template = "source.random()"
+    else:
+        width = "high" if low == 0 else "(high - low)"
+        template = f"{'' if low == 0 else 'low + '}{width} * source.random()"
+        if any(each.name == "numpy.float64" for n in _BOUNDS for each in match.types(n)):
+            template = f"float({template})"
+        is_fixed = isinstance(low, int | float) and isinstance(high, int | float) and low <= high
+        template = guarded(template, "" if is_fixed else f"0 <= {width.strip('()')} < math.inf")
+    yield rewritten(match, template, saving=0.7, benchmark=None)
+
+
+UNIFORM_OF_ONE = SourceRule(
+    name="uniform-of-one",
+    cause=PenaltyCause.TINY_OPS,
+    explanation="`uniform` turns its bounds into arrays before it draws one number. Scaling a draw "
+    "of `random` gives the same number, and the same ones afterwards.",
+    example=example("return np.random.uniform(-1, x)", x="number()"),
+    pattern=lambda site: filter(_are_floats, _draws(site, "uniform", (), _BOUNDS)),
+    pays=often,
+    replacement=_scaled_draw,
+    more_examples=[
+        example("return np.random.uniform(), np.random.uniform(0, 1.0), np.random.uniform(2, 5)"),
+        example(
+            "return rng.uniform(0, x), rng.uniform(low=y, high=x + y)",
+            rng="np.random.default_rng(1)",
+            x="number()",
+            y="number('f8')",
+        ),
+    ],
+    traps=[example("return np.random.uniform(-x, x)", x="1.0 if n == 5 else 1e308")],
 )

@@ -122,12 +122,21 @@ SMALL_MEAN = SourceRule(
     more_examples=[example("return a.mean(1), a.std(), np.var(a)", a="array(n, m)")],
 )
 
-_METHODS = ("all", "any", "argmax", "argmin", "argsort", "cumsum", "max", "min", "prod", "sum")
+_ALONG_AXIS = ("all", "any", "argmax", "argmin", "argsort", "cumsum", "max", "min", "prod", "sum")
+_METHODS = {f"np.{name}(a, axis=axis)": f"a.{name}()" for name in _ALONG_AXIS} | {
+    "np.dot(a, b)": "a.dot(b)",
+    "np.nonzero(a)": "a.nonzero()",
+    "np.ravel(a)": "a.ravel()",
+    "np.reshape(a, b)": "a.reshape(b)",
+    "np.searchsorted(a, b)": "a.searchsorted(b)",
+    "np.transpose(a)": "a.T",
+}
 
 
 def _as_method(match: Match) -> Iterator[Rewrite]:
-    axis = "axis=axis" if match.is_given("axis") else ""
-    yield rewritten(match, f"a.{match.names[0]}({axis})", saving=0)
+    template = _METHODS[match.pattern]
+    with_axis = template.replace("()", "(axis=axis)")
+    yield rewritten(match, with_axis if match.is_given("axis") else template, saving=0)
 
 
 FUNCTION_FOR_METHOD = SourceRule(
@@ -136,7 +145,7 @@ FUNCTION_FOR_METHOD = SourceRule(
     explanation="On a small array, functions such as `np.sum` spend half their time on getting to "
     "the array's method. Call the method directly.",
     example=example("return np.sum(a)", a="array(n)"),
-    pattern=code(*(f"np.{name}(a, axis=axis)" for name in _METHODS), axis="None").where(
+    pattern=code(*_METHODS, axis="None").where(
         lambda match: (
             match.is_array("a")
             and isinstance(match.node, ast.Call)
@@ -145,7 +154,13 @@ FUNCTION_FOR_METHOD = SourceRule(
     ),
     pays=small_and_often,
     replacement=_as_method,
-    more_examples=[example("return np.argsort(a + 1), np.amax(a, 0)", a="array(n, m)")],
+    more_examples=[
+        example("return np.argsort(a + 1), np.amax(a, 0)", a="array(n, m)"),
+        example(
+            "return np.nonzero(a), np.ravel(a), np.transpose(a), np.dot(a, a.T)", a="array(n, m)"
+        ),
+        example("return np.reshape(a, (-1, 1)), np.searchsorted(np.sort(a), 2)", a="array(n)"),
+    ],
 )
 
 
@@ -185,8 +200,6 @@ SMALL_ISCLOSE = SourceRule(
 
 _PLAIN = {
     "np.append(a, b)": "np.concatenate((a, b))",
-    "np.hstack((a, b))": "np.concatenate((a, b))",
-    "np.hstack([a, b])": "np.concatenate((a, b))",
     "np.outer(a, b)": "a[:, None] * b",
     "np.diff(a)": "a[1:] - a[:-1]",
     "np.flip(a)": "a[::-1]",
@@ -196,7 +209,7 @@ _PLAIN = {
 SMALL_VECTOR_WRAPPER = SourceRule(
     name="small-vector-wrapper",
     cause=PenaltyCause.TINY_OPS,
-    explanation="On short vectors, `append`, `hstack`, `outer`, `diff` and their like spend most "
+    explanation="On short vectors, `append`, `outer`, `diff` and their like spend most "
     "of their time preparing arguments. Write the one op that does the work, such as a subtraction"
     " of slices for `diff`.",
     example=example("return np.diff(a)", a="array(n)"),
@@ -207,7 +220,7 @@ SMALL_VECTOR_WRAPPER = SourceRule(
     replacement=written_by(_PLAIN, saving=0),
     more_examples=[
         example(
-            "return np.append(a, b), np.hstack([a, b]), np.outer(a, b), np.flip(a), np.ptp(a)",
+            "return np.append(a, b), np.outer(a, b), np.flip(a), np.ptp(a)",
             a="array(n)",
             b="array(m)",
         )

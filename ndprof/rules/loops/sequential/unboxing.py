@@ -229,6 +229,9 @@ class Unboxer:
         function, calls = name.removeprefix("numpy."), self._seen.calls(node)
         results = {each.name for each in self._seen.types(node)}
         is_scalar = calls and not self._meets_an_array(node) and types <= {DOUBLE}
+        is_compared = isinstance(self._draft.module.file.parent(node), ast.Compare)
+        if is_compared and _EQUIVALENTS.get(function) == "abs" and "numpy.float64" in results:
+            results.discard("numpy.int64")  # as of an error that starts as `1`
         if (
             function == name
             or not is_scalar
