@@ -65,6 +65,7 @@ def _cases(rule, candidate, aliased):
     return [
         *itertools.product(SIZES[:5], VALUES),
         *((sizes, "signed") for sizes in SIZES[5:] + EMPTY_SIZES),
+        *((sizes, "extreme") for sizes in SIZES[4:] * 8),  # a lone 0 times an infinity
         *((SIZES[0], shapes) for shapes in UNLIKE_SHAPES * 4),
     ]
 

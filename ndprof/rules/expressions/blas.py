@@ -9,7 +9,7 @@ from ndprof.ops.products import blas_can_read
 from ndprof.rules.conditions import where
 from ndprof.rules.expressions.products import products_of
 from ndprof.rules.expressions.sizes import LARGE, large, result_size, size, small_and_often
-from ndprof.rules.expressions.spelling import axes_of, dtype_code
+from ndprof.rules.expressions.spelling import axes_of, dtype_code, sums_several
 from ndprof.rules.patterns import Match, Pattern, code
 from ndprof.rules.rule import Condition, Rewrite, SourceRule, example
 from ndprof.rules.templates import guarded, rewritten, variants, written_as
@@ -36,7 +36,8 @@ def _as_one_product(match: Match) -> Iterator[Rewrite]:
     is_dot = match.names[0] == "dot"
     axis = -2 if is_dot and match.ndim("b") > 1 else -1
     templates = ["a @ b"] if is_dot and match.ndim("b") <= 2 else []
-    yield from variants(match, [*templates, f"np.tensordot(a, b, axes=(-1, {axis}))"], saving=0.8)
+    templates.append(guarded(f"np.tensordot(a, b, axes=(-1, {axis}))", sums_several("a")))
+    yield from variants(match, templates, saving=0.8)
 
 
 DOT_OF_STACK = SourceRule(
@@ -61,9 +62,9 @@ DOT_OF_STACK = SourceRule(
 def _stack_as_one(match: Match) -> Iterator[Rewrite]:
     template = 'np.einsum("...ij,...jk->...ik", a, b)'
     if match.ndim("b") <= 2:
-        template = "np.tensordot(a, b, axes=1)"
+        template = guarded("np.tensordot(a, b, axes=1)", sums_several("a"))
     elif match.ndim("a") == 2:
-        template = "np.tensordot(b, a, axes=(-2, 1)).swapaxes(-1, -2)"
+        template = guarded("np.tensordot(b, a, axes=(-2, 1)).swapaxes(-1, -2)", sums_several("a"))
     yield rewritten(match, template, saving=0.3)
 
 

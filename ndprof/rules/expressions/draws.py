@@ -93,7 +93,7 @@ def _scaled_draw(match: Match) -> Iterator[Rewrite]:
         if any(each.name == "numpy.float64" for n in _BOUNDS for each in match.types(n)):
             template = f"float({template})"
         is_fixed = isinstance(low, int | float) and isinstance(high, int | float) and low <= high
-        template = guarded(template, "" if is_fixed else f"0 <= {width.strip('()')} < math.inf")
+        template = guarded(template, "" if is_fixed else f"0 < {width.strip('()')} < math.inf")
     yield rewritten(match, template, saving=0.7, benchmark=None)
 
 

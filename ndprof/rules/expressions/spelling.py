@@ -15,6 +15,11 @@ SINGLE_PRECISION = ("<f4", "<c8")
 LETTERS = string.ascii_lowercase[8:] + string.ascii_lowercase[:8]
 
 
+def sums_several(name: str) -> str:
+    """Return the test for a `tensordot` over a last axis. It takes 0 * NaN for 0 in a lone term."""
+    return f"{name}.shape[-1] > 1"
+
+
 def dtype_code(dtype: str) -> str:
     """Return `np.float64` for `<f8`."""
     return "bool" if dtype == "|b1" else f"np.{dtype_name(dtype)}"

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from ndprof.model.findings import PenaltyCause
 from ndprof.rules.conditions import dtypes
 from ndprof.rules.expressions.sizes import often, small_and_often
-from ndprof.rules.expressions.spelling import axes_of, length
+from ndprof.rules.expressions.spelling import axes_of, length, sums_several
 from ndprof.rules.patterns import Match, code
 from ndprof.rules.rule import Rewrite, SourceRule, example
 from ndprof.rules.templates import guarded, rewritten, variants, written_as, written_by
@@ -297,7 +297,9 @@ SMALL_TENSORDOT = SourceRule(
         )
     ),
     pays=small_and_often,
-    replacement=written_as("a.dot(b)", saving=0.7),
+    replacement=lambda match: variants(
+        match, [guarded("a.dot(b)", sums_several("a") if match.ndim("a") > 2 else "")], saving=0.7
+    ),
     reorders=True,
     more_examples=[
         example("return np.tensordot(a, b, ([2], [0]))", a="array(n, m, k)", b="array(k)")
