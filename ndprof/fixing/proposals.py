@@ -119,6 +119,8 @@ class Proposal:
             for a, b in permutations((self, other))
         ):
             return True
+        if self._takes_in(other) or other._takes_in(self):
+            return True
         if self.path != other.path:
             return False
         if self.replaces(other):
@@ -126,6 +128,22 @@ class Proposal:
         if any(other._helpers.get(name, edit) != edit for name, edit in self._helpers.items()):
             return True
         return self._frame is other._frame and (self._disturbs(other) or other._disturbs(self))
+
+    def _takes_in(self, other: "Proposal") -> bool:
+        """Whether it replaces a whole loop that calls the function which the other changes."""
+        return not self.candidate.rewrite.affected and other._frame in self._callees
+
+    @cached_property
+    def _callees(self) -> set[ast.AST]:
+        found: set[ast.AST] = set()
+        pending = [(self.candidate.module, self.candidate.rewrite.site)] if self._old_text else []
+        while pending:
+            module, code = pending.pop()
+            helpers = (module.helper(n) for n in ast.walk(code) if isinstance(n, ast.Call))
+            for helper in filter(None, helpers):
+                pending += [] if helper.function in found else [(helper.module, helper.function)]
+                found.add(helper.function)
+        return found
 
     def _disturbs(self, other: "Proposal") -> bool:
         if (self._rebound | self._fresh) & (other._introduced | other._fresh):

@@ -176,7 +176,8 @@ class Round:
         share = max(share, proposal.candidate.rewrite.least_share)
         if proposal.seconds_saved < max(share * self._work_seconds, _LEAST_SECONDS / easing):
             saved = duration(1e9 * proposal.seconds_saved, sampled=True)
-            return Fault(Outcome.DOES_NOT_PAY, f"it would save only {saved}")
+            amount = f"only {saved}" if proposal.seconds_saved else "nothing that trials show"
+            return Fault(Outcome.DOES_NOT_PAY, f"it would save {amount}")
         if proposal.assumption and not options.assume:
             return Fault(Outcome.NEEDS_ASSUMPTION, f"it assumes that {proposal.assumption}")
         if options.exact and not checks.identical:

@@ -7,11 +7,13 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-#: Positive values; both signs; few distinct ones; some NaN; infinities and the limits of integers.
-#: With the last two, some axes have length 1, or are longer than the example says.
-Values = Literal["plain", "signed", "ties", "nan", "extreme", "broadcast", "longer"]
+#: Positive values; both signs; few distinct ones; some NaN; infinities and the limits of integers;
+#: doubles whose squares underflow. With the last two, some axes have length 1, or are longer than
+#: the example says.
+Values = Literal["plain", "signed", "ties", "nan", "extreme", "tiny", "broadcast", "longer"]
 UNLIKE_SHAPES = ("broadcast", "longer")
 _SPECIAL = {"nan": [np.nan], "extreme": [np.inf, -np.inf, 0.0, -0.0]}
+_TINY = 1e-170
 _MAKERS = ("array", "number", "mask", "indices", "invertible", "as_dtype")
 
 
@@ -25,7 +27,8 @@ class Inputs:
     values: Values = "plain"
     #: Takes the place of each array's own.
     dtype: str | None = None
-    layout: Literal["C", "F", "strided"] = "C"
+    #: A file gives arrays whose dtype names its byte order, and fields that are not aligned.
+    layout: Literal["C", "F", "strided", "reversed", "loaded", "field"] = "C"
 
     def __post_init__(self) -> None:
         self._random = np.random.default_rng(self.seed)
@@ -50,9 +53,7 @@ class Inputs:
         values = self._values(shape, chosen)
         if chosen.kind == "c":
             values.imag = self._values(shape, values.real.dtype)
-        if self.layout == "strided" and shape:
-            return np.repeat(values, 2, axis=-1)[..., ::2]
-        return values.copy(order="F") if self.layout == "F" else values
+        return self._laid_out(values) if shape else values
 
     def number(self, dtype: Any = float) -> Any:
         if self._forced or dtype not in (bool, int, float, complex):
@@ -74,6 +75,22 @@ class Inputs:
         matrix = self._random.uniform(-1, 1, (*shape, size)) + (size + 2) * np.eye(size)
         return np.asarray(matrix * (self.values != "ties"), self._forced or self.dtype)
 
+    def _laid_out(self, values: NDArray[Any]) -> NDArray[Any]:
+        match self.layout:
+            case "F":
+                return values.copy(order="F")
+            case "strided":
+                return np.repeat(values, 2, axis=-1)[..., ::2]
+            case "reversed":
+                return np.flip(np.flip(values).copy())
+            case "loaded":
+                return values.view(values.dtype.newbyteorder("little"))
+            case "field":
+                records = np.zeros(values.shape, [("flag", "u1"), ("value", values.dtype)])
+                records["value"] = values
+                return records["value"]
+        return values
+
     def _varied(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         if self.values not in UNLIKE_SHAPES:
             return shape
@@ -94,4 +111,5 @@ class Inputs:
         values = np.asarray(random.uniform(0.5 if self.values == "plain" else -4, 4, shape))
         if special := _SPECIAL.get(self.values):
             values = np.where(random.random(shape) < 0.3, random.choice(special, shape), values)
-        return values.astype(dtype)
+        is_scaled = self.values == "tiny" and np.finfo(dtype).bits == 64
+        return np.asarray(values * _TINY if is_scaled else values).astype(dtype)

@@ -70,9 +70,11 @@ def verification(checks: Checks) -> str:
         compared += f" and {counted(checks.perturbed, 'perturbed copy', 'perturbed copies')}"
     if checks.identical:
         return f"{compared}, identical"
-    error = f"{checks.largest_error:.0e}" if checks.largest_error else "0"
-    more = "; more where the old code is as sensitive to rounding" if checks.sensitive else ""
-    return f"{compared}, largest rounding error {error}{more}"
+    error = (
+        f"largest rounding error {checks.largest_error:.0e}" if checks.largest_error else "equal"
+    )
+    more = ", but for where the old code is as sensitive to rounding" if checks.sensitive else ""
+    return f"{compared}, {error}{more}"
 
 
 def worth_listing(rejected: Sequence[Rejection]) -> list[Rejection]:

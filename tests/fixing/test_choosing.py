@@ -36,3 +36,13 @@ def test_a_slow_trial_of_the_old_code_gives_no_advantage(rivals):
     faster = timed(rivals[0], old=1.0, new=0.01, profiled=1)
     lucky = timed(rivals[1], old=1.2, new=0.06, profiled=1)
     assert compatible([lucky, faster]) == [faster]
+
+
+def test_a_function_is_not_changed_along_with_the_loop_that_takes_it_in():
+    helper = "def distance(p, q):\n    return np.sqrt(np.sum((p - q) ** 2))"
+    case = example("return [distance(p, q) for p in a]", helper, a="array(n, k)", q="array(k)")
+    loop, inner = (
+        timed(Proposal(patches(rule_named(name), case, Inputs())[0], 1), old=1, new=new, profiled=1)
+        for name, new in (("batch-comprehension", 0.1), ("function-for-method", 0.7))
+    )
+    assert compatible([inner, loop]) == [loop]

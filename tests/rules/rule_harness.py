@@ -1,6 +1,7 @@
 """Profiles an example, lets a rule patch it, and runs the old and the new code side by side."""
 
 import itertools
+import re
 import warnings
 
 import numpy as np
@@ -13,6 +14,7 @@ DTYPES = ["?", "i1", "u1", "i4", "i8", "u8", "f2", "f4", "f8", "c8", "c16"]
 SIZES = [(5, 4, 3), (3, 3, 3), (2, 7, 2), (40, 9, 17), (1, 1, 1), (1, 4, 3), (5, 1, 3), (5, 4, 1)]
 EMPTY_SIZES = [(0, 4, 3), (5, 0, 3), (5, 4, 0), (0, 0, 0)]
 VALUES = ["plain", "signed", "ties", "nan", "extreme"]
+LAYOUTS = ["F", "strided", "reversed", "loaded", "field"]
 
 
 class DisagreementError(AssertionError):
@@ -25,12 +27,19 @@ def check(rule, example, aliased=False, **settings):
     for candidate in found:
         patched = edited(candidate.module.file, candidate.edits)
         old, new = function_of(source_of(example)), function_of(patched)
-        for seed, (sizes, values) in enumerate(_cases(rule, candidate, aliased)):
-            made = [Inputs(seed, sizes, values, **settings) for _ in range(2)]
+        cases = [(*case, settings) for case in _cases(rule, candidate, aliased)]
+        if re.search(r"np\.linalg\.(svd|pinv|lstsq)", example.code):  # these can hang on infinities
+            cases = [case for case in cases if case[1] != "extreme"]
+        # A patch may not rely on the layouts that the run saw.
+        cases += [
+            (*case[:2], settings | {"layout": each}) for case in cases[:1] for each in LAYOUTS
+        ]
+        for seed, (sizes, values, given) in enumerate(cases):
+            made = [Inputs(seed, sizes, values, **given) for _ in range(2)]
             try:
                 _compare(old, new, example, made, rule)
             except AssertionError as error:
-                case = f"{values} values, (n, m, k) = {sizes}, {settings}, {dict(example.inputs)}"
+                case = f"{values} values, (n, m, k) = {sizes}, {given}, {dict(example.inputs)}"
                 raise DisagreementError(f"{rule.name}: {case}\n{patched}\n{error}") from None
     return len(found)
 
@@ -66,6 +75,7 @@ def _cases(rule, candidate, aliased):
         *itertools.product(SIZES[:5], VALUES),
         *((sizes, "signed") for sizes in SIZES[5:] + EMPTY_SIZES),
         *((sizes, "extreme") for sizes in SIZES[4:] * 8),  # a lone 0 times an infinity
+        *([] if rule.reorders else [(SIZES[0], "tiny")]),
         *((SIZES[0], shapes) for shapes in UNLIKE_SHAPES * 4),
     ]
 

@@ -227,14 +227,14 @@ LAPACK_WRAPPER = SourceRule(
             "return solve(a, b), solve_triangular(a, b, lower=True), cholesky(a @ a.T)",
             "from scipy.linalg import cholesky, solve, solve_triangular",
             a="invertible(n)",
-            b="array(n)",
+            b="array(n).copy()",  # SciPy 1.17's `solve` misreads a field of records
         )
     ],
 )
 
-_BOTH_FINITE = "np.isfinite(a).all() and np.isfinite(b).all()"
+#: `corrcoef` squares the values as they are, where `pearsonr` scales them first.
 _CORRELATION = guarded(
-    "np.corrcoef(a, b)[0, 1]", "len(a) > 2 and np.ptp(a) and np.ptp(b)", _BOTH_FINITE
+    "np.corrcoef(a, b)[0, 1]", "len(a) > 2", *(f"1e-100 < np.ptp({x}) < 1e100" for x in "ab")
 )
 _THIN = {
     "scipy.stats.pearsonr(a, b)[0]": _CORRELATION,

@@ -3,13 +3,15 @@
 import ast
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 from ndprof.model.findings import PenaltyCause
-from ndprof.rules.conditions import keeps_dtype, rank, where
-from ndprof.rules.expressions.sizes import LARGE, large, result_size, size
+from ndprof.rules.conditions import keeps_dtype, where
+from ndprof.rules.expressions.sizes import LARGE, result_size, size
 from ndprof.rules.patterns import Match, Pattern, code
 from ndprof.rules.rule import Rewrite, Site, SourceRule, example
 from ndprof.rules.templates import guarded, rewritten, written_as, written_by
+from ndprof.source.module import Module
 
 #: Another order must save this factor of the multiplications, to outweigh BLAS's own preferences.
 _LEAST_GAIN = 1.3
@@ -107,11 +109,47 @@ MATRIX_CHAIN_ORDER = SourceRule(
 )
 
 
+_WRITTEN_DIAGONAL = products_of(("np.diag(d)", "a"), ("a", "np.diag(d)"))
+_DIAGONAL = code("np.diag(d)").where(lambda match: match.is_array("d", 1))
+
+
+def _diagonal_products(site: Site) -> Iterator[Match]:
+    found = list(_WRITTEN_DIAGONAL(site))
+    for match in () if found else _PRODUCT(site):
+        if names := [name for name in "ba" if _stays_diagonal(match.module, match[name])]:
+            pattern, other = ("(a, matrix)", "a") if names[0] == "b" else ("(matrix, a)", "b")
+            bindings = {"matrix": match[names[0]], "a": match[other]}
+            found.append(replace(match, pattern=pattern, bindings=bindings))
+    return (match for match in found if _is_matrix_or_vector(match, "a"))
+
+
+def _stays_diagonal(module: Module, node: ast.expr) -> bool:
+    """Whether a variable was made by `np.diag`, and is only ever a factor."""
+    if not isinstance(node, ast.Name):
+        return False
+    match [module.file.parent(each) for each in module.flow.definitions(node)]:
+        case [ast.Assign([ast.Name() as target], value)] if any(_DIAGONAL(Site(module, value))):
+            uses = module.flow.uses(target)
+            return bool(uses) and all(_only_reads(module, use) for use in uses or ())
+    return False
+
+
+def _only_reads(module: Module, use: ast.Name) -> bool:
+    reader = module.file.parent(use) or use
+    if isinstance(reader, ast.Attribute) and reader.attr in ("diagonal", "dot"):
+        return True  # NumPy's view of a diagonal cannot be written to
+    return any(_PRODUCT(Site(module, reader)))
+
+
 def _scaled(match: Match) -> Iterator[Rewrite]:
     is_by_row = match.pattern.endswith(", a)") and match.ndim("a") == 2
+    diagonal = "d" if "d" in match.bindings else "matrix.diagonal()"
+    template = f"{diagonal}[:, None] * a" if is_by_row else f"a * {diagonal}"
     # The zeros off the diagonal would spread a NaN or an infinity.
     test = "np.isfinite(a).all()" if match.result.kind in "fc" else ""
-    yield rewritten(match, guarded("d[:, None] * a" if is_by_row else "a * d", test), saving=0.85)
+    # Replay would fill the whole matrix.
+    details: dict[str, Any] = {} if "d" in match.bindings else {"benchmark": None}
+    yield rewritten(match, guarded(template, test), saving=0.85, **details)
 
 
 DIAGONAL_FACTOR = SourceRule(
@@ -120,14 +158,28 @@ DIAGONAL_FACTOR = SourceRule(
     explanation="A diagonal matrix is made only to be multiplied with. "
     "That scales the rows or the columns, which broadcasting does in one pass.",
     example=example("return np.diag(d) @ a", d="array(n)", a="array(n, m)"),
-    pattern=products_of(("np.diag(d)", "a"), ("a", "np.diag(d)")).where(
-        lambda match: _is_matrix_or_vector(match, "a")
+    pattern=_diagonal_products,
+    conditions=[
+        where(
+            "`d` has 1 axis",
+            lambda match: "d" not in match.bindings or match.is_array("d", 1),
+            example("return np.diag(d) @ a", d="array(n, n)", a="array(n, n)"),
+        )
+    ],
+    pays=lambda match: (
+        max(match.shape("d" if "d" in match.bindings else "matrix"), default=0) >= 32
     ),
-    conditions=[rank(1, "d")],
-    pays=large("d", 32),
     replacement=_scaled,
     reorders=True,
-    more_examples=[example("return a.dot(np.diag(1 / d))", d="array(m)", a="array(n, m)")],
+    more_examples=[
+        example("return a.dot(np.diag(1 / d))", d="array(m)", a="array(n, m)"),
+        example(
+            "w = np.diag(d)\nreturn a.T @ w @ a, w.dot(d), w @ a", d="array(n)", a="array(n, m)"
+        ),
+    ],
+    traps=[
+        example("w = np.diag(d)\nw[0] = 1\nreturn w @ a, a.T @ w", d="array(n)", a="array(n, m)")
+    ],
 )
 
 KRONECKER_FACTOR = SourceRule(

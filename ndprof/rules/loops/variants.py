@@ -69,8 +69,8 @@ def _in_blocks(attempts: Attempts, kept: tuple[Loop, ...]) -> Iterator[Variant]:
         raise UnbatchableError("none of its loops can be batched")
     whole = attempts.batch(loops)
     disjoint = disjoint_arrays(whole)
-    names = ", ".join(f"`{plain(each.variable)}`" for each in kept)
-    title = f"inside the loop over {names}" if kept else ""
+    names = ", ".join(f"`{plain(each.variable)}`" for each in kept if each.stop)
+    title = f"inside the loop over {names}" if names else ""
     if not costs.needs_blocks(whole):
         yield Variant(whole, costs.saving(whole, passes, 1), title, disjoint)
         return

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Mapping
 
 from ndprof.rules.loops.nests.nest import VARIABLE, Nest, bound_in, is_users, plain
 from ndprof.source.draft import Draft, UnwritableError
+from ndprof.source.wrapping import wrapped_assignment
 
 #: A value is written in the place where it is used, if that keeps the line about this short.
 _WIDTH = 88
@@ -34,7 +35,9 @@ def written(
     names = _names(draft, nest, tree)
     for block in _blocks(tree):
         block[:] = [each for each in block if not _is_idle(each, names)] or block[:1]
-    return draft.fill(ast.unparse(ast.fix_missing_locations(tree)), names)
+    text = draft.fill(ast.unparse(ast.fix_missing_locations(tree)), names)
+    margin = draft.module.file.indent_of(nest.statement)
+    return "\n".join(wrapped_assignment(line, margin) for line in text.split("\n"))
 
 
 def _is_idle(statement: ast.stmt, names: Mapping[str, str]) -> bool:
@@ -187,6 +190,13 @@ class _Shortener(ast.NodeTransformer):
                 ast.Tuple([ast.Slice(None, None, None), *rest]),
             ):
                 return ast.Subscript(array, ast.Tuple([rows, *rest]), node.ctx)
+            case ast.Subscript(
+                ast.Call(
+                    ast.Attribute(ast.Name("np"), "array"), [ast.List(items) | ast.Tuple(items)], []
+                ) as array,
+                ast.Slice(None, ast.Constant(stop), None),
+            ) if stop == len(items):
+                return array
         return node
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
@@ -203,6 +213,13 @@ class _Shortener(ast.NodeTransformer):
                 [dtype],
             ):
                 return ast.Call(counting.func, counting.args, [ast.keyword("dtype", dtype)])
+        return node
+
+    def visit_If(self, node: ast.If) -> ast.stmt:
+        self.generic_visit(node)
+        match node.test:
+            case ast.Call(ast.Name("bool") | ast.Attribute(ast.Name("np"), "bool_"), [inner], []):
+                node.test = inner
         return node
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.expr:

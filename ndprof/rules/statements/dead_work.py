@@ -38,8 +38,10 @@ def _stores(site: Site) -> Iterator[Store]:
 def _is_unread(store: Store) -> bool:
     if not isinstance(store.target, ast.Attribute):
         return store.uses == []
+    # A library reads the attributes of its own objects, as NumPy does `z.imag`.
     name, project = store.target.attr, store.module.project
-    return not project.defines(name) and not project.mentions(name)
+    is_own = ast.unparse(store.target.value) == "self"
+    return is_own and not project.defines(name) and not project.mentions(name)
 
 
 def _is_by_product(store: Store) -> bool:
@@ -115,6 +117,7 @@ DEAD_STORE = SourceRule(
             a="array(n)",
             it="iter([1.0])",
         ),
+        example("z = a.astype(complex)\nz.imag = a * 2\nreturn z", a="array(n)"),
         example("b = a * 2\nreturn locals()['b']", a="array(n)"),
         example("b = a * 2\nreturn (lambda: b)()", a="array(n)"),
         example("b = np.linalg.inv(a)\nreturn a.sum()", a="invertible(n)"),

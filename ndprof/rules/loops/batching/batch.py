@@ -87,6 +87,8 @@ class Batch(Conditions):
         #: A type is right if these are zero or more. That matters only once a type can be seen.
         self.doubts: list[Polynomial] = []
         self.accesses: list[Access] = []
+        #: What is zero or more in the passes at hand, or a read in them would have raised.
+        self.reached: list[Polynomial] = []
         #: The arrays from outside, and the user's expression for each.
         self.arrays: dict[str, ast.expr] = {}
         #: The lists from outside that it appends to, and what else it looks into that may be one.
@@ -124,14 +126,14 @@ class Batch(Conditions):
     def region(self) -> Iterator[list[str]]:
         """Collect the lines of a block, and afterwards forget what held only inside it."""
         outer = self.lines, self.levels, self.axes, self.selections, self.pass_facts
-        known = self.segments, self.masks, self.computed
+        known = self.segments, self.masks, self.computed, self.reached
         self.segments, self.masks = dict(self.segments), dict(self.masks)
-        self.computed = dict(self.computed)
+        self.computed, self.reached = dict(self.computed), list(self.reached)
         self.lines, self.levels = [], list(self.levels)
         self.selections, self.pass_facts = list(self.selections), list(self.pass_facts)
         yield self.lines
         self.lines, self.levels, self.axes, self.selections, self.pass_facts = outer
-        self.segments, self.masks, self.computed = known
+        self.segments, self.masks, self.computed, self.reached = known
 
     def emit_block(self, header: str, lines: Sequence[str]) -> None:
         """Add lines under a header, or as they are if there is none."""
@@ -311,12 +313,16 @@ class Batch(Conditions):
         if line not in self.lines[-8:]:
             self.emit(line)
 
-    def require_finite(self, value: Value) -> None:
-        """Let the batch run only if a value, or all of its array, has no infinity and no NaN."""
+    def require_finite(self, value: Value, *, is_target: bool = False) -> None:
+        """Let the batch run only if a value, or all of its array, has no infinity and no NaN.
+
+        A target is read by the one pass that writes it, so earlier blocks have left it alone.
+        """
         if value.kind not in "fc" or value.literal is not NotImplemented:
             return
         array = value.place.array.code if value.place else value.code
-        is_once = all(level.is_batched for level in self.levels) and not self.is_blocked
+        is_in_one_go = is_target or not self.is_blocked
+        is_once = all(level.is_batched for level in self.levels) and is_in_one_go
         is_changed = any(each.writes and each.array == array for each in self.accesses)
         if value.is_volatile and not (value.place and is_once and not is_changed):
             raise UnbatchableError(f"a NaN in `{plain(array)}` would reach other passes")

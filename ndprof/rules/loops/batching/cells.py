@@ -92,6 +92,15 @@ class Cell:
         self._stores += 1
         batch, extra = self.batch, self.extra_axes
         batch.needs_passes.update(extra)
+        if (
+            self.is_outside
+            and value.items
+            and all(i.kind != "?" and not i.shape for i in value.items)
+        ):
+            items = (one_pass(batch.exposed(batch.current(each)), extra) for each in value.items)
+            listed = "".join(f"{each.code}, " for each in items)
+            batch.emit(f"{self.value.code} = {f'[{listed}]' if value.is_list else f'({listed})'}")
+            return
         if self.is_outside:
             if value.shape and value.place and batch.selections and _is_written(batch, value.place):
                 name = plain(self.value.code)

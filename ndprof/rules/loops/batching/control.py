@@ -320,7 +320,7 @@ class Vectoriser(Statements):
                 # The last pass that is selected wins, and of a tie it must be the first.
                 self.select(mask, lambda _: self.block(branch.body), "" if symbol[1:] else "[::-1]")
                 return
-        if choice := self._as_choice(branch):
+        if choice := self._as_choice(branch) or self._as_operator(branch):
             self.assign(choice)
             return
         test = truth(batch, self.value(branch.test))
@@ -345,6 +345,16 @@ class Vectoriser(Statements):
                 self.block(block)
             if lines or header != "else:":
                 batch.emit_block(header, lines)
+
+    def _as_operator(self, branch: If) -> Assign | None:
+        """Return an `and` or an `or` as one assignment, if all passes can read its operand."""
+        match branch.body + branch.orelse:
+            case [Assign(target, value)] if branch.only_reads and self.value(branch.test).axes:
+                reads = (each for each in ast.walk(value) if isinstance(each, ast.Subscript))
+                if all(map(self.is_in_range, reads)):
+                    word = ast.And() if branch.body else ast.Or()
+                    return Assign(target, ast.BoolOp(word, [branch.test, value]))
+        return None
 
     def _as_choice(self, branch: If) -> Assign | None:
         """Return branches that each assign one target something harmless as one assignment."""

@@ -25,6 +25,7 @@ from ndprof.rules.loops.batching.values import (
     whole,
 )
 from ndprof.rules.loops.nests.nest import UnbatchableError, variables_in
+from ndprof.rules.loops.nests.polynomials import Polynomial, implies
 from ndprof.rules.loops.nests.surroundings import dimension
 from ndprof.rules.loops.nests.syntax import SYMBOLS
 from ndprof.source.effects import is_path
@@ -48,6 +49,7 @@ class Expressions:
         batch = self.batch
         if isinstance(source, Place):
             read = padding.loaded if may_pad and padding.is_uneven(batch, source) else load
+            batch.reached += () if batch.is_speculative else _margins(source)
             source = read(batch, source, batch.nest.quote(node))
         if source.padding and not may_pad:
             raise UnbatchableError(padding.UNEVEN)
@@ -89,6 +91,17 @@ class Expressions:
             case ast.Call():
                 return self._call(node)
         raise UnbatchableError(f"it has {batch.nest.quote(node)}")
+
+    def is_in_range(self, node: ast.Subscript) -> bool:
+        """Whether every pass can read an element, also one in which the loop did not."""
+        batch, array = self.batch, self.reference(node.value)
+        indices = tuple(map(self.value, index_items(node.slice)))
+        if not isinstance(array, Place) or array.indices != (Span(),) * len(indices):
+            return False
+        margins = _margins(Place(array.array, indices))
+        starts = [each.polynomial for each in indices if each.polynomial]
+        facts = [*batch.facts, *batch.pass_facts, *batch.reached]
+        return len(starts) == len(indices) and all(implies(facts, e) for e in starts + margins)
 
     def _unpadded(self, node: ast.expr) -> Value | Place:
         source = self.reference(node)
@@ -134,6 +147,8 @@ class Expressions:
             )
         if isinstance(source, Value) and source.masked:
             raise UnbatchableError(masks.VARYING)
+        if isinstance(source, Value) and source.items and name in source.fields:
+            return source.items[source.fields.index(name)]
         if name in ("ndim", "shape", "size"):
             lengths = self._lengths(source, node.value)
             if name == "size":
@@ -186,7 +201,7 @@ class Expressions:
         elif not source.shape or source.items is not None:
             return self._item(node, source, indices)
         else:
-            rank, source = source.rank, source if source.place else batch.keep(source)
+            rank, source = source.rank, source if source.place else batch.read_once(source)
         spelled: list[Index] = []
         for each in indices:
             is_ellipsis = isinstance(each, Value) and each.literal is ...
@@ -265,6 +280,15 @@ class Expressions:
         if node not in batch.nest.origins:  # a header's length is of use only beside an index
             lists.require_list(batch, argument)
         return Value(f"len({source.code})", INT, is_weak=True, bounds=COUNT)
+
+
+def _margins(place: Place) -> list[Polynomial]:
+    """Return how far each index that has a formula is from the end of its axis."""
+    return [
+        dimension(place.array.code, axis) - index.polynomial - 1
+        for axis, index in enumerate(place.indices)
+        if isinstance(index, Value) and index.polynomial and not index.is_volatile
+    ]
 
 
 def _are_alike_constants(items: Sequence[Value]) -> bool:

@@ -66,7 +66,8 @@ def windows(batch: Batch, place: Place, text: str, *, were_cut: bool) -> Value |
         for end in (span.start, span.stop):
             if end.bounds.low < 0 and not any(map(batch.ensure, _limits(end, -1))):
                 return None
-        if not (batch.ensure(width - 1) and batch.ensure(length - 1)):
+        # A window may be far wider than the array, and each would take that much memory.
+        if not (batch.ensure(width - 1) and batch.ensure(length - width)):
             return None
         size = width.constant or 2 * batch.nest.slice_length  # the shortest are those at an edge
         steps = Value(f"np.arange({width})", INT, (Extent(str(width), size, True),), bounds=COUNT)

@@ -5,7 +5,7 @@ import re
 from ndprof.rules.loops.batching.batch import Batch
 from ndprof.rules.loops.batching.call import Call, operands_of, result_of
 from ndprof.rules.loops.batching.elementwise import TRANSCENDENTAL, apply
-from ndprof.rules.loops.batching.values import FLOAT, INT, Value
+from ndprof.rules.loops.batching.values import FLOAT, INT, Value, aligned
 
 #: The distributions of one variable give each element what they give a single number.
 _DISTRIBUTION = re.compile(
@@ -22,6 +22,8 @@ _ALONG = {
     *(f"scipy.stats.{name}" for name in ("rankdata", "zscore")),
 }
 _TRANSFORM = re.compile(r"scipy\.fft(pack)?\.i?(dct|dst|r?fft)")
+_TESTS = {f"scipy.stats.ttest_{name}" for name in ("ind", "rel")}
+_TEST_RESULTS = "statistic", "pvalue"
 #: These make many passes over their operand, which cost about so many additions.
 _COST = 4 * TRANSCENDENTAL
 
@@ -30,6 +32,8 @@ def scipy_call(batch: Batch, call: Call, seen: Value, *, is_ufunc: bool) -> Valu
     """Return a call that gives doubles. `seen` has the type of its result in the run."""
     if _TRANSFORM.fullmatch(call.name):
         return _transformed(batch, call, seen)
+    if call.name in _TESTS:
+        return _tested(batch, call)
     values = [*call.arguments, *call.keywords.values()]
     are_doubles = all(each.dtype == FLOAT for each in values)
     if not all(each.dtype in (FLOAT, INT) for each in values):
@@ -62,3 +66,17 @@ def _transformed(batch: Batch, call: Call, seen: Value) -> Value:
     batch.require_passes()
     shape = [vector.shape[0]._replace(is_exact=False)]
     return batch.count(result_of(seen, call.on(vector.code, axis="-1"), [vector], shape), _COST)
+
+
+def _tested(batch: Batch, call: Call) -> Value:
+    samples = operands_of(batch, call, 2)
+    is_plain = set(call.keywords) <= {"alternative", "equal_var"} and len(call.arguments) == 2
+    if not (is_plain and all((each.rank, each.dtype) == (1, FLOAT) for each in samples)):
+        raise call.refusal()
+    batch.require_passes()
+    axes, result = batch.common_axes(samples), batch.nest.fresh("test")
+    code = call.on(*(aligned(each, axes, 1) for each in samples), axis="-1")
+    batch.emit(f"{result} = {code}")
+    batch.spend(code, axes, samples[0].shape, _COST, allocates=True)
+    items = (Value(f"{result}.{name}", FLOAT, axes=axes, is_shared=True) for name in _TEST_RESULTS)
+    return Value(result, items=tuple(items), fields=_TEST_RESULTS)

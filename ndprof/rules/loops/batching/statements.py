@@ -222,8 +222,17 @@ class Statements(Expressions):
         ):
             return False
         match statement:
-            case Update(how=how, value=earlier) if how in ("+", "*"):
+            case Update(how=how, value=earlier) if how in ("+", "*", "max", "min"):
                 other: ast.expr = target
+                is_right = not _is_reversed(statement)
+            case Assign(
+                value=ast.Call(ast.Name("builtins.max" | "builtins.min" as how), [left, right], [])
+            ):
+                how, is_right = (
+                    how.removeprefix("builtins."),
+                    is_same(root_of(right), root_of(target)),
+                )
+                earlier, other = (right, left) if is_right else (left, right)
             case Assign(value=ast.BinOp(left, ast.Add() | ast.Sub() | ast.Mult() as op, right)):
                 how = {ast.Add: "+", ast.Sub: "-"}.get(type(op), "*")
                 is_right = how != "-" and is_same(root_of(right), root_of(target))
@@ -240,6 +249,8 @@ class Statements(Expressions):
             return False
         stores.note_write(batch, place, text)
         value = as_array(batch, self.value(other))
+        if how in ("max", "min") and is_right:  # a NaN that comes first starts the scan anew
+            batch.require_finite(value, is_target=other is target and not batch.levels[1:])
         before = load(batch, source, text)
         read = batch.accesses[-1]
         batch.needs_passes.add(axis)

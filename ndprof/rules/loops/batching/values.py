@@ -186,6 +186,8 @@ class Value:
     factors: tuple[Factor, ...] = ()
     terms: tuple[tuple[str, Value], ...] = ()
     items: tuple[Value, ...] | None = None
+    #: The attributes that give those items too.
+    fields: tuple[str, ...] = ()
     segments: Segments | None = None
     masked: Masked | None = None
     group: Group | None = None

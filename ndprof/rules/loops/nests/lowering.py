@@ -8,6 +8,7 @@ import ast
 import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from ndprof.rules.loops.nests import headers
@@ -25,7 +26,15 @@ from ndprof.rules.loops.nests.nest import (
     users,
     variables_in,
 )
-from ndprof.rules.loops.nests.syntax import SYMBOLS, as_update, filled, is_harmless, leaves, name
+from ndprof.rules.loops.nests.syntax import (
+    SYMBOLS,
+    as_update,
+    filled,
+    is_harmless,
+    leaves,
+    name,
+    only_reads,
+)
 from ndprof.source.behaviour import behaviour
 from ndprof.source.effects import effects, is_idle_import
 from ndprof.source.module import Helper, Module
@@ -263,15 +272,8 @@ class Lowering:
                 return self._gathered(node, "append")
             case ast.IfExp(test=test, body=body, orelse=orelse) if not is_harmless(node):
                 return self._choice(self.expression(test), body, orelse)
-            case ast.BoolOp(op=op, values=[first, *rest]) if not is_harmless(node):
-                kept = self.keep(self.expression(first), "holds")
-                others = ast.BoolOp(op, rest) if rest[1:] else rest[0]
-                later = self.collected(
-                    lambda: self.out.append(Assign(kept, self.expression(others)))
-                )
-                is_and = isinstance(op, ast.And)
-                self.out.append(If(kept, later if is_and else [], [] if is_and else later))
-                return copy.copy(kept)
+            case ast.BoolOp() if not is_harmless(node):
+                return self._short_circuit(node)
             case ast.Compare(left=left, ops=[_, _, *_] as ops, comparators=others):
                 if any(isinstance(n, ast.Call) for each in others[:-1] for n in ast.walk(each)):
                     raise UnbatchableError(f"it has `{ast.unparse(node)}`")
@@ -305,15 +307,24 @@ class Lowering:
             raise UnbatchableError(f"a helper uses `{node.id}`, which the loop cannot reach")
         return users(node.id)
 
+    def _short_circuit(self, node: ast.BoolOp) -> ast.expr:
+        first, *rest = node.values
+        kept, is_and = self.keep(self.expression(first), "holds"), isinstance(node.op, ast.And)
+        for count, each in enumerate(rest, 2):
+            later = self.collected(partial(self._assign_lowered, kept, each))
+            parts = (later, []) if is_and else ([], later)
+            self.out.append(If(copy.copy(kept), *parts, only_reads(node.values[:count])))
+        return copy.copy(kept)
+
+    def _assign_lowered(self, target: ast.expr, value: ast.expr) -> None:
+        lowered = self.expression(value)
+        self.out.append(Assign(copy.copy(target), lowered))
+
     def _choice(self, test: ast.expr, body: ast.expr, orelse: ast.expr) -> ast.expr:
         result = self.nest.fresh("chosen")
-
-        def branch(value: ast.expr) -> list[Statement]:
-            return self.collected(
-                lambda: self.out.append(Assign(name(result), self.expression(value)))
-            )
-
-        self.out.append(If(test, branch(body), branch(orelse)))
+        sides = (partial(self._assign_lowered, name(result), each) for each in (body, orelse))
+        first, second = map(self.collected, sides)
+        self.out.append(If(test, first, second))
         return name(result)
 
     def _gathered(self, node: ast.ListComp | ast.GeneratorExp, how: str) -> ast.expr:

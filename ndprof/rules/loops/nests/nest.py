@@ -65,6 +65,8 @@ class If:
     test: ast.expr
     body: list[Statement]
     orelse: list[Statement]
+    #: It stands for an `and` or an `or` whose operand only an index could make fail.
+    only_reads: bool = False
 
 
 @dataclass(eq=False)

@@ -4,6 +4,7 @@ import ast
 from collections.abc import Sequence
 
 from ndprof.rules.loops.nests.nest import Update, names_in, variables_in
+from ndprof.source.operands import index_items
 
 SYMBOLS: dict[type[ast.AST], str] = {
     ast.Add: "+",
@@ -92,6 +93,17 @@ def is_harmless(node: ast.expr, known: Sequence[ast.AST] = (), *, named: bool = 
     if not any(isinstance(each, ast.IfExp | ast.BoolOp) for each in ast.walk(first)):
         known = [*known, *ast.walk(first)]
     return all(is_harmless(each, [*known, first], named=named) for each in rest)
+
+
+def only_reads(operands: Sequence[ast.expr]) -> bool:
+    """Whether the last operand of an `and` or an `or` is harmless if its indices are in range."""
+    *earlier, last = operands
+    reads = [each for each in ast.walk(last) if isinstance(each, ast.Subscript)]
+    are_plain = all(
+        isinstance(each.value, ast.Name) and all(map(is_harmless, index_items(each.slice)))
+        for each in reads
+    )
+    return are_plain and is_harmless(last, reads) and not any(map(_may_guard_a_name, earlier))
 
 
 def _may_guard_a_name(test: ast.expr) -> bool:

@@ -14,10 +14,7 @@ from ndprof.rules.loops.busy import is_busy, of_kind, unprofiled_nanoseconds
 from ndprof.rules.loops.nests.definitions import (
     forms_before,
     is_bound_before,
-    is_surely_set,
-    loops_around,
     may_be_list,
-    may_be_none,
 )
 from ndprof.rules.loops.nests.headers import saw_other_types, walked_forms
 from ndprof.rules.loops.nests.nest import UnbatchableError
@@ -29,17 +26,25 @@ from ndprof.source.effects import effects, is_path
 from ndprof.source.module import Module
 from ndprof.source.operands import index_items
 from ndprof.source.scopes import Function
-from ndprof.source.switches import is_switched
 from ndprof.source.types import type_of
 
 #: About what an element costs, with the arithmetic on it, and what a memory view costs to make.
-_ELEMENT_NS, _VIEW_NS = 100, 500
+_ELEMENT_NS, _VIEW_NS = 100, 1000
 #: The share of that which a view saves: one of a vector, and one that takes several indices.
 _FLAT_SHARE, _INDEXED_SHARE = 0.6, 0.4
 #: The interpreter still has to go through the loop.
 _MOST_SAVING = 0.85
 #: Each round settles one more assignment in a chain of them.
 _MOST_ROUNDS = 12
+#: An array from a file may name its byte order or be unaligned, and `memoryview` reads neither.
+#: What a setting can switch off may be no array.
+_VIEW = """
+def python_numbers(array):
+    "Return a view of an array that gives Python's numbers, if there can be one."
+    if type(array) is np.ndarray and len((view := memoryview(array)).format) == 1:
+        return view
+    return array
+"""
 _NO_OVERFLOW = "no sum or product of the loop's integers overflows"
 
 
@@ -82,7 +87,7 @@ class _Rewriter:
             raise UnbatchableError("the types of its variables do not settle")
         fill, loop = self.draft.fill, self.loop
         changes = {node: text for node, text in changes.items() if text != self.draft.text(node)}
-        lines = [fill(self._viewing(y), {"x": x, "y": y}) for y, x in self.views.items()]
+        lines = [f"{name} = {self._viewing(array)}" for array, name in self.views.items()]
         lines += (fill("x = float(x)", {"x": name}) for name in self._converted)
         before_loop, after_loop = self._restoring()
         body = dedented(self.module, loop, self.draft.text_with(loop, changes))
@@ -91,19 +96,12 @@ class _Rewriter:
             return f"if {self._has_pass}:\n{textwrap.indent(text, '    ')}"
         return text
 
-    def _viewing(self, array: str) -> str:
-        """Return the template for a view. What a setting can switch off may be no array."""
-        nodes = [each for each in self.elements if self.draft.text(each.value) == array]
-        is_optional = nodes and all(map(self._may_be_skipped, nodes))
-        return "x = memoryview(y)" + (" if type(y) is np.ndarray else y" if is_optional else "")
+    def _viewing(self, array: ast.expr | str) -> str:
+        return self.draft.fill("view(x)", {"view": self._helper, "x": array})
 
-    def _may_be_skipped(self, element: ast.Subscript) -> bool:
-        module, loop = self.module, self.loop
-        is_nested = loops_around(module, element) > 1
-        return is_switched(module, element, loop) or (
-            (is_nested or may_be_none(module, element.value))
-            and not is_surely_set(module, ast.unparse(element.value), loop)
-        )
+    @cached_property
+    def _helper(self) -> str:
+        return self.draft.define("python_numbers", _VIEW)
 
     def _statement(self, node: ast.stmt) -> Iterator[tuple[ast.expr, str]]:
         """Yield the new text of each expression of a statement."""
@@ -177,7 +175,7 @@ class _Rewriter:
                     self.module.seen.context.data.rows[r].count
                     for r in self.module.seen.iterations(loop)
                 ) // len(pairs)
-                yield iterable, self.draft.fill("memoryview(x)", {"x": iterable})
+                yield iterable, self._viewing(iterable)
             else:
                 yield iterable, self.unboxer.boxed(iterable)
 
