@@ -7,6 +7,7 @@ COLUMNS = 88
 #: A statement that is only a little longer reads better on one line.
 _MOST_COLUMNS = 110
 _OPERATOR = re.compile(r" (?=[-+*/] )")
+_BRACKET = re.compile(r"\w\(|[][(){}]")
 _STRING = re.compile(r""""[^"\n]*"|'[^'\n]*'""")
 _ASSIGNMENT = re.compile(r"( *)([\w.]+(?:\[[^=]*\])? [-+*/]?=) (.*)")
 
@@ -36,7 +37,8 @@ def wrapped(formula: str, indent: str) -> str:
     room = max(COLUMNS - len(indent), COLUMNS // 2)
     while len(formula) - start > room:
         places = _OPERATOR.finditer(formula, start + room // 3, start + room + 2)
-        ranked = [(_looseness(formula, place.start()), place.start()) for place in places]
+        outside = (each.start() for each in places if not _is_in_arguments(formula, each.start()))
+        ranked = [(_looseness(formula, place), place) for place in outside]
         if not ranked:
             break
         lines.append(formula[start : (end := max(ranked)[1])])
@@ -48,3 +50,11 @@ def _looseness(formula: str, place: int) -> tuple[int, bool]:
     before = formula[:place]
     depth = sum(map(before.count, "([{")) - sum(map(before.count, ")]}"))
     return -depth, formula[place + 1] in "+-"
+
+
+def _is_in_arguments(formula: str, place: int) -> bool:
+    """Whether a place is inside a call or an index, where a break would be hard to read."""
+    opened: list[str] = []
+    for bracket in _BRACKET.findall(formula[:place]):
+        opened = opened[:-1] if bracket in ")]}" else [*opened, bracket]
+    return any(each != "(" for each in opened)

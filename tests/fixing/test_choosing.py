@@ -1,5 +1,7 @@
 """Among changes to the same text, the combination that leaves the least time wins."""
 
+import dataclasses
+
 import pytest
 
 from ndprof.fixing.choosing import compatible
@@ -41,8 +43,14 @@ def test_a_slow_trial_of_the_old_code_gives_no_advantage(rivals):
 def test_a_function_is_not_changed_along_with_the_loop_that_takes_it_in():
     helper = "def distance(p, q):\n    return np.sqrt(np.sum((p - q) ** 2))"
     case = example("return [distance(p, q) for p in a]", helper, a="array(n, k)", q="array(k)")
-    loop, inner = (
-        timed(Proposal(patches(rule_named(name), case, Inputs())[0], 1), old=1, new=new, profiled=1)
-        for name, new in (("batch-comprehension", 0.1), ("function-for-method", 0.7))
+    rules = rule_named("batch-comprehension"), rule_named("function-for-method")
+    either = dataclasses.replace(
+        rules[0],
+        pattern=lambda site: [(rule, found) for rule in rules for found in rule.pattern(site)],
+        pays=lambda pair: True,
+        replacement=lambda pair: pair[0].replacement(pair[1]),
     )
+    found = sorted(patches(either, case, Inputs()), key=lambda each: each.region[0].lineno)
+    inner = timed(Proposal(found[0], 1), old=1, new=0.7, profiled=1)
+    loop = timed(Proposal(found[-1], 1), old=1, new=0.1, profiled=1)
     assert compatible([inner, loop]) == [loop]

@@ -12,6 +12,7 @@ from ndprof.source.draft import Draft, UnwritableError
 from ndprof.source.edits import edited
 from ndprof.source.file import SourceFile
 from ndprof.source.module import Module, Project
+from ndprof.source.wrapping import wrapped_assignment
 
 FORMS = [
     *(f"({{}} {sign} {{}})" for sign in ("+", "-", "*", "**", "@", "<", "&", "and")),
@@ -118,3 +119,11 @@ def test_liveness(body, is_live):
     module = module_of("def f(c):\n    " + body.replace("\n", "\n    "))
     statement = module.file.statement(*at(module, "hole"))
     assert module.flow.is_live_after(statement, "x") is is_live
+
+
+def test_a_long_assignment_is_broken_between_terms_and_never_in_a_string_or_an_index():
+    formula = " + ".join(['rate["a + b"] * np.exp(u[i + 1] - u[i - 1])'] * 4)
+    lines = wrapped_assignment(f"    u[i] = {formula}", "\t").split("\n")
+    assert (lines[0], lines[-1]) == ("    u[i] = (", "    )")
+    assert " ".join(each.strip() for each in lines[1:-1]) == formula
+    assert all(len(each) <= 88 and each.count("[") == each.count("]") for each in lines)

@@ -39,11 +39,13 @@ from ndprof.source.behaviour import behaviour
 from ndprof.source.effects import effects, is_idle_import
 from ndprof.source.module import Helper, Module
 from ndprof.source.scopes import Comprehension, Variable
+from ndprof.source.types import Type
 
 #: How many calls deep helpers are inlined, which also ends a recursion.
 _MOST_DEPTH = 4
 #: What follows a jump is copied into each branch that does not take it, which could explode.
 _MOST_STATEMENTS = 400
+_VECTOR = Type("numpy.ndarray", "<f8", 1)
 
 
 @dataclass(frozen=True)
@@ -268,6 +270,12 @@ class Lowering:
                 raise UnbatchableError(f"it reads the property `{ast.unparse(node)}`")
             case ast.Call():
                 return self._call(node)
+            case ast.Subscript(ast.Call(function, [_, _] as pair, []), index) if (
+                module.scopes.qualified(function) == "numpy.corrcoef"
+                and ast.unparse(index) in ("(0, 1)", "(1, 0)")
+                and all(module.seen.type(each) == _VECTOR for each in pair)
+            ):
+                return self._correlation(pair)
             case ast.ListComp():
                 return self._gathered(node, "append")
             case ast.IfExp(test=test, body=body, orelse=orelse) if not is_harmless(node):
@@ -306,6 +314,13 @@ class Lowering:
         if variable != nest.module.scopes.variable(node.id, nest.statement):
             raise UnbatchableError(f"a helper uses `{node.id}`, which the loop cannot reach")
         return users(node.id)
+
+    def _correlation(self, pair: Sequence[ast.expr]) -> ast.expr:
+        """Write out what `np.corrcoef` computes, which takes no stacks."""
+        vectors = [self.keep(self.expression(each), "sample") for each in pair]
+        a, b = (self.keep(filled("_0 - _0.mean()", each), "deviations") for each in vectors)
+        root, clip = name("numpy.sqrt"), name("numpy.clip")
+        return filled("_3(_0 @ _1 / _2(_0 @ _0) / _2(_1 @ _1), -1, 1)", a, b, root, clip)
 
     def _short_circuit(self, node: ast.BoolOp) -> ast.expr:
         first, *rest = node.values
