@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from ndprof.model.findings import PenaltyCause
 from ndprof.rules.loops.busy import cause_of, has_tiny_ops, is_busy, of_kind
 from ndprof.rules.loops.nests import sites
+from ndprof.rules.loops.nests.counting import counting
 from ndprof.rules.loops.nests.nest import Nest, UnbatchableError, plain
 from ndprof.rules.loops.patches import expression_rewrite, loop_rewrite
 from ndprof.rules.loops.scratch import privatise
@@ -21,12 +22,14 @@ from ndprof.source.temporaries import runs_first
 
 def _batch_loop(site: Site) -> Iterator[Rewrite]:
     module, loop = site
-    assert isinstance(loop, ast.For)
+    assert isinstance(loop, ast.For | ast.While)
+    if isinstance(loop, ast.While) and not counting(module, loop):
+        return
     try:
         nest = sites.of_loop(module, loop)
         found = _in_any_form(nest)
     except UnbatchableError as reason:
-        inner = [each for each in ast.walk(loop) if isinstance(each, ast.For) and each is not loop]
+        inner = [n for n in ast.walk(loop) if isinstance(n, ast.For | ast.While) and n is not loop]
         is_innermost = 2 * module.seen.nanoseconds(*inner) <= module.seen.nanoseconds(loop)
         if is_innermost and has_tiny_ops(site):
             calls = map(module.seen.context.call, module.seen.rows_in(loop))
@@ -137,7 +140,7 @@ BATCH_LOOP = SourceRule(
         height="array(n)",
         spacing="number()",
     ),
-    pattern=of_kind(ast.For),
+    pattern=of_kind(ast.For, ast.While),
     pays=is_busy,
     replacement=_batch_loop,
     reorders=True,

@@ -31,6 +31,8 @@ def expression_rewrite(nest: Nest, variant: Variant, draft: Draft, wrapper: str 
         raise UnwritableError("it is in the header of a compound statement")
     [(result, initial)] = nest.initial.items()
     lines = [f"{result} = {ast.unparse(initial)}", *batch.lines]
+    if batch.may_be_integers:
+        lines.append(f"if np.array_equal(np.rint({result}), {result}):\n    {result} = _original_")
     lines += [f"{result} = {wrapper.format(result)}"] if wrapper != "{}" else []
     code = guarded(batch, "\n".join(lines), f"{result} = _original_") + "\n_rest_"
     names = {node: plain(variable) for node, variable in nest.operands.items()}

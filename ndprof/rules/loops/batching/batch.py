@@ -98,6 +98,8 @@ class Batch(Conditions):
         self.holders: set[str] = set()
         #: As for the nest, and also where it copies the arrays of a list.
         self.has_copies = nest.has_copies
+        #: Its doubles were integers in some passes, and NumPy would take a list of those alone.
+        self.may_be_integers = False
         #: The lines before each loop that stays.
         self.before: dict[Level, list[str]] = {}
         #: With the code of each, which may yet be dropped.

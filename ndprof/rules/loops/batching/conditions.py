@@ -29,6 +29,8 @@ class Conditions:
         #: What is zero or more: always, and wherever there is a pass.
         self.facts = list(surroundings.facts)
         self.pass_facts: list[Polynomial] = []
+        #: What each fact from `nonzero` is about.
+        self.differences: dict[Polynomial, Polynomial] = {}
         #: Code that decides whether the batch may run, and words for what nothing checks.
         self.preconditions: list[str] = []
         self.assumptions: list[str] = []
@@ -45,6 +47,12 @@ class Conditions:
         condition = ast.unparse(ast.parse(condition))
         if condition not in self.preconditions:
             self.preconditions.insert(0 if is_first else len(self.preconditions), condition)
+
+    def nonzero(self, difference: Polynomial) -> Polynomial:
+        """Return the fact that something is not zero. Only the dependence test looks into it."""
+        fact = Polynomial.of(f"abs({difference})") - 1
+        self.differences[fact] = difference
+        return fact
 
     def proves(self, claim: Polynomial, *, always: bool = False) -> bool:
         """Whether something is zero or more wherever there is a pass, or `always`."""

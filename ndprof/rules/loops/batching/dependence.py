@@ -14,6 +14,8 @@ from ndprof.rules.loops.nests.polynomials import Polynomial, may_hold
 
 #: The lowest and the highest position along one axis, where known. Neither is negative.
 Reach = tuple[Polynomial | None, Polynomial | None]
+#: Each doubles the cases to look at.
+_MOST_NONZERO = 2
 
 
 @dataclass(eq=False)
@@ -30,6 +32,8 @@ class Access:
     combines: str = ""
     #: A write that the new code already takes into account for this read.
     excused: "Access | None" = None
+    #: What is not zero in those passes, as under `if i != k:`.
+    nonzero: Sequence[Polynomial] = ()
 
 
 def conflict(accesses: Sequence[Access], facts: Sequence[Polynomial]) -> str:
@@ -121,12 +125,15 @@ def _may_meet(
 ) -> bool:
     """The second access gets its own copy of every atom that the nest computes."""
     ends = [end for reach in second.reaches for end in reach if end]
-    atoms = {atom for each in (*facts, *second.facts, *ends) for atom in each.atoms}
+    atoms = {
+        atom for each in (*facts, *second.facts, *second.nonzero, *ends) for atom in each.atoms
+    }
     own = {atom: Polynomial.of(_other(atom)) for atom in atoms if not is_users(atom)}
     system = [*order, *first.facts, *facts, *(each.at(own) for each in (*facts, *second.facts))]
     for (low, high), (other_low, other_high) in zip(first.reaches, second.reaches, strict=True):
         system += [high - other_low.at(own)] if high and other_low else []
         system += [other_high.at(own) - low] if low and other_high else []
+    nonzero = [*first.nonzero[:_MOST_NONZERO], *(e.at(own) for e in second.nonzero[:_MOST_NONZERO])]
     # A variable that goes in steps takes only every so many values.
     for access, copies in (first, {}), (second, own):
         for level in reversed(access.levels):
@@ -134,7 +141,9 @@ def _may_meet(
                 variable = _other(level.variable) if copies else level.variable
                 value = level.start.at(copies) + level.step * f"{variable} steps"
                 system = [each.at({variable: value}) for each in system]
-    return may_hold(system)
+                nonzero = [each.at({variable: value}) for each in nonzero]
+    cases = product(*((each - 1, -each - 1) for each in nonzero))
+    return may_hold(system) and (not nonzero or any(may_hold([*system, *c]) for c in cases))
 
 
 def _reason(first: Access, second: Access) -> str:

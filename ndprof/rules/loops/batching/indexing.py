@@ -163,6 +163,7 @@ def record(batch: Batch, place: Place, text: str, *, writes: bool = False) -> Ac
     if is_watched := writes or array.levels or array.code in batch.lessons.written:
         reaches += (_reach(batch, index) for index in place.indices[len(array.axes) :])
     access = Access(array.code, reaches, list(batch.levels), list(batch.pass_facts), text, writes)
+    access.nonzero = [batch.differences[f] for f in access.facts if f in batch.differences]
     batch.accesses += [access] if is_watched else []
     return access
 

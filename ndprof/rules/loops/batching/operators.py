@@ -182,6 +182,8 @@ def _compared(batch: Batch, symbol: str, left: Value, right: Value) -> Value:
         return result
     equal: tuple[Polynomial, ...] = a - b, b - a
     unequal = tuple(each - 1 for each in equal if symbol in ("==", "!=") and batch.proves(each))
+    if symbol in ("==", "!=") and not unequal:
+        unequal = (batch.nonzero(a - b),)
     if result.axes and batch.is_uniform(a - b):
         result = Value((a - b).as_equation(symbol), BOOL, is_weak=result.is_weak)
     if_true, if_false = {

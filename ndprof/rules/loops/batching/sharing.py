@@ -23,6 +23,7 @@ from ndprof.rules.loops.batching.values import (
     cast,
     spelled,
 )
+from ndprof.rules.loops.nests.headers import has_narrow_floats
 from ndprof.rules.loops.nests.nest import (
     Assign,
     If,
@@ -185,6 +186,11 @@ def extend(batch: Batch, target: str, axes: Sequence[Axis], value: Value) -> Non
         codes = (as_in_the_loop(items.recoded(code, axes=())).code for code in ends)
         batch.emit(f"{target} += [{', '.join(codes)}]")
         return
+    nest = batch.nest
+    is_converted = consumer == "array" and target in nest.initial and not nest.draws
+    is_double = value.dtype == FLOAT and not has_narrow_floats(nest.module, nest.statement)
+    if value.is_mixed and is_converted and is_double:
+        batch.may_be_integers, value = True, replace(value, is_mixed=False)
     batch.views.append((target, batch.step(axes, value.shape), True))
     if consumer == "array" and not batch.is_blocked:
         batch.require_passes()

@@ -3,14 +3,14 @@
 import ast
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from ndprof.model.calls import Argument
 from ndprof.rules.loops.nests.definitions import sources
+from ndprof.rules.loops.nests.lowerer import Lowerer
 from ndprof.rules.loops.nests.nest import (
     Loop,
     Nest,
-    Statement,
     UnbatchableError,
     bound_in,
     is_users,
@@ -29,22 +29,6 @@ _AFTER_THE_OUTER = ast.Constant(None)
 _OPERATORS = (ast.AugAssign, ast.BinOp, ast.Compare, ast.Subscript, ast.UnaryOp)
 
 
-class _Frame(Protocol):
-    @property
-    def module(self) -> Module: ...
-
-
-class _Lowering(Protocol):
-    nest: Nest
-    out: list[Statement]
-
-    @property
-    def frame(self) -> _Frame: ...
-    def expression(self, node: ast.expr) -> ast.expr: ...
-    def assign(self, target: ast.expr, value: ast.expr) -> None: ...
-    def collected(self, fill: Callable[[], object]) -> list[Statement]: ...
-
-
 class _Items(NamedTuple):
     lengths: list[ast.expr]
     #: The item of the pass whose number a variable holds.
@@ -54,7 +38,7 @@ class _Items(NamedTuple):
 
 
 def loop_over(
-    lowering: _Lowering,
+    lowering: Lowerer,
     target: ast.expr,
     iterable: ast.expr,
     body: Callable[[], object],
@@ -115,7 +99,7 @@ def _callee(module: Module, node: ast.expr) -> str | None:
     return None
 
 
-def _elements(lowering: _Lowering, node: ast.expr) -> tuple[ast.expr, list[str]] | None:
+def _elements(lowering: Lowerer, node: ast.expr) -> tuple[ast.expr, list[str]] | None:
     """Return the array of `a.flat` or `np.ndenumerate(a)`, and a variable for each of its axes."""
     module = lowering.frame.module
     match node:
@@ -136,9 +120,7 @@ def _bounds(arguments: Sequence[ast.expr]) -> tuple[ast.expr, ast.expr, ast.expr
     return start, stop, step
 
 
-def _ranges(
-    lowering: _Lowering, node: ast.expr
-) -> list[tuple[ast.expr, ast.expr, ast.expr]] | None:
+def _ranges(lowering: Lowerer, node: ast.expr) -> list[tuple[ast.expr, ast.expr, ast.expr]] | None:
     """Return the start, the stop and the step of each range that an iterable counts through."""
     module = lowering.frame.module
     arguments: list[ast.expr] = getattr(node, "args", [])
@@ -173,7 +155,7 @@ def _ranges(
     return None
 
 
-def _items(lowering: _Lowering, node: ast.expr, variable: str) -> _Items:
+def _items(lowering: Lowerer, node: ast.expr, variable: str) -> _Items:
     arguments: list[ast.expr] = getattr(node, "args", [])
     match _callee(lowering.frame.module, node), arguments:
         case "builtins.enumerate", [inner, *start]:
@@ -277,6 +259,13 @@ def saw_other_types(module: Module, code: ast.AST) -> bool:
         if any(0 < count < max(counts.values(), default=0) for count in (*telling, steps)):
             return True
     return False
+
+
+def has_narrow_floats(module: Module, code: ast.AST) -> bool:
+    """A NumPy double would widen them, where a Python float does not."""
+    calls = map(module.seen.context.call, module.seen.rows_in(code))
+    forms = (form for call in calls for form in (*call.arguments, call.result) if form)
+    return any(type_of(form).dtype[1:] in ("f2", "f4", "c8", "c16") for form in forms)
 
 
 def _counts_in_every_pass(module: Module, loop: ast.AST) -> dict[ast.AST, int]:

@@ -12,6 +12,8 @@ from functools import partial
 from typing import Any
 
 from ndprof.rules.loops.nests import headers
+from ndprof.rules.loops.nests.counting import add_if_counting
+from ndprof.rules.loops.nests.expansions import expanded
 from ndprof.rules.loops.nests.nest import (
     UNSET,
     Assign,
@@ -34,18 +36,17 @@ from ndprof.rules.loops.nests.syntax import (
     leaves,
     name,
     only_reads,
+    with_record_inside,
 )
 from ndprof.source.behaviour import behaviour
 from ndprof.source.effects import effects, is_idle_import
 from ndprof.source.module import Helper, Module
 from ndprof.source.scopes import Comprehension, Variable
-from ndprof.source.types import Type
 
 #: How many calls deep helpers are inlined, which also ends a recursion.
 _MOST_DEPTH = 4
 #: What follows a jump is copied into each branch that does not take it, which could explode.
 _MOST_STATEMENTS = 400
-_VECTOR = Type("numpy.ndarray", "<f8", 1)
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,8 @@ class Lowering:
         self.frame = Frame(nest.module)
         self.out: list[Statement] = []
         self._count = 0
+        #: Those of the `while` loops around.
+        self.counters: set[str] = set()
 
     def collected(self, fill: Callable[[], object], frame: Frame | None = None) -> list[Statement]:
         """Return the statements that a function adds."""
@@ -171,6 +174,8 @@ class Lowering:
             match node:
                 case ast.If(test=test, body=body, orelse=orelse):
                     tail = rest if leaves(node, ast.Break, ast.Continue, ast.Return) else []
+                    if not orelse + tail:
+                        test, body = with_record_inside(test, body)
                     test = self.expression(test)
                     self.out.append(If(test, self.block(body + tail), self.block(orelse + tail)))
                     if tail:
@@ -229,6 +234,8 @@ class Lowering:
 
     def _loop(self, node: ast.For | ast.While) -> str:
         """Add a loop. If it may return, give the flag that is still set where it has not."""
+        if isinstance(node, ast.While) and add_if_counting(self, node):
+            return ""
         unreturned = self.nest.fresh("unfinished") if leaves(node, ast.Return) else ""
         may_stop = unreturned or isinstance(node, ast.While) or leaves(node.body, ast.Break)
         running = self.nest.fresh("running") if may_stop else ""
@@ -263,6 +270,8 @@ class Lowering:
         dotted = module.scopes.qualified(node) or ""
         if dotted.startswith(("builtins.", "math.", "numpy.", "scipy.")):
             return name(dotted)
+        if simpler := expanded(self, node):
+            return simpler
         match node:
             case ast.Name():
                 return name(self._variable(node))
@@ -270,12 +279,6 @@ class Lowering:
                 raise UnbatchableError(f"it reads the property `{ast.unparse(node)}`")
             case ast.Call():
                 return self._call(node)
-            case ast.Subscript(ast.Call(function, [_, _] as pair, []), index) if (
-                module.scopes.qualified(function) == "numpy.corrcoef"
-                and ast.unparse(index) in ("(0, 1)", "(1, 0)")
-                and all(module.seen.type(each) == _VECTOR for each in pair)
-            ):
-                return self._correlation(pair)
             case ast.ListComp():
                 return self._gathered(node, "append")
             case ast.IfExp(test=test, body=body, orelse=orelse) if not is_harmless(node):
@@ -314,13 +317,6 @@ class Lowering:
         if variable != nest.module.scopes.variable(node.id, nest.statement):
             raise UnbatchableError(f"a helper uses `{node.id}`, which the loop cannot reach")
         return users(node.id)
-
-    def _correlation(self, pair: Sequence[ast.expr]) -> ast.expr:
-        """Write out what `np.corrcoef` computes, which takes no stacks."""
-        vectors = [self.keep(self.expression(each), "sample") for each in pair]
-        a, b = (self.keep(filled("_0 - _0.mean()", each), "deviations") for each in vectors)
-        root, clip = name("numpy.sqrt"), name("numpy.clip")
-        return filled("_3(_0 @ _1 / _2(_0 @ _0) / _2(_1 @ _1), -1, 1)", a, b, root, clip)
 
     def _short_circuit(self, node: ast.BoolOp) -> ast.expr:
         first, *rest = node.values

@@ -22,7 +22,7 @@ from ndprof.rules.loops.nests.nest import (
     rename,
     walk,
 )
-from ndprof.rules.loops.nests.syntax import is_same, name
+from ndprof.rules.loops.nests.syntax import as_update, filled, is_same, name
 from ndprof.source.effects import is_path
 
 
@@ -30,6 +30,7 @@ def normalise(nest: Nest) -> None:
     _name_attributes(nest)
     for block in [b for each in walk([nest.loop]) for b in blocks_of(each)][::-1]:
         _join_appends(nest, block)
+        block[:] = (_as_extreme(nest, each) for each in block)
     _separate_exports(nest)
 
 
@@ -77,6 +78,23 @@ def _join_appends(nest: Nest, block: list[Statement]) -> None:
                 branch.body[-1] = Assign(name(item), first.value)
                 branch.orelse[-1] = Assign(name(item), second.value)
                 block.insert(block.index(branch) + 1, Update(first.target, "append", name(item)))
+
+
+def _as_extreme(nest: Nest, branch: Statement) -> Statement:
+    """Write `if x > peak: peak = x` as `peak = max(peak, x)`, where the passes look at `peak`."""
+    match branch:
+        case If(
+            ast.Compare(left, [ast.Gt() | ast.Lt() as op], [right]),
+            [Assign(ast.Name() as best, value)],
+            [],
+        ):
+            is_read = any(best.id in read_by(s) for s in walk([nest.loop]) if s is not branch)
+            sides = [(left, right, isinstance(op, ast.Gt)), (right, left, isinstance(op, ast.Lt))]
+            for candidate, record, is_larger in sides if is_read else ():
+                if is_same(candidate, value) and is_same(record, best):
+                    extreme = filled(f"{'max' if is_larger else 'min'}(_0, _1)", record, candidate)
+                    return as_update(best, extreme) or branch
+    return branch
 
 
 def _separate_exports(nest: Nest) -> None:

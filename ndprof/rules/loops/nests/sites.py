@@ -38,7 +38,7 @@ _CONVERTERS = {f"numpy.{name}" for name in ("array", "asarray", "stack", "vstack
 _AS_OBJECTS = {"<f8": "float", "<i8": "int", "|b1": "bool"}
 
 
-def of_loop(module: Module, loop: ast.For) -> Nest:
+def of_loop(module: Module, loop: ast.For | ast.While) -> Nest:
     if leaves(loop, ast.Return) or leaves(loop.body, ast.Break):
         raise UnbatchableError("it may stop early")
     nest = _for_a_loop(module, loop)
@@ -191,7 +191,7 @@ def _called(lowering: Lowering, helper: Helper, arguments: Sequence[ast.expr]) -
     return lowering.inline(helper, given)
 
 
-def _for_a_loop(module: Module, loop: ast.For) -> Nest:
+def _for_a_loop(module: Module, loop: ast.stmt) -> Nest:
     handlers = _handlers(module, loop)
     expects_bad_index = any(
         getattr(node, "id", "") in ("IndexError", "LookupError")
@@ -209,14 +209,14 @@ def _handlers(module: Module, node: ast.AST) -> list[ast.ExceptHandler]:
     return [h for each in module.file.ancestors(node) for h in getattr(each, "handlers", ())]
 
 
-def _leaves_traces(module: Module, loop: ast.For) -> bool:
+def _leaves_traces(module: Module, loop: ast.stmt) -> bool:
     """Whether what a loop has done outlasts its function, if that raises."""
     change = effects(module, loop)
     changed = (origin for each in change.mutates for origin in each.origins)
     return bool(change.stores or change.draws) or not all(map(is_private, changed))
 
 
-def _is_caught_by_a_caller(module: Module, loop: ast.For) -> bool:
+def _is_caught_by_a_caller(module: Module, loop: ast.stmt) -> bool:
     """Whether the run came to a loop through a `try` of the user's that goes on after an error."""
     data, above = module.seen.context.data, set()
     for stack in module.seen.stacks_in(loop):
@@ -266,7 +266,7 @@ def _finish(nest: Nest, block: list[Statement]) -> Nest:
     return nest
 
 
-def _is_only_converted(module: Module, loop: ast.For, variable: str) -> bool:
+def _is_only_converted(module: Module, loop: ast.stmt, variable: str) -> bool:
     """Whether a list is empty before the loop, and is only ever made into an array after it."""
     file = module.file
     match list(module.flow.reaching(module.scopes.variable(variable, loop), loop)):

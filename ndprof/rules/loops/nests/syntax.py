@@ -106,6 +106,22 @@ def only_reads(operands: Sequence[ast.expr]) -> bool:
     return are_plain and is_harmless(last, reads) and not any(map(_may_guard_a_name, earlier))
 
 
+def with_record_inside(test: ast.expr, body: list[ast.stmt]) -> tuple[ast.expr, list[ast.stmt]]:
+    """Nest `if a and x < best:`, so that the comparison with the record has an `if` of its own."""
+    if not (isinstance(test, ast.BoolOp) and isinstance(test.op, ast.And)):
+        return test, body
+    names = (each for statement in body for each in ast.walk(statement))
+    assigned = {n.id for n in names if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
+    match [each for each in test.values if names_in(each) & assigned]:
+        case [ast.Compare() as contest]:
+            others = [each for each in test.values if each is not contest]
+            later = test.values[test.values.index(contest) + 1 :]
+            if all(is_harmless(each, list(ast.walk(contest))) for each in later):
+                outer = ast.BoolOp(ast.And(), others) if others[1:] else others[0]
+                return outer, [ast.If(contest, body, [])]
+    return test, body
+
+
 def _may_guard_a_name(test: ast.expr) -> bool:
     """Whether a test is of the kind that keeps code from a name which holds no number."""
     match test:

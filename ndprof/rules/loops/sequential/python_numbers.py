@@ -16,7 +16,7 @@ from ndprof.rules.loops.nests.definitions import (
     is_bound_before,
     may_be_list,
 )
-from ndprof.rules.loops.nests.headers import saw_other_types, walked_forms
+from ndprof.rules.loops.nests.headers import has_narrow_floats, saw_other_types, walked_forms
 from ndprof.rules.loops.nests.nest import UnbatchableError
 from ndprof.rules.loops.patches import dedented
 from ndprof.rules.loops.sequential.unboxing import DOUBLE, Code, Unboxed, Unboxer, either
@@ -339,20 +339,13 @@ def _scalar_type(forms: Sequence[Argument], rank: int) -> str | None:
     return None
 
 
-def _has_narrow_floats(module: Module, loop: ast.stmt) -> bool:
-    """A NumPy double would widen them, where a Python float does not."""
-    calls = map(module.seen.context.call, module.seen.rows_in(loop))
-    forms = (form for call in calls for form in (*call.arguments, call.result) if form)
-    return any(type_of(form).dtype[1:] in ("f2", "f4", "c8", "c16") for form in forms)
-
-
 def _unbox(site: Site) -> Iterator[Rewrite]:
     module, loop = site
     assert isinstance(loop, ast.For | ast.While)
     is_left = any(isinstance(each, Function | ast.Yield) for each in ast.walk(loop))
     for may_assume in (
         ()
-        if is_left or _has_narrow_floats(module, loop) or saw_other_types(module, loop)
+        if is_left or has_narrow_floats(module, loop) or saw_other_types(module, loop)
         else (False, True)
     ):
         with contextlib.suppress(UnbatchableError):
