@@ -42,6 +42,8 @@ class Draft:
         self._taken: set[str] = set()
         self._removed: list[ast.stmt] = []
         self._imported: dict[str, str] = {}
+        #: The file's names through which templates have reached modules.
+        self._spelled: set[str] = set()
 
     def fresh(self, *wishes: str) -> str:
         """Return the first of some names that means nothing yet here, or else a numbered one."""
@@ -175,7 +177,7 @@ class Draft:
         top = next(s for s in (self._at, *self._file.ancestors(self._at)) if s in tree.body)
         assert isinstance(top, ast.stmt)
         outside = Draft(self.module, top)
-        text = self._indented(outside.fill(template), "")
+        text = self._indented(outside.fill(outside._without_clashes(template)), "")
         wanted = ast.dump(ast.parse(text).body[0])
         if [ast.dump(each) for each in scopes.bindings(scopes.variable(name, self._at))] == [
             wanted
@@ -194,6 +196,16 @@ class Draft:
         self.imports.append(Edit(offset, offset, f"\n\n{text}\n"))
         self.imports += [Edit(offset, offset, "\n" * (2 - blank))] if blank < 2 else []
         return name
+
+    def _without_clashes(self, template: str) -> str:
+        """Rename those variables of a function that would hide a module as this file calls it."""
+        nodes = list(ast.walk(ast.parse(textwrap.dedent(template))))
+        own = {each.arg for each in nodes if isinstance(each, ast.arg)}
+        own |= {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
+        self.fill(template)
+        for name in own & self._spelled:
+            template = re.sub(rf"(?<![\w.]){name}\b", f"{name}_", template)
+        return template
 
     def delete(self, statement: ast.stmt) -> None:
         """Remove a statement's lines, but not the comments on them."""
@@ -239,6 +251,7 @@ class Draft:
             while isinstance(parent := source.parent(whole), ast.Attribute):
                 whole = parent
             text = self.spell(TEMPLATE_MODULES[node.id] + ast.unparse(whole).removeprefix(node.id))
+            self._spelled.add(text.partition(".")[0])
         elif hasattr(builtins, node.id) and node.id != "_":
             text = self.spell(f"builtins.{node.id}")
         else:

@@ -30,6 +30,15 @@ CASES = {
             filter_.out[t] = level
         return filter_.out, level
     """,
+    "a store that a read-only array never gets": """
+        x.flags.writeable = len(x) == 5
+        total = 0.0
+        for t in range(len(x)):
+            if x[t] > 9:
+                x[t] = total
+            total = total / 2 + x[t]
+        return float(total)
+    """,
     "a function that returns from its loop": """
         for t in range(len(x)):
             if x[t] > 3.5:
@@ -53,9 +62,13 @@ def test_compiled_code_gives_the_same(title, tmp_path):
     assert "cache=True" in candidate.patch
 
 
-def test_an_error_that_numba_would_hide_is_an_assumption():
-    case = example("for t in range(len(x)):\n    x[t] = math.sqrt(x[t - 1])", HELPERS, x="array(n)")
-    [candidate] = patches(RULE, case, Inputs())
+@pytest.mark.parametrize(
+    ("value", "dtype"),
+    [("math.sqrt(x[t - 1])", "f8"), ("round(float(x[t - 1]), 2)", "f8"), ("x[t - 1] > 0.1", "f4")],
+)
+def test_what_numba_does_otherwise_is_an_assumption(value, dtype):
+    code = f"for t in range(len(x)):\n    x[t] = {value}"
+    [candidate] = patches(RULE, example(code, HELPERS, x="array(n)"), Inputs(dtype=dtype))
     assert candidate.safety == "assumes"
 
 

@@ -106,7 +106,8 @@ def _by_division(match: Match) -> Iterator[Rewrite]:
     if match.names[0] == "digitize":
         side = "left" if match.literal("right") else "right"
     is_rising = "len(edges) > 1 and np.all(edges[:-1] < edges[1:])"
-    template = guarded(f'_search_even_edges(edges, x, "{side}")', is_rising)
+    has_room = "x.size <= 2**24"  # for its temporaries, in the memory that a patch may add
+    template = guarded(f'_search_even_edges(edges, x, "{side}")', has_room, is_rising)
     yield rewritten(match, template, helper=_EVEN_SEARCH, saving=0.5)
 
 

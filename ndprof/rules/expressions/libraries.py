@@ -274,6 +274,14 @@ DISTANCE_OF_TWO_POINTS = SourceRule(
     pattern=code("scipy.spatial.distance.euclidean(a, b)").where(_are_double_vectors),
     pays=lambda match: size(match, "a") <= 64 and often(match),
     replacement=written_as("_euclidean(a, b)", helper=_DISTANCE, saving=0.85),
+    traps=[
+        example(
+            "return distance.euclidean(a, b)",
+            "from scipy.spatial import distance",
+            a="array(n)",
+            b="array(n)",
+        )
+    ],
 )
 
 _BINNED = (

@@ -75,7 +75,7 @@ def _{ufunc}_at_points(a, index, values):
         places = np.ravel_multi_index(index, a.shape)
     except ValueError:  # an index is negative or out of bounds
         places = None
-    if places is None or not a.flags.c_contiguous:
+    if places is None or not a.flags.carray:
         np.{ufunc}.at(a, index, values)
     elif np.ndim(values):
         np.{ufunc}.at(a.reshape(-1), places.ravel(), np.broadcast_to(values, places.shape).ravel())
@@ -85,6 +85,8 @@ def _{ufunc}_at_points(a, index, values):
 _AT_COLUMNS = """
 def _{ufunc}_at_columns(a, index, values):
     # `at` has a fast loop for one dimension only.
+    if not a.flags.writeable:  # which that loop does not check
+        raise ValueError("output array is read-only")
     values = np.broadcast_to(values, (*index.shape, a.shape[1]))
     values = values.copy() if np.may_share_memory(a, values) else values
     for k in range(a.shape[1]):
@@ -93,7 +95,7 @@ def _{ufunc}_at_columns(a, index, values):
 _AT_PLACES = """
 def _{ufunc}_at_places(a, index, values):
     # `at` has a fast loop for one dimension only.
-    if a.flags.c_contiguous:
+    if a.flags.carray:
         places = np.arange(a.size).reshape(a.shape)[index]
         np.{ufunc}.at(a.reshape(-1), places.ravel(), np.broadcast_to(values, places.shape).ravel())
     else:

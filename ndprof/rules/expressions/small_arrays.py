@@ -29,7 +29,8 @@ def _holds_numbers(match: Match) -> bool:
 
 def _from_shape(match: Match) -> Iterator[Rewrite]:
     dtype = "" if match.dtype("a") == "<f8" else f", {dtype_code(match.dtype('a'))}"
-    yield rewritten(match, f"np.zeros(a.shape{dtype})", saving=0.6)
+    test = "a.flags.c_contiguous" if match.ndim("a") > 1 else ""  # the result has the order of `a`
+    yield rewritten(match, guarded(f"np.zeros(a.shape{dtype})", test), saving=0.6)
 
 
 SMALL_ZEROS_LIKE = SourceRule(
@@ -41,6 +42,7 @@ SMALL_ZEROS_LIKE = SourceRule(
     pattern=code("np.zeros_like(a)").where(_holds_numbers),
     pays=lambda match: _is_small_and_often(match) and is_c_ordered(match, "a"),
     replacement=_from_shape,
+    traps=[example("b = np.zeros_like(a)\nb.ravel()[:1] = 1\nreturn b", a="array(n, m)")],
 )
 
 

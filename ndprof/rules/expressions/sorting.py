@@ -37,6 +37,7 @@ def _{end}_of_sort(a, k, **options):
 """,
     "argsort": """
 def _{end}_of_argsort(a, k, **options):
+    k = int(k)
     if {test}:
         chosen = np.argpartition(a, {pivot})[..., {wider}]
         chosen = np.take_along_axis(chosen, np.take_along_axis(a, chosen, -1).argsort(), -1)
@@ -62,9 +63,10 @@ def _cuts_sorted_axis(match: Match) -> bool:
 def _by_partition(match: Match) -> Iterator[Rewrite]:
     (end, count, rest, _), name = _PARTS[match.pattern], match.names[-1]
     kind = "" if match.literal("kind") is None else ", kind=kind"
-    template = guarded(
-        f"_{end}_of_{name}(a, {count}{kind}){rest}", "k > 0" if count == "-k" else ""
-    )
+    is_negated = count == "-k"
+    # One of NumPy's unsigned integers would wrap around.
+    count = "-int(k)" if is_negated and match.literal("k") is NotImplemented else count
+    template = guarded(f"_{end}_of_{name}(a, {count}{kind}){rest}", "k > 0" if is_negated else "")
     yield rewritten(
         match, template, helper=_HELPERS[name].format(end=end, **_CUTS[end]), saving=0.6
     )
@@ -89,6 +91,14 @@ SORT_FOR_FEW = SourceRule(
             "i = np.argsort(a, axis=1, kind='stable')\nreturn i[:, 1:3], np.sort(a)[..., -1]",
             a="array(n, 2 * m)",
         ),
+    ],
+    traps=[
+        example(
+            "return a.argsort()[::-1][:k], np.argsort(a)[:most]",
+            a="array(300)",
+            k="np.uint8(k)",
+            most="np.uint8(255)",
+        )
     ],
 )
 

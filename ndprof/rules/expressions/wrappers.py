@@ -245,7 +245,7 @@ SMALL_KRON = SourceRule(
 
 _ZERO_PAD = """
 def _pad_with_zeros(a, width):
-    padded = np.zeros([n + 2 * width for n in a.shape], a.dtype)
+    padded = np.zeros([n + 2 * width for n in a.shape], a.dtype, "F" if a.flags.fnc else "C")
     padded[(slice(width, -width),) * a.ndim] = a
     return padded
 """
@@ -272,6 +272,7 @@ SMALL_PAD = SourceRule(
         helper=_ZERO_PAD,
         saving=0.8,
     ),
+    traps=[example('return np.pad(a, 1).ravel(order="A")', a="array(n, m)")],
 )
 
 

@@ -16,6 +16,7 @@ from ndprof.source.temporaries import runs_first
 
 #: On a shorter mask, one more call costs what the searches do.
 _FEWEST_ELEMENTS = 1000
+_INDEX_BYTES = 8
 
 
 class Uses(NamedTuple):
@@ -48,7 +49,16 @@ def _runs_of_uses(module: Module, variable: Variable) -> list[Uses]:
             runs[-1].masks.append(mask)
         elif runs_first(module, mask):
             runs.append(Uses(module, [mask]))
-    return [run for run in runs if run.masks[1:]]
+    return [run for run in runs if run.masks[1:] and _outweighs_indices(run)]
+
+
+def _outweighs_indices(found: Uses) -> bool:
+    """Whether the old code held as many bytes for an element as an index takes."""
+    return any(
+        array.itemsize * (2 if isinstance(each.ctx, ast.Load) else 1) >= _INDEX_BYTES
+        for each in map(found.indexing, found.masks)
+        for array in found.module.seen.arrays(each.value)
+    )
 
 
 def _is_mask_index(module: Module, read: ast.Name) -> bool:

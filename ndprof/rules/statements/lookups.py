@@ -15,6 +15,8 @@ from ndprof.source.effects import Disjoint, effects, is_path, is_pure
 from ndprof.source.switches import is_switched
 from ndprof.source.values import runs
 
+#: An index of so many Python numbers fits into the memory that any patch may add.
+_MOST_INDEXED = "2**20"
 #: Making a set or a dict of an array takes about as long as searching it so often.
 _SEARCHES_PER_TABLE = 100
 _FIRST_PLACE = code(
@@ -57,7 +59,7 @@ def _find(site: Site) -> Iterator[Search]:
 
 def _searches(site: Site) -> Iterator[tuple[Match, str, str]]:
     module, node = site
-    members = "set(a.ravel().tolist())"
+    members = f"set(a.ravel().tolist()) if a.size <= {_MOST_INDEXED} else a"
     match node:
         case ast.Compare(left, [ast.In() | ast.NotIn() as op], [right]):
             match = Match(module, node, "", {"a": right, "x": left}, (node,))
@@ -67,6 +69,7 @@ def _searches(site: Site) -> Iterator[tuple[Match, str, str]]:
         yield match, members, "np.bool_(x in index)"
     for match in _FIRST_PLACE(site):
         places = "dict(zip(a[::-1].tolist(), np.arange(len(a))[::-1]))"
+        places += f" if len(a) <= {_MOST_INDEXED} else {{}}"
         yield match, places, "index[x] if x in index else AS_WRITTEN"
 
 

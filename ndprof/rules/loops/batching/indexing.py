@@ -317,6 +317,9 @@ class _Locator:
                     stop, is_sound[1] = str(-count or ""), True
         if not all(is_sound) or stride.constant is None or abs(slope.constant or 0) != 1:
             batch.needs_passes.add(axis)
+        # Without a pass of the other loops, nothing shows that the array is this long.
+        if not batch.proves(self._length(position) - last - 1, always=True):
+            batch.needs_passes.update(set(batch.axes) - {axis})
         start = "" if first.constant == 0 else str(first)
         return f"{start}:{stop}" + ("" if stride.constant == 1 else f":{stride}")
 

@@ -31,6 +31,7 @@ from ndprof.rules.loops.batching.values import (
 )
 from ndprof.rules.loops.nests.nest import SequentialError, UnbatchableError
 from ndprof.rules.loops.nests.polynomials import Polynomial
+from ndprof.source.aliases import is_private, origins
 
 #: The ufunc that combines the values of many passes, for each update whose order does not matter.
 UFUNCS = {
@@ -149,7 +150,9 @@ def combination(batch: Batch, how: str, first: Value, second: Value) -> Value:
 def put(batch: Batch, located: Located, value: Value, operator: str = "") -> None:
     if value.rank > len(located.shape):
         raise UnbatchableError("it stores a value that has more axes than its place")
-    batch.needs_passes.update(batch.selections if value.shape else ())  # its shape may not fit
+    # With no pass selected, its shape may not fit, or the array be read-only.
+    may_fail = value.shape or _is_given(batch, located.array)
+    batch.needs_passes.update(batch.selections if may_fail else ())
     is_bare = operator and not located.subscript and located.array.isidentifier()
     target = located.array if is_bare else located.target
     code = f"{target} {operator}= {_laid_out(batch, value, located.labels)}"
@@ -157,6 +160,12 @@ def put(batch: Batch, located: Located, value: Value, operator: str = "") -> Non
     cost = GATHER * (1 + bool(operator)) if located.gathered else 1
     batch.spend(code, located.axes, located.shape, cost)
     batch.views.append((located.array, batch.step(located.axes, value.shape), True))
+
+
+def _is_given(batch: Batch, array: str) -> bool:
+    """Whether an array may come from outside the function."""
+    found = array in batch.arrays and batch.nest.origins.get(batch.arrays[array])
+    return bool(found and not all(map(is_private, origins(*found))))
 
 
 def _laid_out(batch: Batch, value: Value, labels: Sequence[Hashable]) -> str:

@@ -17,7 +17,7 @@ from ndprof.rules.loops.compiling.layout import without_copies, without_unread, 
 from ndprof.rules.loops.compiling.pieces import pieces_at
 from ndprof.rules.loops.compiling.reductions import ADDER, ADDER_NAME
 from ndprof.rules.loops.compiling.statements import Statements
-from ndprof.rules.loops.compiling.support import assumptions, helpers_of
+from ndprof.rules.loops.compiling.support import assumptions, helpers_of, writeable_tests
 from ndprof.rules.rule import Rewrite, Site, SourceRule, example
 from ndprof.source.draft import Draft, UnwritableError
 from ndprof.source.edits import Edit
@@ -59,6 +59,7 @@ def _extracted(interface: Interface, *, fuses: bool) -> Rewrite:
         facts.append(f"`{ast.unparse(divisions.pythons[0])}` and other divisors are never zero")
     body = "\n".join(without_unread(without_copies(kernel.lines, kernel.fresh_names)))
     tests[:0] = *interface.branches.tests, *kernel.conditions()
+    tests += writeable_tests(module, interface.code, interface.parameters)
     words = set(re.findall(r"\w+", body))
     interface.parameters = {k: name for k, name in interface.parameters.items() if name in words}
     title = outside.fresh(title_of(interface))

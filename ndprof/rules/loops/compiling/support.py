@@ -1,12 +1,15 @@
 """Which code Numba can take, and what has to be assumed of it."""
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from ndprof.model.calls import Array, Effect
 from ndprof.rules.loops.compiling.branches import Branches
 from ndprof.rules.loops.compiling.interface import is_data
 from ndprof.rules.loops.nests.definitions import assigned_value, forms_before, inferred_forms
+from ndprof.rules.loops.nests.headers import has_narrow_floats
+from ndprof.rules.loops.nests.syntax import root_of
+from ndprof.source.aliases import is_private, origins
 from ndprof.source.draft import UnwritableError
 from ndprof.source.effects import effects
 from ndprof.source.module import Module, remembered
@@ -114,6 +117,12 @@ def assumptions(module: Module, code: Sequence[ast.AST], left: Sequence[ast.AST]
             case ast.Call(function, [argument]) if module.scopes.qualified(function) in _PARTIAL:
                 if not (ast.unparse(function).endswith("sqrt") and _is_positive(module, argument)):
                     facts.append(f"`{ast.unparse(function)}` gets no number that it would refuse")
+            case ast.Call(function, [_, _]) if (
+                module.scopes.qualified(function) == "builtins.round"
+            ):
+                facts.append("`round` gets no number that is almost halfway between two results")
+            case ast.Compare() if _compares_singles(module, node, code):
+                facts.append("no float32 is within rounding of a number that it is compared with")
             case ast.Call() if node in unfused and widens_unsigned(module, node):
                 facts.append("no difference of its unsigned integers is negative")
             case ast.BinOp(one, op, other) | ast.AugAssign(one, op, other):
@@ -135,6 +144,26 @@ def assumptions(module: Module, code: Sequence[ast.AST], left: Sequence[ast.AST]
                 if any(each.kind == "b" and each.ndim > 1 for each in module.seen.types(index)):
                     raise UnwritableError("Numba can corrupt memory for a mask with several axes")
     return list(dict.fromkeys(facts))
+
+
+def _compares_singles(module: Module, node: ast.Compare, code: Sequence[ast.AST]) -> bool:
+    """NumPy rounds a Python float to the dtype of the element that it meets, and Numba does not."""
+    parts = node.left, *node.comparators
+    are_elements = all(isinstance(each, ast.Subscript) for each in parts)
+    has_integer = any(each.kind in "biu" for part in parts for each in module.seen.types(part))
+    if module.seen.rows(node) or are_elements or has_integer:
+        return False
+    return any(has_narrow_floats(module, each) for each in code)
+
+
+def writeable_tests(module: Module, code: Sequence[ast.AST], given: Collection[str]) -> list[str]:
+    """Numba refuses a store into a read-only array, even one on a branch that is never taken."""
+    branches = (n for each in code for n in ast.walk(each) if isinstance(n, ast.If))
+    nodes = (node for each in branches for node in ast.walk(each))
+    stores = (n for n in nodes if isinstance(n, ast.Subscript) and isinstance(n.ctx, ast.Store))
+    arrays = (each for each in map(root_of, stores) if ast.unparse(each) in given)
+    foreign = (a for a in arrays if not all(map(is_private, origins(module, a))))
+    return sorted({f"{ast.unparse(a)}.flags.writeable" for a in foreign if module.seen.arrays(a)})
 
 
 def widens_unsigned(module: Module, node: ast.AST) -> bool:
