@@ -4,6 +4,7 @@ import ast
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 
+from ndprof.rules.loops.batching.recurrences import SOLVER, SOLVER_NAME
 from ndprof.rules.loops.nests.nest import VARIABLE, Nest, bound_in, is_users, plain
 from ndprof.source.draft import Draft, UnwritableError
 from ndprof.source.wrapping import wrapped_assignment
@@ -35,6 +36,8 @@ def written(
     names = _names(draft, nest, tree)
     for block in _blocks(tree):
         block[:] = [each for each in block if not _is_idle(each, names)] or block[:1]
+    if any(getattr(node, "id", "") == SOLVER_NAME for node in ast.walk(tree)):
+        draft.define(SOLVER_NAME, SOLVER)
     text = draft.fill(ast.unparse(ast.fix_missing_locations(tree)), names)
     margin = draft.module.file.indent_of(nest.statement)
     return "\n".join(wrapped_assignment(line, margin) for line in text.split("\n"))

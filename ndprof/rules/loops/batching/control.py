@@ -9,8 +9,8 @@ from ndprof.rules.loops.batching.batch import Batch
 from ndprof.rules.loops.batching.bounds import COUNT, LONGEST, Bounds
 from ndprof.rules.loops.batching.cells import Cell
 from ndprof.rules.loops.batching.operators import binary, truth, unary
+from ndprof.rules.loops.batching.scans import Scans
 from ndprof.rules.loops.batching.sharing import Shared, Way
-from ndprof.rules.loops.batching.statements import Statements
 from ndprof.rules.loops.batching.values import (
     BOOL,
     INT,
@@ -39,7 +39,7 @@ from ndprof.rules.loops.nests.polynomials import Polynomial
 from ndprof.rules.loops.nests.syntax import filled, is_harmless, is_same, name
 
 
-class Vectoriser(Statements):
+class Vectoriser(Scans):
     def __init__(
         self, batch: Batch, batched: Collection[Loop], passes: Mapping[Loop, float], block: str
     ) -> None:

@@ -5,7 +5,7 @@ import enum
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from ndprof.rules.loops.batching import bounds
+from ndprof.rules.loops.batching import bounds, recurrences
 from ndprof.rules.loops.batching.batch import Batch
 from ndprof.rules.loops.batching.bounds import COUNT, Bounds
 from ndprof.rules.loops.batching.cells import Cell
@@ -76,12 +76,19 @@ def way_of(variable: str, loop: Loop) -> tuple[Way, Statement]:
             return Way.LAST, writes[0]
         case [Assign() as write], [If() as test] if write in test.body and contest(test, variable):
             return Way.RECORD, test
-        case [Assign() | Update() as write], _ if write not in reads:
+        case [Assign() | Update() as write], _ if write not in reads or is_recurrence(write):
             block = next(b for each in (loop, *inside) for b in blocks_of(each) if write in b)
             is_scan = isinstance(write, Assign) or (write.how in UFUNCS and write.how not in "&|^")
             if is_scan and set(reads) <= set(walk(block)):
                 return Way.SCAN, write
     raise SequentialError(f"each pass reads `{plain(variable)}`, which the pass before wrote")
+
+
+def is_recurrence(statement: Assign | Update) -> bool:
+    """Whether it gives a variable a value that is linear in its old one."""
+    value = recurrences.new_value(statement)
+    is_own_input = bound_by(statement) in read_by(statement)
+    return bool(is_own_input and value and recurrences.is_linear(value, statement.target))
 
 
 def contest(branch: If, variable: str) -> tuple[str, ast.expr] | None:

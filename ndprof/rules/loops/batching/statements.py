@@ -12,7 +12,7 @@ from ndprof.rules.loops.batching.cells import Cell
 from ndprof.rules.loops.batching.elementwise import as_array
 from ndprof.rules.loops.batching.expressions import Expressions
 from ndprof.rules.loops.batching.indexing import load
-from ndprof.rules.loops.batching.sharing import Shared, Way
+from ndprof.rules.loops.batching.sharing import Shared
 from ndprof.rules.loops.batching.values import Place, Span, Value, spelled, whole
 from ndprof.rules.loops.nests.nest import (
     UNSET,
@@ -26,10 +26,9 @@ from ndprof.rules.loops.nests.nest import (
     names_in,
     nodes_in,
     plain,
-    read_by,
     walk,
 )
-from ndprof.rules.loops.nests.syntax import is_same, root_of
+from ndprof.rules.loops.nests.syntax import is_same, is_value_first, root_of
 from ndprof.source.effects import is_path
 from ndprof.source.types import type_of
 
@@ -42,9 +41,8 @@ class Statements(Expressions):
         self.cells: dict[str, Cell] = {}
         #: The variables that the passes of the batched loops around share.
         self.shared: dict[str, Shared] = {}
-        #: The lists that inner loops have built, and what the scans under way will leave.
+        #: The lists that inner loops have built.
         self.lists: dict[str, Value] = {}
-        self._scans: dict[str, Value] = {}
         self._mutated = {
             variable
             for each in walk([batch.nest.loop])
@@ -110,7 +108,7 @@ class Statements(Expressions):
     def update(self, statement: Update) -> None:
         batch, target, how = self.batch, statement.target, statement.how
         variable = bound_by(statement) or ""
-        is_reversed = _is_reversed(statement)
+        is_reversed = is_value_first(statement)
         if how == "append":
             self._append(statement)
         elif variable in self.shared:
@@ -160,108 +158,6 @@ class Statements(Expressions):
             if getattr(form, "shape", ())
         }
         return kinds == {"b"} and not self.batch.nest.draws
-
-    def begin_scans(self, block: Sequence[Statement], position: int) -> None:
-        """Work out the variables that the passes hand on, before the statement that needs them."""
-        reads = {variable for each in walk([block[position]]) for variable in read_by(each)}
-        for variable, shared in self.shared.items():
-            site = shared.site
-            is_due = site is block[position] or (variable in reads and site in block[position:])
-            if shared.way is Way.SCAN and is_due and variable not in self._scans:
-                assert isinstance(site, Assign | Update)
-                self._begin_scan(variable, site, block[position : block.index(site)])
-
-    def _begin_scan(
-        self, variable: str, site: Assign | Update, between: Sequence[Statement]
-    ) -> None:
-        """`between` are the statements from here to the site, whose value is needed before them."""
-        batch, cell = self.batch, self.shared[variable].cell
-        refusal = SequentialError(
-            f"each pass reads `{plain(variable)}`, which the pass before wrote"
-        )
-        axis, *others = sharing.axes_in_order(batch, cell)
-        if names_in(site.value).intersection(bound_in(between)):
-            raise refusal
-        value = self.value(site.value)
-        if between and (value.is_volatile or batch.nest.draws):
-            raise refusal
-        if others:
-            is_counted = isinstance(site, Update) and site.how == "+" and cell.value.is_integer
-            if not (is_counted and value.is_integer and value.is_weak and not value.axes):
-                raise refusal
-            before = sharing.counted(batch, cell.value, value, [axis, *others])
-            self.variables[variable] = before = batch.keep(before, variable)
-            self._scans[variable] = stores.combination(batch, "+", before, value)
-            return
-        if isinstance(site, Update):
-            if cell.value.shape or (site.how in ("max", "min") and _is_reversed(site)):
-                raise refusal
-            value = sharing.scanned(batch, cell.value, site.how, as_array(batch, value), axis)
-        self._scans[variable] = after = batch.keep(self._owned(variable, value), variable)
-        if between:
-            self.variables[variable] = sharing.shifted(batch, cell.value, after, axis, variable)
-
-    def end_scan(self, statement: Statement) -> bool:
-        """If this is the statement that a scan stands for, give its variable the new values."""
-        variable = bound_by(statement) or ""
-        if variable not in self._scans:
-            return False
-        self.variables[variable] = after = self._scans.pop(variable)
-        cell = self.shared[variable].cell
-        cell.assign(replace(after, is_mixed=False))
-        return True
-
-    def array_scan(self, statement: Assign | Update) -> bool:
-        """Batch `a[i] = a[i - 1] + x`, if the statement is that."""
-        batch, target = self.batch, statement.target
-        axis = batch.axes[-1] if batch.axes else None
-        if (
-            not (isinstance(target, ast.Subscript) and axis)
-            or axis.levels != (batch.levels[-1],)
-            or axis.parents
-        ):
-            return False
-        match statement:
-            case Update(how=how, value=earlier) if how in ("+", "*", "max", "min"):
-                other: ast.expr = target
-                is_right = not _is_reversed(statement)
-            case Assign(
-                value=ast.Call(ast.Name("builtins.max" | "builtins.min" as how), [left, right], [])
-            ):
-                how, is_right = (
-                    how.removeprefix("builtins."),
-                    is_same(root_of(right), root_of(target)),
-                )
-                earlier, other = (right, left) if is_right else (left, right)
-            case Assign(value=ast.BinOp(left, ast.Add() | ast.Sub() | ast.Mult() as op, right)):
-                how = {ast.Add: "+", ast.Sub: "-"}.get(type(op), "*")
-                is_right = how != "-" and is_same(root_of(right), root_of(target))
-                earlier, other = (right, left) if is_right else (left, right)
-            case _:
-                return False
-        if not (isinstance(earlier, ast.Subscript) and is_same(root_of(earlier), root_of(target))):
-            return False
-        if any(isinstance(node, ast.Call) for each in (earlier, target) for node in ast.walk(each)):
-            return False
-        place, source = self._place(target), self.reference(earlier)
-        text = batch.nest.quote(earlier)
-        if not isinstance(source, Place) or not _is_one_pass_behind(batch, source, place):
-            return False
-        stores.note_write(batch, place, text)
-        value = as_array(batch, self.value(other))
-        if how in ("max", "min") and is_right:  # a NaN that comes first starts the scan anew
-            batch.require_finite(value, is_target=other is target and not batch.levels[1:])
-        before = load(batch, source, text)
-        read = batch.accesses[-1]
-        batch.needs_passes.add(axis)
-        start = stores.one_pass(before, [axis], "0")
-        is_typed = stores.combination(batch, how, start, value).dtype == start.dtype
-        if not (is_typed and before.is_view and set(before.axes) == set(batch.axes)):
-            raise SequentialError(f"each pass reads {text}, which the pass before wrote")
-        totals = sharing.scanned(batch, start, how, value, axis)
-        stores.store(batch, place, totals, batch.nest.quote(target))
-        read.excused = batch.accesses[-1]
-        return True
 
     def _bind(self, variable: str, source: Value | Place, node: ast.expr) -> None:
         batch = self.batch
@@ -375,14 +271,6 @@ def _is_one_call(code: str) -> bool:
     return isinstance(node, ast.Call) and is_path(node.func)
 
 
-def _is_reversed(update: Update) -> bool:
-    """Whether the user wrote the value first, as in `x = max(value, x)`."""
-    match update.result:
-        case ast.BinOp(left=first) | ast.Call(args=[first, _]):
-            return not is_same(first, update.target)
-    return False
-
-
 def _require_order(batch: Batch, cell: Cell) -> None:
     selections = [
         axis for axis in batch.axes if axis.parents and not set(axis.levels) <= set(cell.levels)
@@ -394,17 +282,3 @@ def _require_order(batch: Batch, cell: Cell) -> None:
         raise SequentialError(
             f"the order of the passes decides what `{plain(cell.value.code)}` holds"
         )
-
-
-def _is_one_pass_behind(batch: Batch, source: Place, target: Place) -> bool:
-    level = batch.levels[-1]
-    back = {level.variable: -level.step + level.variable}
-
-    def is_behind(earlier: Value | Span, later: Value | Span) -> bool:
-        if isinstance(earlier, Span) or isinstance(later, Span):
-            return all(isinstance(each, Span) and each.is_whole for each in (earlier, later))
-        first, second = batch.polynomial(earlier), batch.polynomial(later)
-        return second is not None and first == second.at(back) and batch.proves(second.at(back))
-
-    is_same_array = source.array.code == target.array.code
-    return is_same_array and all(map(is_behind, source.indices, target.indices))

@@ -175,3 +175,11 @@ def as_update(target: ast.expr, value: ast.expr) -> Update | None:
             return None
     is_alone = not isinstance(target, ast.Name) or target.id not in names_in(right)
     return Update(target, how, right, value) if is_same(left, target) and is_alone else None
+
+
+def is_value_first(update: Update) -> bool:
+    """Whether the user wrote the value first, as in `x = max(value, x)`."""
+    match update.result:
+        case ast.BinOp(left=first) | ast.Call(args=[first, _]):
+            return not is_same(first, update.target)
+    return False
