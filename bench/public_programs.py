@@ -1,5 +1,6 @@
 """The public programs of `fix_programs.py`: where each is, and how it is run."""
 
+from pathlib import Path
 from typing import NamedTuple
 
 
@@ -101,9 +102,6 @@ SEEN = {
             ("img.show()", ""),
         ),
     ),
-}
-#: These were picked by their names, and no rule was written for them.
-UNSEEN = {
     "mcmc": Program(
         "pmocz/mcmc-python",
         ["mcmc.py"],
@@ -145,6 +143,63 @@ UNSEEN = {
         stdin='{"nblock": 2, "nstep": 10}',
         preparation=(["initialize.py"], "{}"),
     ),
+}
+#: The other scripts in four of those repositories that use NumPy, have a main guard, run without a
+#: network, and work for 0.25 to 4.5 s, but for those that time themselves. No rule was written for
+#: them.
+_ANIMATED = (
+    "Mapping/rectangle_fitting/rectangle_fitting.py",
+    "PathPlanning/AStar/a_star_variants.py",
+    "PathPlanning/BugPlanning/bug.py",
+    "PathPlanning/DStarLite/d_star_lite.py",
+    "PathPlanning/Eta3SplinePath/eta3_spline_path.py",
+    "PathPlanning/HybridAStar/hybrid_a_star.py",
+    "PathPlanning/InformedRRTStar/informed_rrt_star.py",
+    "PathPlanning/ProbabilisticRoadMap/probabilistic_road_map.py",
+    "PathTracking/lqr_speed_steer_control/lqr_speed_steer_control.py",
+    "PathTracking/lqr_steer_control/lqr_steer_control.py",
+    "PathTracking/rear_wheel_feedback_control/rear_wheel_feedback_control.py",
+    "SLAM/ICPMatching/icp_matching.py",
+)
+_OTHERS = {
+    ROBOTICS: (
+        "Mapping/grid_map_lib/grid_map_lib.py",
+        "PathPlanning/DynamicMovementPrimitives/dynamic_movement_primitives.py",
+    ),
+    LEARNING: (
+        "mlfromscratch/examples/bayesian_regression.py",
+        "mlfromscratch/examples/naive_bayes.py",
+        "mlfromscratch/examples/partitioning_around_medoids.py",
+        "mlfromscratch/examples/perceptron.py",
+    ),
+    "rougier/from-python-to-numpy": (
+        "code/DART_sampling_numpy.py",
+        "code/maze_build.py",
+    ),
+    "TheAlgorithms/Python": (
+        "machine_learning/gradient_boosting_classifier.py",
+        "machine_learning/gradient_descent.py",
+        "machine_learning/logistic_regression.py",
+        "project_euler/problem_072/sol1.py",
+        "project_euler/problem_345/sol1.py",
+    ),
+}
+
+
+def _name(script: str) -> str:
+    return Path(script.removesuffix("/sol1.py")).stem.replace("_", "-").lower()
+
+
+def _in_its_folder(repository: str, script: str) -> Program:
+    return Program(repository, [Path(script).name], str(Path(script).parent))
+
+
+UNSEEN = {
+    _name(each): Program(ROBOTICS, [each], settings=(NO_ANIMATION,)) for each in _ANIMATED
+} | {
+    _name(each): _in_its_folder(repository, each)
+    for repository, scripts in _OTHERS.items()
+    for each in scripts
 }
 PROGRAMS = SEEN | UNSEEN
 

@@ -209,13 +209,20 @@ class Draft:
 
     def delete(self, statement: ast.stmt) -> None:
         """Remove a statement's lines, but not the comments on them."""
-        self._remove(statement, self._comments_on(statement))
+        self._remove(statement, self._comments_on(statement), self._lines_of(statement)[0])
 
     def move(self, statement: ast.stmt, before: ast.stmt, text: str) -> None:
-        """Write a statement anew in another place, and take its comments along."""
+        """Write a statement anew in another place, and take its comments along.
+
+        Those above it go too, unless they may be about the lines that follow it as well.
+        """
+        file, start = self._file, self._lines_of(statement)[0]
+        is_alone = not "".join(file.lines[statement.end_lineno :][:1]).strip()
+        top = file.top_of(statement) if is_alone else start
+        above = [comment for _, comment in file.comments(top, start)]
         comments = [each for each in self._comments_on(statement) if each not in text]
-        self.insert_before(before, "  ".join([text, *comments]))
-        self._remove(statement, [])
+        self.insert_before(before, "\n".join([*above, "  ".join([text, *comments])]))
+        self._remove(statement, [], top)
 
     def _comments_on(self, statement: ast.stmt) -> list[str]:
         return [comment for _, comment in self._file.comments(*self._lines_of(statement))]
@@ -224,14 +231,14 @@ class Draft:
         after = (statement.end_lineno or statement.lineno) + 1
         return self._file.line_start(statement.lineno), self._file.line_start(after)
 
-    def _remove(self, statement: ast.stmt, kept: list[str]) -> None:
+    def _remove(self, statement: ast.stmt, kept: list[str], start: int) -> None:
         self._require_own_lines(statement)
         self._removed.append(statement)
         if set(self._file.block(statement)) <= set(self._removed):
             kept = [*kept, "pass"]
         indent = self._file.indent_of(statement)
         text = "".join(f"{indent}{line}\n" for line in kept)
-        self.edits.append(Edit(*self._lines_of(statement), text))
+        self.edits.append(Edit(start, self._lines_of(statement)[1], text))
 
     def _piece(
         self, source: SourceFile, node: ast.AST, fillings: Mapping[str, Filling]

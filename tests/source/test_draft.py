@@ -7,7 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ndprof.graph.context import Context
+from ndprof.manual.examples import patches
+from ndprof.manual.inputs import Inputs
 from ndprof.model.data import ProfileData
+from ndprof.rules.registry import rule_named
+from ndprof.rules.rule import example
 from ndprof.source.draft import Draft, UnwritableError
 from ndprof.source.edits import edited
 from ndprof.source.file import SourceFile
@@ -127,3 +131,11 @@ def test_a_long_assignment_is_broken_between_terms_and_never_in_a_string_or_an_i
     assert (lines[0], lines[-1]) == ("    u[i] = (", "    )")
     assert " ".join(each.strip() for each in lines[1:-1]) == formula
     assert all(len(each) <= 88 and each.count("[") == each.count("]") for each in lines)
+
+
+@pytest.mark.parametrize(("gap", "follows"), [("\n", True), ("", False)])
+def test_a_comment_moves_with_the_one_statement_that_it_is_about(gap, follows):
+    code = f"# doubled\nb = a * 2\n{gap}c = a + 1\nif len(a) < 3:\n    return b\nreturn c"
+    [found] = patches(rule_named("compute-when-needed"), example(code, a="array(n)"), Inputs())
+    lines = [each.strip() for each in edited(found.module.file, found.edits).splitlines()]
+    assert lines[lines.index("# doubled") + 1] == ("b = a * 2" if follows else "c = a + 1")

@@ -121,6 +121,48 @@ class _Writer:
         header = f"for i in range({self.pick('p', '1, p', 'p - 1, -1, -1')}):"
         return [header, *(f"    {statement()}" for _ in range(self.chance.randint(1, 2)))]
 
+    def carrying(self):
+        """A loop, perhaps a `while`, whose passes hand on values or leave a pivot alone."""
+
+        def item():
+            offset = self.pick("", "", " - 1", " + 1")
+            return self.pick(
+                f"x[i{offset}]", f"y[i{offset}]", "small[i]", "x[q]", "scale", "i", "2"
+            )
+
+        def linear(old):
+            return self.pick(
+                f"0.5 * {old} + {item()}",
+                f"{old} + scale * ({item()} - {old})",
+                f"({item()} - {old}) / {self.pick('4', 'scale')}",
+                f"max({old}, {item()})",
+                f"min({item()}, {old})",
+            )
+
+        def test():
+            parts = [f"{item()} {self.pick('>', '<=', '!=')} {item()}" for _ in range(3)]
+            return self.pick("i != q", parts[0], " and ".join(parts), " or ".join(parts[:2]))
+
+        def statement():
+            return self.pick(
+                [f"x[i] = {linear('x[i - 1]')}"],
+                [f"before = {linear('before')}"],
+                [f"total += {self.pick(item, 'before', lambda: linear('total'))}"],
+                [self.pick("y[i] = before", "found.append(before)", f"x[i] -= {item()}")],
+                [f"if {test()} and y[i] < best:", "    best, where = y[i], i"],
+                ["if y[i] > before:", "    before = y[i]"],
+            )
+
+        body = []
+        for _ in range(self.chance.randint(1, 3)):
+            lines = statement()
+            is_branch = self.chance.random() < 0.3
+            body += [f"if {test()}:", *(f"    {each}" for each in lines)] if is_branch else lines
+        before, header, after = self.pick(
+            ([], "for i in range(1, p + q):", []), (["i = 1"], "while i <= p + q:", ["i += 1"])
+        )
+        return [*before, header, *(f"    {line}" for line in body + after)]
+
     def through_lists(self):
         """A loop that takes items from lists, fills a scratch vector, or draws in an inner loop."""
         self.counters.append("i")

@@ -318,7 +318,7 @@ class Batch(Conditions):
     def require_finite(self, value: Value, *, is_target: bool = False) -> None:
         """Let the batch run only if a value, or all of its array, has no infinity and no NaN.
 
-        A target is read by the one pass that writes it, so earlier blocks have left it alone.
+        The target of a scan holds none later either, whatever earlier blocks have written.
         """
         if value.kind not in "fc" or value.literal is not NotImplemented:
             return

@@ -125,7 +125,7 @@ def store(batch: Batch, target: ast.Subscript, indices: Sequence[Value], value: 
 def _are_alike(code: str, item: Value) -> str:
     """Arithmetic leaves no rows, so a number that only takes part in it may be either kind."""
     own, numpys = (
-        PYTHON_TYPES[item.kind.replace("u", "i")],
+        PYTHON_TYPES[item.kind],
         f"np.{item.dtype and item.dtype.type.__name__}",
     )
     if item.guesses and item.dtype in (INT, FLOAT):

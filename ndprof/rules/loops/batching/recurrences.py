@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from ndprof.rules.loops.batching.batch import Batch
 from ndprof.rules.loops.batching.bounds import ANY
-from ndprof.rules.loops.batching.elementwise import apply
 from ndprof.rules.loops.batching.operators import binary, unary
 from ndprof.rules.loops.batching.values import FLOAT, Value, cast, constant
 from ndprof.rules.loops.nests.nest import Assign, SequentialError, Update
@@ -99,11 +98,11 @@ def solved(
     def scaled(line: _Line, op: ast.operator, by: Value) -> _Line:
         if isinstance(op, ast.Mult):
             return _Line(*(part and _product(batch, part, by) for part in line))
-        if by.literal is not NotImplemented and by.literal:
-            return _Line(*(part and binary(batch, "/", part, by) for part in line))
-        if start.is_weak:  # it would raise on a zero in the first pass only
+        if by.axes or by.is_volatile:
             raise refusal
-        return _Line(*(part and apply(batch, "np.divide({0}, {1})", [part, by]) for part in line))
+        if by.literal in (0, NotImplemented):
+            batch.demand(f"{by.code} != 0")
+        return _Line(*(part and binary(batch, "/", part, by) for part in line))
 
     def line_of(part: ast.expr) -> _Line:
         match part:

@@ -75,6 +75,9 @@ class Scans(Statements):
         if isinstance(site, Update):
             if cell.value.shape or (site.how in ("max", "min") and is_value_first(site)):
                 raise refusal
+            is_retyped = site.how in ("max", "min") and value.dtype != cell.value.dtype
+            if is_retyped and variable in batch.nest.outputs:
+                batch.assume(f"`{plain(variable)}` may end as an equal number of another type")
             value = sharing.scanned(batch, cell.value, site.how, as_array(batch, value), axis)
         self._end_of_scan(variable, value, axis, is_read_before=bool(between))
 
@@ -136,10 +139,11 @@ class Scans(Statements):
             return False
         stores.note_write(batch, place, text)
         value = as_array(batch, self.value(other))
-        if how in ("max", "min") and is_right:  # a NaN that comes first starts the scan anew
-            batch.require_finite(value, is_target=other is target and not batch.levels[1:])
         before = load(batch, source, text)
         read = batch.accesses[-1]
+        if how in ("max", "min") and is_right:  # a NaN that comes first starts the scan anew
+            for each in [before] if other is target else [before, value]:
+                batch.require_finite(each, is_target=each is before and not batch.levels[1:])
         batch.needs_passes.add(axis)
         start = _in_first_pass(batch, source, before)
         is_typed = stores.combination(batch, how, start, value).dtype == start.dtype

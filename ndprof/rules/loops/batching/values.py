@@ -20,7 +20,7 @@ BOOL, INT, FLOAT = np.dtype(bool), np.dtype(np.int64), np.dtype(float)
 #: Follows a guessed variable of which it only matters that it is an integer or a double.
 ANY_REAL = " or int"
 #: The Python number of each kind.
-PYTHON_TYPES = {"b": "bool", "i": "int", "f": "float", "c": "complex"}
+PYTHON_TYPES = {"b": "bool", "i": "int", "u": "int", "f": "float", "c": "complex"}
 
 
 class Padding(NamedTuple):
