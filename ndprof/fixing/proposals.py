@@ -15,7 +15,8 @@ from ndprof.model.fixes import Change, Checks, Outcome
 from ndprof.rules.candidate import Candidate
 from ndprof.source.edits import Edit, edited_bytes, overlap, patch, relative_path
 from ndprof.source.file import SourceFile
-from ndprof.source.scopes import bound_name
+from ndprof.source.module import Module
+from ndprof.source.scopes import Comprehension, bound_name
 
 _NAME = re.compile(r"(?<![\w.])[^\W\d]\w*")
 _ASSIGNED = re.compile(r"^\s*(\w+) = ", re.MULTILINE)
@@ -131,12 +132,15 @@ class Proposal:
 
     def _takes_in(self, other: "Proposal") -> bool:
         """Whether it replaces a whole loop that calls the function which the other changes."""
-        return not self.candidate.rewrite.affected and other._frame in self._callees
+        is_loop = isinstance(self.candidate.rewrite.site, ast.For | ast.While | Comprehension)
+        return is_loop and not self.candidate.rewrite.affected and other._frame in self._callees
 
     @cached_property
     def _callees(self) -> set[ast.AST]:
         found: set[ast.AST] = set()
-        pending = [(self.candidate.module, self.candidate.rewrite.site)] if self._old_text else []
+        pending: list[tuple[Module, ast.AST]] = [
+            (self.candidate.module, self.candidate.rewrite.site)
+        ]
         while pending:
             module, code = pending.pop()
             helpers = (module.helper(n) for n in ast.walk(code) if isinstance(n, ast.Call))

@@ -28,8 +28,8 @@ from ndprof.text.wording import duration
 _LEAST_SHARE, _LEAST_SECONDS = 0.01, 0.002
 #: It must save that share for every so many characters that it adds, but never more than this.
 _CHARACTERS, _ALWAYS_WORTH_SHARE = 30, 0.07
-#: Changes may each save this many times less than that, if whole runs can show what they add up to.
-_EASING = 3
+#: Short changes may each save so many times less, if whole runs can show what they add up to.
+_EASING, _MOST_EASED_CHARACTERS = 3, 200
 #: Whole runs cannot show a saving below this share.
 _LEAST_VISIBLE_SHARE = 0.04
 #: The most candidates that a round tries, and the most of them that only whole runs can judge.
@@ -172,6 +172,7 @@ class Round:
     def _objection(self, proposal: Proposal, uses: Counter[Edit], easing: int) -> Fault | None:
         """Return why a proposal that no trial has refuted is still not for this patch."""
         options, checks, share = self._search.options, proposal.checks, _worth(proposal, uses)
+        easing = easing if proposal.growth <= _MOST_EASED_CHARACTERS else 1
         share = share / easing if proposal.is_timed else max(share, _LEAST_VISIBLE_SHARE)
         share = max(share, proposal.candidate.rewrite.least_share)
         if proposal.seconds_saved < max(share * self._work_seconds, _LEAST_SECONDS / easing):
