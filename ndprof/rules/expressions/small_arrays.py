@@ -110,10 +110,7 @@ SMALL_DELETE = SourceRule(
     example=example("return np.delete(a, i, 0)", a="array(n, m)", i="number(int) // 2"),
     pattern=code("np.delete(a, i, axis=axis)", axis="None").where(
         lambda match: (
-            _holds_numbers(match)
-            and is_integer(match, "i")
-            and match.dtype("i") == "<i8"
-            and _single_axis(match) is not None
+            _holds_numbers(match) and is_integer(match, "i") and _single_axis(match) is not None
         )
     ),
     pays=lambda match: _is_small_and_often(match) and is_c_ordered(match, "a"),

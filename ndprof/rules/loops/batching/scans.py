@@ -109,7 +109,7 @@ class Scans(Statements):
             or axis.parents
         ):
             return False
-        if self._array_recurrence(statement, axis):
+        if self._array_recurrence(statement):
             return True
         match statement:
             case Update(how=how, value=earlier) if how in ("+", "*", "max", "min"):
@@ -118,10 +118,8 @@ class Scans(Statements):
             case Assign(
                 value=ast.Call(ast.Name("builtins.max" | "builtins.min" as how), [left, right], [])
             ):
-                how, is_right = (
-                    how.removeprefix("builtins."),
-                    is_same(root_of(right), root_of(target)),
-                )
+                how = how.removeprefix("builtins.")
+                is_right = is_same(root_of(right), root_of(target))
                 earlier, other = (right, left) if is_right else (left, right)
             case Assign(value=ast.BinOp(left, ast.Add() | ast.Sub() | ast.Mult() as op, right)):
                 how = {ast.Add: "+", ast.Sub: "-"}.get(type(op), "*")
@@ -154,16 +152,12 @@ class Scans(Statements):
         read.excused = batch.accesses[-1]
         return True
 
-    def _array_recurrence(self, statement: Assign | Update, axis: Axis) -> bool:
+    def _array_recurrence(self, statement: Assign | Update) -> bool:
         """Batch `a[i] = factor * a[i - 1] + x`, if the statement is that and no running total."""
         batch, target, node = self.batch, statement.target, recurrences.new_value(statement)
-        reads = [
-            each
-            for each in (ast.walk(node) if node else ())
-            if isinstance(each, ast.Subscript)
-            and is_same(each.value, getattr(target, "value", each))
-            if not is_same(each, target)
-        ]
+        array = getattr(target, "value", target)
+        parts = (n for n in (ast.walk(node) if node else ()) if isinstance(n, ast.Subscript))
+        reads = [n for n in parts if is_same(n.value, array) and not is_same(n, target)]
         if not (node and reads and recurrences.scales(node, reads[0])):
             return False
         if any(isinstance(n, ast.Call) for each in (reads[0], target) for n in ast.walk(each)):
