@@ -32,8 +32,7 @@ def is_ignored_by_comment(candidate: Candidate) -> bool:
     lines = [*file.lines[statement.lineno - 1 : last], file.lines[site.lineno - 1]]
     for edit in candidate.rewrite.draft.edits:
         if edit.start < edit.end:
-            line_end = file.text.find("\n", edit.end - 1)
-            lines += file.text[edit.start : None if line_end < 0 else line_end].splitlines()
+            lines += file.lines[file.lineno_at(edit.start) - 1 : file.lineno_at(edit.end - 1)]
     return any(ignores(line, candidate.rule.name) for line in lines)
 
 

@@ -5,7 +5,7 @@ import io
 import re
 import tokenize
 import warnings
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
@@ -75,6 +75,9 @@ class SourceFile:
 
     def line_start(self, lineno: int) -> int:
         return self._line_starts[lineno - 1]
+
+    def lineno_at(self, offset: int) -> int:
+        return bisect_right(self._line_starts, offset)
 
     def text_of(self, node: Located) -> str:
         """Return a node as it is written, with `\\n` for each line end."""

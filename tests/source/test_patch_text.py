@@ -130,3 +130,10 @@ print(settle(np.ones(90), iter(range(200))))
     added = "\n".join(added_lines(tmp_path, program, "hoist-invariant"))
     assert added.count("linalg.inv") == 1
     assert "None" not in added
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+def test_a_comment_turns_off_its_own_line_only(tmp_path, line_end):
+    text = f"{PROGRAM}pass  # ndprof: ignore\n".replace("\n", line_end)
+    (tmp_path / "program.py").write_bytes(text.encode())
+    assert hoisted(tmp_path)

@@ -287,6 +287,9 @@ def _scatter(
         index = f"({located.subscript})"
     ufunc = "subtract" if how == "-" else UFUNCS[how]
     values = arranged(value.code, value.labels, located.labels)
+    if len(located.parts) == 1 and _is_given(batch, located.array):  # `at` would write all the same
+        is_read_only = Value(f"not {located.array}.flags.writeable")
+        batch.check(is_read_only, "ValueError('assignment destination is read-only')")
     code = f"np.{ufunc}.at({located.array}, {index}, {values})"
     batch.emit(code)
     cost = GATHER if len(located.parts) == 1 else _UNBUFFERED
