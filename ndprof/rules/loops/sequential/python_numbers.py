@@ -21,6 +21,7 @@ from ndprof.rules.loops.nests.nest import UnbatchableError
 from ndprof.rules.loops.patches import dedented
 from ndprof.rules.loops.sequential.unboxing import DOUBLE, Code, Unboxed, Unboxer, either
 from ndprof.rules.rule import Rewrite, Site, SourceRule, example
+from ndprof.source.aliases import is_private, origins
 from ndprof.source.draft import Draft
 from ndprof.source.effects import effects, is_path
 from ndprof.source.module import Module
@@ -39,10 +40,10 @@ _MOST_ROUNDS = 12
 #: An array from a file may name its byte order or be unaligned, and `memoryview` reads neither.
 #: What a setting can switch off may be no array.
 _VIEW = """
-def python_numbers(array):
+def python_numbers(array, writes=False):
     "Return a view of an array that gives Python's numbers, if there can be one."
     if type(array) is np.ndarray and len((view := memoryview(array)).format) == 1:
-        return view
+        return array if writes and view.readonly else view
     return array
 """
 _NO_OVERFLOW = "no sum or product of the loop's integers overflows"
@@ -57,6 +58,8 @@ class _Rewriter:
         #: The name of the view of each array or row, and the elements that are read through one.
         self.views: dict[str, str] = {}
         self.elements: set[ast.Subscript] = set()
+        #: The arrays among those that it writes to, and that may be read-only.
+        self._written: set[str] = set()
         self.steps = 0
         self._is_first_round = True
         #: What each assignment in the loop gives its name, and the names that are converted first.
@@ -97,7 +100,8 @@ class _Rewriter:
         return text
 
     def _viewing(self, array: ast.expr | str) -> str:
-        return self.draft.fill("view(x)", {"view": self._helper, "x": array})
+        template = "view(x, writes=True)" if array in self._written else "view(x)"
+        return self.draft.fill(template, {"view": self._helper, "x": array})
 
     @cached_property
     def _helper(self) -> str:
@@ -225,6 +229,8 @@ class _Rewriter:
             stem = ast.unparse(node.value).rpartition(".")[2]
             self.views[array] = self.draft.fresh(f"{stem}_{'row' if '[' in array else 'view'}")
         self.elements.add(node)
+        if _is_target(node) and not all(map(is_private, origins(module, node.value))):
+            self._written.add(array)
         return Code(
             f"{self.views[array]}[{', '.join(map(self.unboxer.index, indices))}]", Unboxed(name)
         )
