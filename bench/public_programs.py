@@ -190,14 +190,10 @@ def _name(script: str) -> str:
     return Path(script.removesuffix("/sol1.py")).stem.replace("_", "-").lower()
 
 
-def _in_its_folder(repository: str, script: str) -> Program:
-    return Program(repository, [Path(script).name], str(Path(script).parent))
-
-
 UNSEEN = {
     _name(each): Program(ROBOTICS, [each], settings=(NO_ANIMATION,)) for each in _ANIMATED
 } | {
-    _name(each): _in_its_folder(repository, each)
+    _name(each): Program(repository, [each])
     for repository, scripts in _OTHERS.items()
     for each in scripts
 }

@@ -406,4 +406,18 @@ PYTHON_NUMBERS = SourceRule(
     pattern=of_kind(ast.For, ast.While),
     pays=is_busy,
     replacement=_unbox,
+    more_examples=[
+        example(
+            """
+            for i in range(len(x)):
+                root, step, count = 3.0, 1, 0
+                while count < 9 and np.abs(step) > 1e-8:
+                    step = (x[i] - root + 0.3 * np.sin(root)) / (1.0 - 0.3 * np.cos(root))
+                    root += step
+                    count += 1
+                x[i] = root
+            """,
+            x="array(n)",
+        )
+    ],
 )

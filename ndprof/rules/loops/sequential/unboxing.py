@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from ndprof.rules.loops.nests.nest import UnbatchableError
 from ndprof.source.draft import Draft
+from ndprof.source.types import type_of
 
 DOUBLE, BOOLEAN = "float64", "bool_"
 #: NumPy's functions that Python has as well, with the same result for every double.
@@ -227,7 +228,7 @@ class Unboxer:
         if name == "builtins.abs" and types == {DOUBLE}:
             return Code(text, parts[0].unboxed)
         function, calls = name.removeprefix("numpy."), self._seen.calls(node)
-        results = {each.name for each in self._seen.types(node)}
+        results = {type_of(each.result).name if each.result else "" for each in calls}
         is_scalar = calls and not self._meets_an_array(node) and types <= {DOUBLE}
         is_compared = isinstance(self._draft.module.file.parent(node), ast.Compare)
         if is_compared and _EQUIVALENTS.get(function) == "abs" and "numpy.float64" in results:
