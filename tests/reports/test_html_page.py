@@ -494,7 +494,7 @@ def test_the_flame_graph_and_its_controls_come_back_together(show, profile):
     tab.get_by_label("Bytes").check()
     address = tab.url.partition("#")[0]
     tab.goto("about:blank")
-    tab.evaluate("history.back()")
+    tab.evaluate("setTimeout(() => history.back(), 100)")  # it must answer before it leaves
     tab.wait_for_selector("#flame-boxes .root")
     assert tab.url.startswith(address)
     assert tab.get_by_label("Bytes").is_checked()
@@ -517,7 +517,7 @@ def test_every_place_on_a_card_links_to_source_and_back(show):
         link.click()
         assert tab.inner_text(":target code") == text
         assert is_in_view(tab.locator(":target"))
-        tab.evaluate("history.back()")
+        tab.evaluate("setTimeout(() => history.back(), 100)")  # it must answer before it leaves
         tab.wait_for_selector(":target", state="detached")
         assert is_in_view(link)
     tab.locator(".card > summary .badge").click()
