@@ -174,6 +174,15 @@ FUSED = {
         y="array(n, dtype='u1')",
         out="array(n)",
     ),
+    "a count of 8 bits": example(
+        """
+        count = np.uint8(len(x) - 3)
+        for i in range(count):
+            x[i : i + 2] = y[i + 1 : i + 3] * 2
+        """,
+        x="array(n + 3)",
+        y="array(n + 3)",
+    ),
     "a part of a statement": example("print(end=str(np.sum((x - y) ** 2))[:0])", **VECTORS),
     "Python's division raises": example(
         "x[:] = y * (1 / step) + y / step", **VECTORS, step="float(n - 1)"

@@ -32,6 +32,7 @@ _CUTS = {
 _HELPERS = {
     "sort": """
 def _{end}_of_sort(a, k, **options):
+    k = int(k)
     chosen = np.partition(a, k)[..., {part}] if {test} else a
     return np.sort(chosen, **options)[..., {part}]
 """,
@@ -94,7 +95,7 @@ SORT_FOR_FEW = SourceRule(
     ],
     traps=[
         example(
-            "return a.argsort()[::-1][:k], np.argsort(a)[:most]",
+            "return a.argsort()[::-1][:k], np.argsort(a)[:most], np.sort(a)[-most:]",
             a="array(300)",
             k="np.uint8(k)",
             most="np.uint8(255)",

@@ -87,6 +87,7 @@ class Attempts:
             if self.nest.is_caught and _RAISES.search("\n".join(batch.lines)):
                 raise UnbatchableError(CAUGHT)
             _guard_aliases(batch)
+            _guard_narrow_counts(batch, block)
             _guard_switched_names(batch, block)
             return batch
         raise UnbatchableError("the types of its variables do not settle")
@@ -113,6 +114,13 @@ def _guard_aliases(batch: Batch) -> None:
             is_asked = f"{other} is not {grown}" in batch.preconditions
             if not is_asked and overlap(known.origins(grown), known.origins(other)):
                 batch.demand(f"{grown} is not {other}")
+
+
+def _guard_narrow_counts(batch: Batch, block: str) -> None:
+    """`range` turns a count into a Python integer, and a slice such as `[9 : n + 9]` does not."""
+    code = "\n".join([*batch.lines, *batch.preconditions, block])
+    for count in batch.surroundings.narrow_counts(code):
+        batch.demand(f"np.result_type({count}) == int", is_first=True)
 
 
 def _guard_switched_names(batch: Batch, block: str) -> None:

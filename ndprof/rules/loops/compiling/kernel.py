@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from ndprof.rules.loops.compiling.guard import Guard, UnfusableError, names_in, renamed, tidied
 from ndprof.rules.loops.compiling.interface import Interface
+from ndprof.rules.loops.nests.narrow import may_be_narrow
 from ndprof.rules.loops.nests.polynomials import Polynomial
 from ndprof.source.aliases import Overlap, origins, overlap
 from ndprof.source.draft import Draft
@@ -210,7 +211,15 @@ class Kernel:
         interface = self.interface
         shapes = {name: f"{array}.shape" for name, array in interface.first_shapes.items()}
         arguments = {name: given for given, name in interface.parameters.items()}
-        return [renamed(t, arguments) for t in self.guard.conditions(interface.ranks, shapes)]
+        # Compiled code widens a narrow count, and these tests would not.
+        tests = [
+            f"{self.numpy('result_type')}({name}) == int"
+            for name in sorted(names_in(*self.guard.claims))
+            for node in self._occurrences(name)[:1]
+            if may_be_narrow(self.module, node, interface.statements[0])
+        ]
+        tests += self.guard.conditions(interface.ranks, shapes)
+        return [renamed(test, arguments) for test in tests]
 
     def _occurrences(self, name: str) -> list[ast.expr]:
         return [

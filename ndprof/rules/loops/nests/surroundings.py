@@ -10,10 +10,12 @@ from ndprof.rules.loops.nests.definitions import (
     assigned_value,
 )
 from ndprof.rules.loops.nests.mentions import Mentions, is_item
+from ndprof.rules.loops.nests.narrow import may_be_narrow
 from ndprof.rules.loops.nests.nest import (
     Loop,
     Nest,
     counters_of,
+    is_users,
     names_in,
     nodes_in,
     users,
@@ -66,6 +68,16 @@ class Surroundings(Mentions):
             found |= {ast.unparse(term) for end in ends for term in _terms(end)}
             found |= {loop.variable} if is_short else set()
         return found
+
+    def narrow_counts(self, code: str) -> list[str]:
+        """Return the user's integers that new code computes with, and that may wrap around."""
+        sums = (n for n in ast.walk(ast.parse(code)) if isinstance(n, ast.BinOp | ast.UnaryOp))
+        terms = {ast.unparse(term) for each in sums for term in _terms(each)}
+        return [
+            term
+            for term in sorted(filter(is_users, terms & self.integers))
+            if any(may_be_narrow(*each, self._at) for each in self._originals(term)[:1])
+        ]
 
     @cached_property
     def facts(self) -> list[Polynomial]:
