@@ -3,6 +3,7 @@
 import json
 import runpy
 
+import numpy as np
 import pytest
 from rule_harness import assert_same
 
@@ -62,14 +63,20 @@ def test_compiled_code_gives_the_same(title, tmp_path):
     assert "cache=True" in candidate.patch
 
 
-@pytest.mark.parametrize(
-    ("value", "dtype"),
-    [("math.sqrt(x[t - 1])", "f8"), ("round(float(x[t - 1]), 2)", "f8"), ("x[t - 1] > 0.1", "f4")],
-)
-def test_what_numba_does_otherwise_is_an_assumption(value, dtype):
+def safety_of_storing(value, dtype):
     code = f"for t in range(len(x)):\n    x[t] = {value}"
     [candidate] = patches(RULE, example(code, HELPERS, x="array(n)"), Inputs(dtype=dtype))
-    assert candidate.safety == "assumes"
+    return candidate.safety
+
+
+@pytest.mark.parametrize("value", ["math.sqrt(x[t - 1])", "round(float(x[t - 1]), 2)"])
+def test_what_numba_does_otherwise_is_an_assumption(value):
+    assert safety_of_storing(value, "f8") == "assumes"
+
+
+def test_a_comparison_of_a_float32_is_safe_only_where_numpy_widens_it_too():
+    is_widened = np.float32(0.1) > 0.1  # as before NumPy 2
+    assert safety_of_storing("x[t - 1] > 0.1", "f4") == ("safe" if is_widened else "assumes")
 
 
 def test_random_draws_are_not_compiled():
