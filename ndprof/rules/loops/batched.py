@@ -12,6 +12,7 @@ from ndprof.rules.loops.nests.nest import Nest, UnbatchableError, plain
 from ndprof.rules.loops.patches import expression_rewrite, loop_rewrite
 from ndprof.rules.loops.scratch import privatise
 from ndprof.rules.loops.triangles import turned
+from ndprof.rules.loops.unbranching import unbranch
 from ndprof.rules.loops.variants import Variant, variants
 from ndprof.rules.loops.wavefronts import skewed
 from ndprof.rules.rule import Rewrite, Site, SourceRule, example
@@ -44,7 +45,7 @@ def _batch_loop(site: Site) -> Iterator[Rewrite]:
 
 
 def _in_any_form(nest: Nest) -> list[Variant]:
-    """Batch a nest as it stands, or else in another order, or with scratch arrays set apart."""
+    """Batch a nest as it stands, or else in another order, or with its statements rearranged."""
     try:
         return variants(nest)
     except UnbatchableError:
@@ -52,9 +53,10 @@ def _in_any_form(nest: Nest) -> list[Variant]:
             if changed := reorder(nest):
                 with contextlib.suppress(UnbatchableError):
                     return variants(changed, staying=(changed.loop,))
-        if privatise(nest):
+        for change in (privatise, unbranch):
             with contextlib.suppress(UnbatchableError):
-                return variants(nest)
+                if change(nest):
+                    return variants(nest)
         raise
 
 

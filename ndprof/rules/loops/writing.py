@@ -12,10 +12,10 @@ from ndprof.source.wrapping import wrapped_assignment
 #: A value is written in the place where it is used, if that keeps the line about this short.
 _WIDTH = 88
 _SYNONYMS = {
-    "first": ("start", "block_start"),
-    "last": ("stop", "block_stop"),
-    "selected": ("subset", "picked"),
-    "values": ("operand", "numbers"),
+    "block_start": ("first", "start", "block_start"),
+    "block_stop": ("last", "stop", "block_stop"),
+    "selected": ("selected", "subset", "picked"),
+    "values": ("values", "operand", "numbers"),
 }
 
 
@@ -269,7 +269,7 @@ def _names(draft: Draft, nest: Nest, tree: ast.Module) -> dict[str, str]:
 
 def _wishes(name: str) -> list[str]:
     if name in _SYNONYMS:
-        return [name, *_SYNONYMS[name]]
+        return list(_SYNONYMS[name])
     endings = "ed", "g", "h", "n", "s", "x", "y"
     is_word = len(name) > 2 and name.isalpha() and not name.endswith(endings)
     return [name, *([f"{name}s"] if is_word else []), f"{name}_values"]

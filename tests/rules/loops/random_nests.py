@@ -121,6 +121,46 @@ class _Writer:
         header = f"for i in range({self.pick('p', '1, p', 'p - 1, -1, -1')}):"
         return [header, *(f"    {statement()}" for _ in range(self.chance.randint(1, 2)))]
 
+    def holding(self):
+        """A loop whose branches set a value anew, keep it or count on."""
+        target, old = self.pick(
+            *[(name, name) for name in ("count", "before", "where")],
+            ("x[i]", "x[i - 1]"),
+            ("codes[i]", "codes[i - 1]"),
+        )
+
+        def item():
+            return self.pick("y[i]", "y[i - 1]", "small[i]", "x[i]", "codes[i]", "i", "0", "1.5")
+
+        def test():
+            return f"{self.pick('y[i]', 'x[i]', 'small[i]')} {self.pick('>', '<=')} {item()}"
+
+        def write():
+            return self.pick(
+                f"{target} = {item()}",
+                f"{target} = {self.pick('0', '1', '-1')}",
+                f"{target} = {old}",
+                f"{target} = {old} + 1",
+                f"{target} = {old} {self.pick('+', '-')} {item()}",
+                f"{target} = {old} + 1 if {test()} else 0",
+            )
+
+        def uses(chance):
+            lines = f"found.append({target})", f"total += {target}", f"a[i, 0] = {target}"
+            return [self.pick(*lines)] if self.chance.random() < chance else []
+
+        def branch(depth):
+            lines = [f"if {test()}:", *side(depth)]
+            return [*lines, "else:", *side(depth)] if self.chance.random() < 0.7 else lines
+
+        def side(depth):
+            core = self.pick([write()], [write()], ["pass"], *([branch(0)] if depth else []))
+            return [f"    {line}" for line in (*uses(0.1), *core, *uses(0.2))]
+
+        body = [*uses(0.2), *branch(1), *uses(0.8)]
+        ending = self.pick([], ["return total, found"])  # so that the value itself is not seen
+        return ["for i in range(1, p + q):", *(f"    {line}" for line in body), *ending]
+
     def carrying(self):
         """A loop, perhaps a `while`, whose passes hand on values or leave a pivot alone."""
 

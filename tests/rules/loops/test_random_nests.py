@@ -13,7 +13,10 @@ DTYPES = ["f8", "i8", "f8", "u1"]
     ("rule", "kind", "count"),
     [
         *((rule, "loop", 40) for rule in ("batch-loop", "python-numbers", "split-loop")),
-        *(("batch-loop", kind, 12) for kind in ("table", "triangle", "carrying", "through_lists")),
+        *(
+            ("batch-loop", kind, 12)
+            for kind in ("table", "triangle", "carrying", "holding", "through_lists")
+        ),
     ],
 )
 def test_patches_keep_the_result(rule, kind, count):

@@ -134,7 +134,8 @@ class Cell:
             batch.confirm_guesses(value)
             self._dtypes.add(value.dtype)
             is_selection = how in ("max", "min")  # it keeps the type of the value that wins
-            if (value.is_mixed and (is_selection or old.kind not in "fc")) or (
+            is_settled = old.kind in "fc" and new.dtype == old.dtype
+            if (value.is_mixed and (is_selection or not is_settled)) or (
                 is_selection and len(self._dtypes) > 1
             ):
                 batch.assume(f"`{plain(old.code)}` may end as an equal number of another type")

@@ -259,7 +259,7 @@ class Vectoriser(Scans):
         size = Polynomial.of(
             int(self._block) if self._block.isdigit() else batch.nest.fresh("block")
         )
-        first, stop = (Polynomial.of(batch.nest.fresh(wish)) for wish in ("first", "last"))
+        first, stop = (Polynomial.of(batch.nest.fresh(f"block_{e}")) for e in ("start", "stop"))
         nearer = "min" if level.sign > 0 else "max"
         batch.emit(f"{stop} = {nearer}({first + size * level.step}, {level.stop})")
         spans = first - level.start, stop - first - level.sign, level.stop - stop

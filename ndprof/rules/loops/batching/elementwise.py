@@ -11,6 +11,7 @@ from ndprof.rules.loops.batching.errors import check_range
 from ndprof.rules.loops.batching.values import (
     ANY_REAL,
     FLOAT,
+    INT,
     DType,
     Extent,
     Value,
@@ -181,12 +182,16 @@ def join(first: Value, second: Value) -> Value:
     """Return the type that holds either value."""
     if first.dtype is None or second.dtype is None or first.is_list or second.is_list:
         raise UnbatchableError("a variable that it carries along is no number or array")
+    # A `np.float64` is a `float`, but a `np.int64` is no `int`.
+    is_unlike = first.dtype != second.dtype or (
+        first.kind in "bi" and first.is_weak != second.is_weak
+    )
     return Value(
         "",
         first.dtype if first.dtype == second.dtype else _common_dtype(first, second),
         broadcast_shape([first, second]),
         is_weak=first.is_weak and second.is_weak,
-        is_mixed=first.is_mixed or second.is_mixed or first.dtype != second.dtype,
+        is_mixed=first.is_mixed or second.is_mixed or is_unlike,
         guesses=first.guesses | second.guesses,
         bounds=bounds.hull(first.bounds, second.bounds),
         is_volatile=first.is_volatile or second.is_volatile,
@@ -200,8 +205,10 @@ def _common_dtype(*values: Value) -> DType | None:
     fits = strong.kind in "fc" or other.bounds.within(limits(strong.dtype))
     if other.is_weak and not strong.is_weak and is_no_wider and fits:
         return strong.dtype
-    common = probe(" + ".join(each.sample(batched=True) for each in values))
-    narrower = (each for each in values if each.kind in "iu" and each.dtype != common.dtype)
+    common = probe(" + ".join(each.sample(batched=True) for each in values)).dtype
+    if other.is_weak and other.kind == "i" and strong.kind in "iu" and not fits:
+        common = INT
+    narrower = (each for each in values if each.kind in "iu" and each.dtype != common)
     if any(each.axes for each in values) and not all(each.is_weak for each in narrower):
         raise UnbatchableError("a value is an integer that can wrap in some passes only")
-    return common.dtype
+    return common

@@ -49,7 +49,7 @@ class Expressions:
         batch = self.batch
         if isinstance(source, Place):
             read = padding.loaded if may_pad and padding.is_uneven(batch, source) else load
-            batch.reached += () if batch.is_speculative else _margins(source)
+            batch.reached += () if batch.is_speculative else margins(source)
             source = read(batch, source, batch.nest.quote(node))
         if source.padding and not may_pad:
             raise UnbatchableError(padding.UNEVEN)
@@ -98,10 +98,10 @@ class Expressions:
         indices = tuple(map(self.value, index_items(node.slice)))
         if not isinstance(array, Place) or array.indices != (Span(),) * len(indices):
             return False
-        margins = _margins(Place(array.array, indices))
+        spare = margins(Place(array.array, indices))
         starts = [each.polynomial for each in indices if each.polynomial]
         facts = [*batch.facts, *batch.pass_facts, *batch.reached]
-        return len(starts) == len(indices) and all(implies(facts, e) for e in starts + margins)
+        return len(starts) == len(indices) and all(implies(facts, e) for e in starts + spare)
 
     def _unpadded(self, node: ast.expr) -> Value | Place:
         source = self.reference(node)
@@ -282,7 +282,7 @@ class Expressions:
         return Value(f"len({source.code})", INT, is_weak=True, bounds=COUNT)
 
 
-def _margins(place: Place) -> list[Polynomial]:
+def margins(place: Place) -> list[Polynomial]:
     """Return how far each index that has a formula is from the end of its axis."""
     return [
         dimension(place.array.code, axis) - index.polynomial - 1

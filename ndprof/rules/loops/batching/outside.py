@@ -140,9 +140,8 @@ def or_guess(batch: Batch, code: str, forms: Sequence[Argument]) -> Value:
     if value.is_integer and value.is_weak:
         known, atom = batch.surroundings, Polynomial.of(code)
         is_size = code in known.integers or batch.proves(atom)
-        is_small = code in known.sizes or all(
-            batch.proves(atom * sign + LONGEST) for sign in (1, -1)
-        )
+        is_bounded = all(batch.proves(atom * sign + LONGEST) for sign in (1, -1))
+        is_small = is_bounded or code in known.sizes or known.starts_small(code)
         if isinstance(literal := known.literal(code), int):
             return replace(value, bounds=Bounds(literal, literal), guesses=frozenset())
         premises = frozenset(() if is_small else {f"abs({code}) < 2**31"})

@@ -11,7 +11,7 @@ from ndprof.rules.loops.batching.bounds import ANY
 from ndprof.rules.loops.batching.operators import binary, unary
 from ndprof.rules.loops.batching.values import FLOAT, Value, cast, constant
 from ndprof.rules.loops.nests.nest import Assign, SequentialError, Update
-from ndprof.rules.loops.nests.syntax import SYMBOLS, is_same
+from ndprof.rules.loops.nests.syntax import SYMBOLS, has_part, is_same
 
 SOLVER_NAME = "linear_recurrence"
 SOLVER = f"""
@@ -56,13 +56,13 @@ def new_value(statement: Assign | Update) -> ast.expr | None:
 def is_linear(node: ast.expr, earlier: ast.expr) -> bool:
     """Whether an expression only scales a value and adds to it."""
     match node:
-        case _ if is_same(node, earlier) or not _has(node, earlier):
+        case _ if is_same(node, earlier) or not has_part(node, earlier):
             return True
         case ast.BinOp(left, ast.Add() | ast.Sub(), right):
             return is_linear(left, earlier) and is_linear(right, earlier)
-        case ast.BinOp(part, ast.Mult() | ast.Div(), other) if not _has(other, earlier):
+        case ast.BinOp(part, ast.Mult() | ast.Div(), other) if not has_part(other, earlier):
             return is_linear(part, earlier)
-        case ast.BinOp(other, ast.Mult(), part) if not _has(other, earlier):
+        case ast.BinOp(other, ast.Mult(), part) if not has_part(other, earlier):
             return is_linear(part, earlier)
     return False
 
@@ -70,7 +70,7 @@ def is_linear(node: ast.expr, earlier: ast.expr) -> bool:
 def scales(node: ast.expr, earlier: ast.expr) -> bool:
     """Whether it is linear, and more than the one sum or product of a running total."""
     operands = [node.left, node.right] if isinstance(node, ast.BinOp) else [node]
-    is_total = [is_same(each, earlier) for each in operands if _has(each, earlier)] == [True]
+    is_total = [is_same(each, earlier) for each in operands if has_part(each, earlier)] == [True]
     return is_linear(node, earlier) and not is_total
 
 
@@ -108,12 +108,12 @@ def solved(
         match part:
             case _ if is_same(part, earlier):
                 return _Line(constant(1), None)
-            case _ if not _has(part, earlier):
+            case _ if not has_part(part, earlier):
                 return _Line(None, number(part))
             case ast.BinOp(left, ast.Add() | ast.Sub() as op, right):
                 pairs = zip(line_of(left), line_of(right), strict=True)
                 return _Line(*(_sum(batch, SYMBOLS[type(op)], *pair) for pair in pairs))
-            case ast.BinOp(left, op, right) if _has(left, earlier):
+            case ast.BinOp(left, op, right) if has_part(left, earlier):
                 return scaled(line_of(left), op, number(right))
             case ast.BinOp(left, op, right):
                 by = number(left)
@@ -136,10 +136,6 @@ def solved(
     code = f"{SOLVER_NAME}({start.code}, {factor.code}, {batch.spread(term, batch.axes).code})"
     result = typed.recoded(code, axes=batch.axes, bounds=ANY, is_shared=False, is_overwritten=False)
     return batch.count(replace(result, is_volatile=True), _COST)
-
-
-def _has(node: ast.expr, part: ast.expr) -> bool:
-    return any(isinstance(each, ast.expr) and is_same(each, part) for each in ast.walk(node))
 
 
 def _sum(batch: Batch, symbol: str, left: Value | None, right: Value | None) -> Value | None:

@@ -4,9 +4,10 @@ import ast
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ndprof.rules.loops.batching import recurrences, sharing, stores
+from ndprof.rules.loops.batching import held, recurrences, sharing, stores
 from ndprof.rules.loops.batching.batch import Batch
 from ndprof.rules.loops.batching.elementwise import as_array
+from ndprof.rules.loops.batching.expressions import margins
 from ndprof.rules.loops.batching.indexing import load, locate
 from ndprof.rules.loops.batching.sharing import Way
 from ndprof.rules.loops.batching.statements import Statements
@@ -15,6 +16,7 @@ from ndprof.rules.loops.nests.nest import (
     Assign,
     SequentialError,
     Statement,
+    UnbatchableError,
     Update,
     bound_by,
     bound_in,
@@ -23,7 +25,7 @@ from ndprof.rules.loops.nests.nest import (
     read_by,
     walk,
 )
-from ndprof.rules.loops.nests.syntax import is_same, is_value_first, root_of
+from ndprof.rules.loops.nests.syntax import has_part, is_same, is_value_first, root_of
 
 
 class Scans(Statements):
@@ -58,8 +60,9 @@ class Scans(Statements):
             is_changed = reads & self._mutated or reads & self.shared.keys() or batch.nest.draws
             if others or (between and is_changed):
                 raise refusal
-            value = recurrences.solved(batch, node, site.target, cell.value, self.value)
-            self._end_of_scan(variable, value, axis, is_read_before=bool(between))
+            solver = held if held.is_held(node, site.target) else recurrences
+            value = solver.solved(batch, node, site.target, cell.value, self.value)
+            self._end_of_scan(variable, self._kept_as(variable, value), axis, between)
             return
         value = self.value(site.value)
         if between and (value.is_volatile or batch.nest.draws):
@@ -79,14 +82,21 @@ class Scans(Statements):
             if is_retyped and variable in batch.nest.outputs:
                 batch.assume(f"`{plain(variable)}` may end as an equal number of another type")
             value = sharing.scanned(batch, cell.value, site.how, as_array(batch, value), axis)
-        self._end_of_scan(variable, value, axis, is_read_before=bool(between))
+        else:
+            value = self._kept_as(variable, value)
+        self._end_of_scan(variable, value, axis, between)
+
+    def _kept_as(self, variable: str, value: Value) -> Value:
+        if value.is_mixed and variable in self.batch.nest.outputs:
+            raise UnbatchableError(f"`{plain(variable)}` has another type in some passes")
+        return value
 
     def _end_of_scan(
-        self, variable: str, value: Value, axis: Axis, *, is_read_before: bool
+        self, variable: str, value: Value, axis: Axis, between: Sequence[Statement]
     ) -> None:
         batch, start = self.batch, self.shared[variable].cell.value
         self._scans[variable] = after = batch.keep(self._owned(variable, value), variable)
-        if is_read_before:
+        if between:
             self.variables[variable] = sharing.shifted(batch, start, after, axis, variable)
 
     def end_scan(self, statement: Statement) -> bool:
@@ -153,12 +163,15 @@ class Scans(Statements):
         return True
 
     def _array_recurrence(self, statement: Assign | Update) -> bool:
-        """Batch `a[i] = factor * a[i - 1] + x`, if the statement is that and no running total."""
+        """Batch `a[i] = factor * a[i - 1] + x`, or a choice of `a[i - 1]`, but no running total."""
         batch, target, node = self.batch, statement.target, recurrences.new_value(statement)
         array = getattr(target, "value", target)
         parts = (n for n in (ast.walk(node) if node else ()) if isinstance(n, ast.Subscript))
         reads = [n for n in parts if is_same(n.value, array) and not is_same(n, target)]
-        if not (node and reads and recurrences.scales(node, reads[0])):
+        if not (node and reads):
+            return False
+        is_held = held.is_held(node, reads[0])
+        if not (is_held or recurrences.scales(node, reads[0])):
             return False
         if any(isinstance(n, ast.Call) for each in (reads[0], target) for n in ast.walk(each)):
             return False
@@ -171,10 +184,22 @@ class Scans(Statements):
         if not before.is_view or before.axes != batch.axes:
             return False
         start = _in_first_pass(batch, source, before)
-        values = recurrences.solved(batch, node, reads[0], start, self.value)
+        if is_held and has_part(node, target):
+            self._allow_idle_stores(place)
+        values = (held if is_held else recurrences).solved(batch, node, reads[0], start, self.value)
+        if values.dtype != start.dtype:
+            raise SequentialError(f"each pass reads {text}, which the pass before wrote")
         stores.store(batch, place, values, batch.nest.quote(target))
         read.excused = batch.accesses[-1]
         return True
+
+    def _allow_idle_stores(self, place: Place) -> None:
+        """See to it that a pass which left its element alone can store that anew."""
+        batch, array = self.batch, place.array.code
+        if not all(batch.ensure(each) for each in margins(place)):
+            raise UnbatchableError(f"`{plain(array)}` may be shorter than the loop")
+        if stores.is_given(batch, array):
+            batch.demand(f"{array}.flags.writeable")
 
 
 def _in_first_pass(batch: Batch, place: Place, loaded: Value) -> Value:

@@ -5,7 +5,7 @@ import enum
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from ndprof.rules.loops.batching import bounds, recurrences
+from ndprof.rules.loops.batching import bounds, held, recurrences
 from ndprof.rules.loops.batching.batch import Batch
 from ndprof.rules.loops.batching.bounds import COUNT, Bounds
 from ndprof.rules.loops.batching.cells import Cell
@@ -85,10 +85,12 @@ def way_of(variable: str, loop: Loop) -> tuple[Way, Statement]:
 
 
 def is_recurrence(statement: Assign | Update) -> bool:
-    """Whether it gives a variable a value that is linear in its old one."""
-    value = recurrences.new_value(statement)
+    """Whether it gives a variable a value that follows from its old one in a way that is known."""
+    value, old = recurrences.new_value(statement), statement.target
     is_own_input = bound_by(statement) in read_by(statement)
-    return bool(is_own_input and value and recurrences.is_linear(value, statement.target))
+    return bool(
+        is_own_input and value and (recurrences.is_linear(value, old) or held.is_held(value, old))
+    )
 
 
 def contest(branch: If, variable: str) -> tuple[str, ast.expr] | None:

@@ -11,7 +11,7 @@ from ndprof.rules.loops.batching.batch import Batch, RetryError
 from ndprof.rules.loops.batching.bounds import COUNT, Bounds
 from ndprof.rules.loops.batching.contraction import summed
 from ndprof.rules.loops.batching.dependence import may_repeat
-from ndprof.rules.loops.batching.elementwise import as_array, coerced
+from ndprof.rules.loops.batching.elementwise import apply, as_array, coerced
 from ndprof.rules.loops.batching.errors import check_range
 from ndprof.rules.loops.batching.indexing import GATHER, Located, load, locate, record
 from ndprof.rules.loops.batching.operators import binary, extreme
@@ -133,6 +133,8 @@ def combine(
 ) -> None:
     new = combination(batch, how, *((value, old) if is_reversed else (old, value)))
     if repeats:
+        if how in ("max", "min") and value.kind == "f":
+            value = _without_nan(batch, how, value, is_reversed=is_reversed)
         _scatter(batch, located, old, how, value, new)
     elif how in ("max", "min") or new.dtype != old.dtype:
         put(batch, located, _fitted(batch, new, old.dtype))
@@ -151,7 +153,7 @@ def put(batch: Batch, located: Located, value: Value, operator: str = "") -> Non
     if value.rank > len(located.shape):
         raise UnbatchableError("it stores a value that has more axes than its place")
     # With no pass selected, its shape may not fit, or the array be read-only.
-    may_fail = value.shape or _is_given(batch, located.array)
+    may_fail = value.shape or is_given(batch, located.array)
     batch.needs_passes.update(batch.selections if may_fail else ())
     is_bare = operator and not located.subscript and located.array.isidentifier()
     target = located.array if is_bare else located.target
@@ -162,7 +164,7 @@ def put(batch: Batch, located: Located, value: Value, operator: str = "") -> Non
     batch.views.append((located.array, batch.step(located.axes, value.shape), True))
 
 
-def _is_given(batch: Batch, array: str) -> bool:
+def is_given(batch: Batch, array: str) -> bool:
     """Whether an array may come from outside the function."""
     found = array in batch.arrays and batch.nest.origins.get(batch.arrays[array])
     return bool(found and not all(map(is_private, origins(*found))))
@@ -268,11 +270,17 @@ def running_type(batch: Batch, how: str, old: Value, value: Value) -> DType | No
     return value.dtype if value.is_weak and value.kind != "b" else dtype
 
 
+def _without_nan(batch: Batch, how: str, value: Value, *, is_reversed: bool) -> Value:
+    """The built-in passes over a NaN that comes second, and `np.maximum.at` would store it."""
+    if is_reversed:
+        batch.assume(f"the values that the loop gives to `{how}` hold no NaN")
+        return value
+    return apply(batch, f"np.f{how}({{0}}, {'-' if how == 'max' else ''}np.inf)", [value])
+
+
 def _scatter(
     batch: Batch, located: Located, old: Value, how: str, value: Value, new: Value
 ) -> None:
-    if how in ("max", "min") and old.kind == "f":
-        batch.assume(f"the values that the loop gives to `{how}` hold no NaN")
     if new.dtype != old.dtype and old.kind in "biu":
         raise SequentialError("it adds numbers to an array of a narrower type")
     if value.is_weak and old.kind in "iu" and value.axes:
@@ -287,7 +295,7 @@ def _scatter(
         index = f"({located.subscript})"
     ufunc = "subtract" if how == "-" else UFUNCS[how]
     values = arranged(value.code, value.labels, located.labels)
-    if len(located.parts) == 1 and _is_given(batch, located.array):  # `at` would write all the same
+    if len(located.parts) == 1 and is_given(batch, located.array):  # `at` would write all the same
         is_read_only = Value(f"not {located.array}.flags.writeable")
         batch.check(is_read_only, "ValueError('assignment destination is read-only')")
     code = f"np.{ufunc}.at({located.array}, {index}, {values})"

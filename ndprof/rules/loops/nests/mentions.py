@@ -29,6 +29,7 @@ from ndprof.rules.loops.nests.nest import (
     variables_in,
     walk,
 )
+from ndprof.rules.patterns import literal
 from ndprof.source.aliases import ANYWHERE, METADATA, Origin, origins
 from ndprof.source.effects import is_path
 from ndprof.source.module import Module
@@ -140,6 +141,16 @@ class Mentions:
             case [ast.Name() as binding] if value := assigned_value(binding, self._module.file):
                 return getattr(value, "value", None) if isinstance(value, ast.Constant) else None
         return None
+
+    def starts_small(self, code: str) -> bool:
+        """Whether the block of the nest gives a variable a small literal just for it."""
+        file = self._module.file
+        is_own = code.isidentifier() and is_users(code)
+        match definitions_before(self._module, plain(code), self._at) if is_own else []:
+            case [binding] if file.statement(binding) in file.block(self._at):
+                start = literal(assigned_value(binding, file) or ast.Constant(None))
+                return isinstance(start, int) and abs(start) < 2**31
+        return False
 
     def is_holder(self, code: str) -> bool:
         """Whether a name is only used for attributes, which are looked at on their own."""

@@ -66,6 +66,10 @@ def is_same(first: ast.expr, second: ast.expr) -> bool:
     return ast.unparse(first) == ast.unparse(second)
 
 
+def has_part(node: ast.expr, part: ast.expr) -> bool:
+    return any(isinstance(each, ast.expr) and is_same(each, part) for each in ast.walk(node))
+
+
 def leaves(code: ast.AST | Sequence[ast.AST], *jumps: type[ast.stmt]) -> bool:
     """Whether code has one of these jumps, and not one that stays inside a loop of its own."""
     if not isinstance(code, ast.AST):
