@@ -16,7 +16,9 @@ from ndprof.rules.naming import names_for
 from ndprof.rules.patterns import MODULES, Match
 from ndprof.rules.rule import Benchmark, Rewrite
 from ndprof.source.draft import Draft, Filling, UnwritableError
-from ndprof.source.effects import is_path, is_pure
+from ndprof.source.effects import effects, is_path, is_pure, leaves_alone
+from ndprof.source.implicit import implicit_functions
+from ndprof.source.module import Module
 from ndprof.source.scopes import Comprehension
 from ndprof.source.temporaries import runs_first
 
@@ -77,6 +79,8 @@ def rewritten(match: Match, template: str, *, helper: str = "", **details: Any) 
         node = module.file.statement(node)
         if not isinstance(node, ast.Expr) or node.value is not match.node:
             raise UnwritableError("a statement cannot stand for a value")
+    if isinstance(node, ast.AugAssign) and _is_intercepted(module, node.target):
+        raise UnwritableError("the update runs a setter")
     fillings: dict[str, Filling] = {name: _filling(match, name) for name in match.bindings}
     if helper:
         draft.define(name_of(helper), helper)
@@ -110,6 +114,11 @@ def rewritten(match: Match, template: str, *, helper: str = "", **details: Any) 
     for assignment in match.absorbed:
         draft.delete(assignment)
     return rewrite
+
+
+def _is_intercepted(module: Module, target: ast.expr) -> bool:
+    is_property = module.project.is_property(getattr(target, "attr", ""))
+    return is_property or bool(implicit_functions(module, target))
 
 
 def hinted(
@@ -249,9 +258,18 @@ def _needing_a_variable(match: Match, template: ast.Module) -> list[str]:
     if any(not is_pure(match.module, match[name]) for name in costly):
         if match.absorbed:
             raise UnwritableError("a temporary would be computed after code that has effects")
+        if any(_changes_an_earlier_op(match, match[name]) for name in costly):
+            raise UnwritableError("an op would run after code that changes its operands")
         if loops or [each.id for each in _names_in(template) if each.id in varying] != varying:
             return [name for name in varying if not isinstance(match[name], ast.Name)]
     return [name for name in costly if uses[name] > 1]
+
+
+def _changes_an_earlier_op(match: Match, operand: ast.expr) -> bool:
+    module, file = match.module, match.module.file
+    ops = (op for op in match.ops if isinstance(op, ast.expr))
+    earlier = effects(module, *(op for op in ops if file.end(op) <= file.start(operand)))
+    return leaves_alone(module, effects(module, operand), earlier) != frozenset()
 
 
 def _is_cheap(match: Match, node: ast.expr) -> bool:

@@ -15,6 +15,9 @@ METADATA = frozenset({"dtype", "itemsize", "nbytes", "ndim", "shape", "size"})
 _VIEWS = frozenset({"T", "flat", "imag", "mT", "real"})
 _OPERATORS = (ast.BinOp, ast.Compare, ast.UnaryOp)
 _CONTAINERS = (ast.Dict, ast.List, ast.Set, ast.Tuple)
+_CONTAINER_MAKERS = {f"builtins.{name}" for name in ("dict", "list", "set", "sorted")} | {
+    "copy.deepcopy"
+}
 #: How many attributes deep an object is told from others.
 _LONGEST_PATH = 2
 
@@ -55,9 +58,7 @@ def origins(module: Module, expression: ast.expr) -> set[Origin]:
 def contents(module: Module, expression: ast.expr) -> set[Origin]:
     """Return the same, with whatever a list or a dict may have gained since it was made."""
     found = origins(module, expression)
-    is_container = any(
-        isinstance(origin.node, ast.List | ast.Dict | ast.ListComp) for origin in found
-    )
+    is_container = any(map(_is_container, found))
     return found | {ANYWHERE} if is_container and not module.seen.arrays(expression) else found
 
 
@@ -88,6 +89,13 @@ def holders(module: Module, expression: ast.expr) -> list[ast.expr] | None:
         found.update(dict.fromkeys(fresh))
         pending += fresh
     return list(found)
+
+
+def _is_container(origin: Origin) -> bool:
+    """Whether it is a new list, dict or set."""
+    if origin.module and isinstance(origin.node, ast.Call):
+        return origin.module.scopes.qualified(origin.node.func) in _CONTAINER_MAKERS
+    return isinstance(origin.node, ast.List | ast.Dict | ast.Set | Comprehension)
 
 
 def _overlap(first: Origin, second: Origin) -> Overlap:
@@ -213,6 +221,7 @@ def _returned(module: Module, function: ast.FunctionDef | ast.Lambda) -> set[Ori
         origin
         for origin in _Tracer(module).origins(*values)
         if not (origin.node and module.file.is_within(origin.node, function) and is_private(origin))
+        or _is_container(origin)
     }
 
 
@@ -332,10 +341,12 @@ def _is_binding(node: ast.expr) -> bool:
 
 def _items_of(module: Module, node: ast.expr) -> Sequence[ast.expr]:
     match node:
-        case ast.List() | ast.Tuple():
+        case ast.List() | ast.Set() | ast.Tuple():
             return node.elts
-        case ast.ListComp() | ast.GeneratorExp():
+        case ast.ListComp() | ast.SetComp() | ast.GeneratorExp():
             return [node.elt]
+        case ast.DictComp():
+            return list(filter(None, [node.key, node.value]))
         case ast.Dict():
             return node.values
         case ast.BinOp(left, ast.Add() | ast.Mult(), right) if not module.seen.rows(node):

@@ -6,8 +6,10 @@ import inspect
 import pkgutil
 from typing import Any, NamedTuple
 
+from ndprof.model.calls import arrays_in
 from ndprof.ops.table import OpClass, Purity, facts_of
 from ndprof.source.module import Module, remembered
+from ndprof.source.types import type_of
 
 
 class Behaviour(NamedTuple):
@@ -106,7 +108,8 @@ def _scipy_call(call: ast.Call, name: str, given: tuple[ast.expr, ...]) -> Behav
     if not callable(target) or name.endswith(".rvs"):
         return None
     if not inspect.isroutine(target):  # a class or a distribution, whose objects hold their data
-        return Behaviour(viewed=given)
+        # A sparse matrix sorts and merges what it was given, when it is only read.
+        return Behaviour(viewed=given, kept=given if name.startswith("scipy.sparse.") else ())
     try:
         parameters = inspect.signature(target).parameters
     except ValueError:
@@ -119,7 +122,10 @@ def _scipy_call(call: ast.Call, name: str, given: tuple[ast.expr, ...]) -> Behav
     is_open = any(each.startswith(("overwrite", "inplace")) or not each for each in passed)
     outputs = tuple(value for each, value in passed.items() if each in _OUTPUT_PARAMETERS)
     mutated = given if is_open or any(type(each) is ast.Starred for each in given) else outputs
-    may_view = name.startswith(("scipy.sparse.", "scipy.stats.mstats."))
+    # A transform along no axes gives its operand back.
+    axes = passed.get("axes", ast.Constant(None))
+    may_be_idle = not isinstance(axes, ast.Constant) and not getattr(axes, "elts", None)
+    may_view = may_be_idle or name.startswith(("scipy.sparse.", "scipy.stats.mstats."))
     draws = not _RANDOM_PARAMETERS.isdisjoint(parameters)
     return Behaviour(mutated, given if may_view else mutated, draws=draws)
 
@@ -167,15 +173,17 @@ def _numpy_call(
         has_out = facts.op_class is not OpClass.CREATION and name not in ("einsum", "where")
         mutated += _extra(call, inputs) if has_out and facts.purity is Purity.PURE else ()
     copies = name in ("array", "astype", "meshgrid") or (name == "nan_to_num" and not call.args[1:])
+    if facts.purity is Purity.WRITES and (has_copy or not copies):
+        mutated += given[:1] if method or call.args else given
+    arrays = (array for each in calls for array in arrays_in([*each.arguments, each.result]))
+    if any(type_of(array).kind == "O" for array in arrays):
+        return Behaviour(mutated, given, given)  # its elements may be the very arrays
     if copies and not has_copy:
         return Behaviour(mutated)
-    if facts.purity is Purity.WRITES:
-        mutated += given[:1]
-    # What these give back depends on types alone, and not on layouts or values.
-    is_settled = name == "einsum" or facts.op_class is OpClass.TRANSFORM
-    if name == "diff":  # which gives its operand back for `n=0`
-        counts = [*call.args[1:2], *(each.value for each in call.keywords if each.arg == "n")]
-        is_settled = all(isinstance(each, ast.Constant) for each in counts)
+    # With literal settings, what these give back depends on types alone. `diff(a, 0)` is `a`.
+    settings = (isinstance(getattr(each, "operand", each), ast.Constant) for each in given[1:])
+    is_transform = facts.op_class is OpClass.TRANSFORM and name != "real_if_close"
+    is_settled = name == "einsum" or (is_transform and all(settings))
     may_view = facts.may_view and not (is_settled and _allocated(module, call))
     return Behaviour(mutated, given if may_view else mutated)
 

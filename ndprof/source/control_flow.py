@@ -103,6 +103,14 @@ class ControlFlow:
         earlier = _walk(self._previous[end], self._previous, lambda step: step is start)
         return self._starts[self._frame(second)] not in earlier
 
+    def is_always_bound(self, variable: Variable, at: ast.AST) -> bool:
+        """Whether every way to a node binds a variable. One of an outer scope is taken to be."""
+        if not self._is_tracked(variable, at):
+            return True
+        earlier = _walk(self._previous[self.step(at)], self._previous, self._overwrites(variable))
+        start = self._starts[self._frame(at)]
+        return start in self._binders_of(variable) or start not in earlier
+
     def step(self, node: ast.AST) -> ast.AST:
         """Return the step in which a node runs. That of a compound statement is its first."""
         frame = self._frame(node)
@@ -198,7 +206,7 @@ class ControlFlow:
                 self._link(node.iter, again, jumps)
             case ast.With() | ast.AsyncWith():
                 inside = jumps._replace(on_raise=jumps.on_raise + after)
-                inside = inside if _may_swallow(node) else jumps
+                inside = inside if may_swallow(node) else jumps
                 following = self._block(node.body, after, inside)
                 for item in reversed(node.items):
                     self._link(item, following, inside)
@@ -260,7 +268,7 @@ def _first_step(statement: ast.stmt) -> ast.AST:
     return statement
 
 
-def _may_swallow(node: ast.With | ast.AsyncWith) -> bool:
+def may_swallow(node: ast.With | ast.AsyncWith) -> bool:
     """Whether the block is one that is written to end in an exception."""
     text = " ".join(ast.unparse(item.context_expr) for item in node.items).lower()
     return "suppress" in text or "raises" in text

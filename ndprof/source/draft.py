@@ -159,6 +159,8 @@ class Draft:
 
     def insert_before(self, statement: ast.stmt, text: str) -> None:
         """Add lines above a statement, and above the comment that introduces it."""
+        if isinstance(self.module.scopes.scope(statement), ast.ClassDef):
+            raise UnwritableError("a new name would be an attribute of the class")
         self._require_own_lines(statement)
         lineno, indent = statement.lineno, self._file.indent_of(statement)
         while lineno > 2 and self._file.lines[lineno - 2].startswith(indent + "#"):

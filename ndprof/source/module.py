@@ -66,6 +66,18 @@ class Module:
             return None
         return Helper(module, function, dict(zip(names, given, strict=False)) | keywords)
 
+    def with_helpers(self, root: ast.AST) -> Iterator[tuple[Module, ast.AST]]:
+        """Yield the nodes of some code, and of the program's functions that it calls."""
+        pending, visited = [(self, root)], {root}
+        while pending:
+            module, root = pending.pop()
+            for node in ast.walk(root):
+                yield module, node
+                helper = module.helper(node) if isinstance(node, ast.Call) else None
+                if helper and helper.function not in visited:
+                    visited.add(helper.function)
+                    pending.append((helper.module, helper.function))
+
     def function(self, callee: ast.expr) -> Definition | None:
         """Return the function or method that an expression names, unless a decorator wraps it."""
         if (name := self.scopes.qualified(callee)) and (found := self._imported(name, 0)):
@@ -277,7 +289,20 @@ class Project:
     def is_property(self, name: str) -> bool:
         """Whether reading an attribute of that name may run the user's code."""
         decorators = (getattr(member, "decorator_list", ()) for member in self.members(name))
-        return any("property" in ast.unparse(each) for each in chain.from_iterable(decorators))
+        is_decorated = any("property" in ast.unparse(e) for e in chain.from_iterable(decorators))
+        return is_decorated or name in self._descriptors
+
+    @cached_property
+    def _descriptors(self) -> set[str]:
+        """The names to which a class's body assigns `property(...)`, or what may be like it."""
+        has_own = self.defines("__get__") or self.defines("__set__")
+        names = set()
+        for module in self.modules():
+            for node in module.file.children:
+                match node, module.file.parent(node):
+                    case ast.Assign([ast.Name(name)], ast.Call(maker)), ast.ClassDef():
+                        names |= {name} if has_own or "property" in ast.unparse(maker) else set()
+        return names
 
     @cached_property
     def _mentioned(self) -> set[object]:

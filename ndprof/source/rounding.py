@@ -1,7 +1,9 @@
 """Where a program would notice a change of rounding, or a floating-point warning that is lost."""
 
 import ast
+import re
 
+from ndprof.ops.table import OpClass, facts_of
 from ndprof.source.module import Module, remembered
 from ndprof.source.shapes import elementwise_operands
 
@@ -10,6 +12,8 @@ _CUTS = frozenset(
     {"ceil", "digitize", "equal", "fix", "floor", "floor_divide", "not_equal", "remainder"}
     | {"around", "rint", "round", "searchsorted", "trunc"}
 )
+_INTEGER = r"builtins\.int|numpy\.u?int(\d*|_|p|c)"
+_MOVING = (OpClass.COPY, OpClass.INDEXING, OpClass.VIEW)
 #: The functions that turn warnings into errors, and the setting with which they do.
 _RAISING = {"numpy.errstate": "raise", "numpy.seterr": "raise"} | {
     f"warnings.{name}": "error" for name in ("filterwarnings", "simplefilter")
@@ -22,15 +26,16 @@ def is_cut(module: Module, node: ast.expr) -> bool:
     while pending:
         value = pending.pop()
         reader = module.file.parent(value) or value
-        if isinstance(reader, ast.Attribute):  # the object of a method
-            reader = module.file.parent(reader) or reader
+        outer = module.file.parent(reader)
+        if isinstance(outer, ast.Call) and outer.func is reader:  # the object of a method
+            reader = outer
         if _cuts(module, reader):
             return True
         onward: list[ast.expr] = []
         if isinstance(reader, ast.Assign):
             names = (each for each in reader.targets if isinstance(each, ast.Name))
             onward += (use for name in names for use in module.flow.uses(name) or ())
-        elif isinstance(reader, ast.expr) and elementwise_operands(module, reader):
+        elif isinstance(reader, ast.expr) and _passes_on(module, reader):
             onward.append(reader)
         pending += set(onward) - visited
         visited.update(onward)
@@ -38,10 +43,24 @@ def is_cut(module: Module, node: ast.expr) -> bool:
 
 
 def _cuts(module: Module, node: ast.AST) -> bool:
+    seen = module.seen
+    if isinstance(node, ast.Assign):
+        arrays = (each.value for each in node.targets if isinstance(each, ast.Subscript))
+        return any(each.kind in "iu" for array in arrays for each in seen.types(array))
+    names = {call.op.name for call in seen.calls(node)}
+    if isinstance(node, ast.Call) and re.fullmatch(
+        _INTEGER, module.scopes.qualified(node.func) or ""
+    ):
+        return True
+    is_cast = isinstance(node, ast.expr) and any(each.kind in "iu" for each in seen.types(node))
+    return not names.isdisjoint(_CUTS) or (is_cast and _passes_on(module, node))
+
+
+def _passes_on(module: Module, node: ast.AST) -> bool:
+    """Whether each element of the result comes from one element of an operand."""
     names = {call.op.name for call in module.seen.calls(node)}
-    if "astype" in names and isinstance(node, ast.expr):
-        return any(each.kind in "iu" for each in module.seen.types(node))
-    return not names.isdisjoint(_CUTS)
+    moves = names and all(facts_of(name).op_class in _MOVING or name == "clip" for name in names)
+    return bool(moves or elementwise_operands(module, node))
 
 
 def raises_on_warnings(module: Module) -> bool:

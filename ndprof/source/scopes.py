@@ -3,6 +3,7 @@
 import ast
 import builtins
 import importlib
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
@@ -127,7 +128,18 @@ class Scopes:
 
     @cached_property
     def _read_elsewhere(self) -> set[Variable]:
-        return {each for each, nodes in self._reads.items() if self._any_outside(each, nodes)}
+        outside = {each for each, nodes in self._reads.items() if self._any_outside(each, nodes)}
+        texts = (each for each in self._file.children if isinstance(each, ast.Constant))
+        return outside | {self.variable(n, text) for text in texts for n in self._named_in(text)}
+
+    def _named_in(self, text: ast.Constant) -> list[str]:
+        """Return the variables that a library may look up: in a query, a formula or for numexpr."""
+        parent = self._file.parent(text)
+        if not isinstance(text.value, str) or isinstance(parent, ast.Expr):
+            return []
+        is_code = getattr(getattr(parent, "func", None), "attr", "") in ("eval", "evaluate")
+        is_code |= "numexpr" in self.imported_packages or bool(re.search(r"\w\s*~", text.value))
+        return re.findall(r"\w+" if is_code else r"@(\w+)", text.value)
 
     @cached_property
     def _bound_elsewhere(self) -> set[Variable]:

@@ -2,6 +2,7 @@
 
 import ast
 import re
+from functools import partial
 
 from ndprof.model.calls import Array, Effect, Family
 from ndprof.source.effects import effects, effects_between, is_pure
@@ -15,8 +16,8 @@ _LIKE = frozenset(
 )
 _THREE_OPERANDS = frozenset({"numpy.clip", "numpy.where"})
 _FROM_SHAPE = frozenset({"empty", "full", "ones", "zeros"})
-#: The length of an axis that the source makes 1.
-ONE = object()
+#: The length of a new axis, and that of a slice such as `:1`, which may be empty.
+ONE, ONE_AT_MOST = object(), object()
 
 
 @remembered
@@ -60,12 +61,38 @@ def fits_into(module: Module, small: ast.expr, large: ast.expr) -> bool:
     return bool(parts) and all(fits_into(module, part, large) for part in parts)
 
 
+def always_fits(module: Module, op: ast.AST) -> bool:
+    """Whether the source shows that the shapes of an op's operands agree."""
+    calls = module.seen.calls(op)
+    if all(len(call.arrays) < 2 or call.op.name == "outer" for call in calls):
+        return True
+    operands = elementwise_operands(module, op)
+    if any(all(e is whole or fits_into(module, e, whole) for e in operands) for whole in operands):
+        return True
+    if not isinstance(op, ast.BinOp):
+        return False
+    left, right = (
+        [*map(partial(length_of, module, e), _axes(module, e))] for e in (op.left, op.right)
+    )
+    if not (left and right) or ONE_AT_MOST in (*left, *right):
+        return False
+    if isinstance(op.op, ast.MatMult):
+        return max(len(left), len(right)) <= 2 and left[-1] == right[0]
+    pairs = zip(left[::-1], right[::-1], strict=False)
+    return bool(operands) and all(a == b or ONE in (a, b) for a, b in pairs)
+
+
+def _axes(module: Module, node: ast.expr) -> range:
+    found = module.seen.type(node)
+    return range(found.ndim if found else 0)
+
+
 def have_one_shape(module: Module, one: ast.expr, other: ast.expr) -> bool:
     return fits_into(module, one, other) and fits_into(module, other, one)
 
 
 def length_of(module: Module, node: ast.expr, axis: int, use: ast.expr | None = None) -> object:
-    """Return what is equal for two axes that surely have one length. It may be `ONE`."""
+    """Return what is equal for two axes that surely have one length, or `ONE_AT_MOST`."""
     use = use or node
     match node:
         case ast.Name() if (value := _current_value(module, node, use)) and _is_view(module, value):
@@ -85,7 +112,7 @@ def length_of(module: Module, node: ast.expr, axis: int, use: ast.expr | None = 
                 text = texts[position := kept[axis]]
                 bounds = re.fullmatch(r"(\d*):(\d+)", text)
                 if text == "None" or (bounds and int(bounds[2]) == int(bounds[1] or 0) + 1):
-                    return ONE
+                    return ONE if text == "None" else ONE_AT_MOST
                 if text == ":":
                     return length_of(module, value, position - texts[:position].count("None"), use)
     return ast.dump(node), axis

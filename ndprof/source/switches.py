@@ -4,6 +4,7 @@ import ast
 from collections.abc import Iterator
 
 from ndprof.source.activity import JUMPS
+from ndprof.source.definitions import definitions_before, is_surely_set, may_be_none
 from ndprof.source.effects import effects
 from ndprof.source.module import Module
 from ndprof.source.scopes import Function
@@ -20,6 +21,19 @@ def is_switched(module: Module, node: ast.AST, loop: ast.AST, home: Module | Non
     return any(effects(module, part).reads.isdisjoint(varying) for part in parts)
 
 
+def is_at_hand(module: Module, node: ast.expr, loop: ast.stmt) -> bool:
+    """Whether all that a node reads is surely set before a loop, even if that has no pass."""
+    paths = (each for each in ast.walk(node) if isinstance(each, ast.Attribute | ast.Name))
+    for each in (each for each in paths if not module.scopes.qualified(each)):
+        if may_be_none(module, each) and not is_surely_set(module, ast.unparse(each), loop):
+            return False
+        if isinstance(each, ast.Name) and definitions_before(module, each.id, loop):
+            variable = module.scopes.variable_of(each)
+            if not module.flow.is_always_bound(variable, loop):
+                return False
+    return True
+
+
 def _tests_before(module: Module, node: ast.AST, loop: ast.AST) -> Iterator[ast.expr]:
     for outer in (node, *module.file.ancestors(node)):
         yield from (test for each in getattr(outer, "generators", ()) for test in each.ifs)
@@ -32,11 +46,11 @@ def _tests_before(module: Module, node: ast.AST, loop: ast.AST) -> Iterator[ast.
         if isinstance(outer, ast.stmt):
             block = module.file.block(outer)
             for earlier in block[: block.index(outer)]:
-                if isinstance(earlier, ast.If) and _may_jump(earlier):
+                if isinstance(earlier, ast.If) and may_jump(earlier):
                     yield earlier.test
 
 
-def _may_jump(statement: ast.stmt) -> bool:
+def may_jump(statement: ast.stmt) -> bool:
     return any(isinstance(each, JUMPS) for each in ast.walk(statement))
 
 

@@ -3,8 +3,10 @@
 import ast
 
 from ndprof.source.effects import effects, effects_between, leaves_alone
+from ndprof.source.failures import may_fail
 from ndprof.source.module import Module, remembered
 from ndprof.source.scopes import Comprehension
+from ndprof.source.switches import may_jump
 
 
 def sole_assignment(module: Module, name: ast.Name, reader: ast.AST) -> ast.Assign | None:
@@ -25,6 +27,9 @@ def sole_assignment(module: Module, name: ast.Name, reader: ast.AST) -> ast.Assi
         return None
     value = effects(module, assignment.value)
     if not (value.is_pure and runs_first(module, reader) and module.file.has_own_lines(assignment)):
+        return None
+    between = block[block.index(assignment) + 1 : block.index(statement)]
+    if any(map(may_jump, between)) and may_fail(module, assignment.value):
         return None
     change = effects_between(module, assignment, reader)
     return assignment if leaves_alone(module, change, value) == frozenset() else None

@@ -1,32 +1,18 @@
 """Questions about the value of one expression: who sees it, and whether it can fail."""
 
 import ast
-from collections.abc import Iterator
 
-from ndprof.model.calls import Effect, Family
-from ndprof.ops.table import OpClass, Purity, facts_of
+from ndprof.model.calls import Effect
 from ndprof.source.aliases import Origin, holders, origins
 from ndprof.source.behaviour import behaviour
 from ndprof.source.effects import Effects, effects
+from ndprof.source.failures import op_name, refuses_some_numbers
+from ndprof.source.iterators import may_give_iterator
 from ndprof.source.module import Module, remembered
 from ndprof.source.operands import index_items
 from ndprof.source.scopes import Comprehension
-from ndprof.source.types import type_of
+from ndprof.source.shapes import always_fits
 
-#: These fail on some values, or on an empty array, although the shapes fit.
-_PARTIAL = frozenset(
-    {"average", "bincount", "digitize", "histogram", "max", "min", "polyfit", "ptp", "roots"}
-)
-_ITERATORS = frozenset(
-    {
-        "builtins.enumerate",
-        "builtins.reversed",
-        "builtins.zip",
-        "numpy.ndenumerate",
-        "numpy.ndindex",
-    }
-)
-_CONSUMERS = (ast.Call, ast.For, ast.comprehension)
 #: These neither fail nor warn on finite values of any size.
 _QUIET = frozenset(
     """absolute add astype conjugate copy cos dot einsum equal greater greater_equal imag less
@@ -76,40 +62,16 @@ def can_be_shared(module: Module, node: ast.expr) -> bool:
     onward = holders(module, node)
     if onward is None or any(isinstance(each, Comprehension) for each in onward[1:]):
         return False
-    if _may_be_iterator(module, node):
+    if may_give_iterator(module, node):
         return False
     made, change = Origin(module, node), effects_in(module, module.scopes.frame(node))
     return not any(made in access.origins for access in change.mutates)
-
-
-def _may_be_iterator(module: Module, node: ast.expr) -> bool:
-    """Whether its first reader may use it up."""
-    if module.seen.arrays(node) or not isinstance(node, ast.Call):
-        return False
-    helper = module.helper(node)
-    made = _with_helpers(module, node) if helper else [(module, node)]
-    return any(
-        isinstance(each, ast.GeneratorExp | ast.Call)
-        and (each is node or not isinstance(inner.file.parent(each), _CONSUMERS))
-        and (type(each) is not ast.Call or inner.scopes.qualified(each.func) in _ITERATORS)
-        for inner, each in made
-    )
 
 
 @remembered
 def effects_in(module: Module, frame: ast.AST) -> Effects:
     """Return what the body of a function or a module may do."""
     return effects(module, *ast.iter_child_nodes(frame))
-
-
-def reads_no_iterator(module: Module, node: ast.expr) -> bool:
-    """`sum(rows)` uses up `rows` if that is a generator."""
-    for call in (each for each in ast.walk(node) if isinstance(each, ast.Call)):
-        is_known = module.seen.rows(call) or module.seen.library_calls(call) or module.helper(call)
-        if not (is_known or all(map(module.seen.types, call.args))):
-            return False
-    loops = (each for each in ast.walk(node) if isinstance(each, ast.comprehension))
-    return all(module.seen.types(each.iter) or type(each.iter) is ast.Call for each in loops)
 
 
 def is_returned(module: Module, node: ast.expr) -> bool:
@@ -139,24 +101,6 @@ def is_dead_after(module: Module, name: ast.Name, statement: ast.stmt) -> bool:
     )
 
 
-def may_fail(module: Module, node: ast.AST) -> bool:
-    """Whether code may raise for some values, where its shapes fit and its indices are in range."""
-    for inner, each in _with_helpers(module, node):
-        if isinstance(each, ast.Raise | ast.Assert) or _divides_python_numbers(inner, each):
-            return True
-        powers = (call.result for call in inner.seen.calls(each) if call.op.name == "power")
-        if any(type_of(result).kind == "i" for result in powers if result):
-            return True  # a negative exponent is an error
-        if isinstance(each, ast.Call) and not inner.helper(each):
-            name = _op_name(inner, each)
-            facts = facts_of(name)
-            is_known = facts.purity is Purity.PURE or name in ("builtins.len", "builtins.range")
-            is_partial = facts.op_class in (OpClass.LAPACK, OpClass.INDEX_ACCUMULATION)
-            if not is_known or is_partial or facts.meaning in _PARTIAL:
-                return True
-    return False
-
-
 def is_quiet(module: Module, node: ast.expr) -> bool:
     """Whether code can run where it did not before, with no error and no warning."""
     names = (each for each in ast.walk(node) if isinstance(each, ast.Name))
@@ -171,38 +115,12 @@ def _is_quiet_step(module: Module, node: ast.AST) -> bool:
         items = index_items(node.slice)
         return getattr(node.value, "attr", "") == "shape" or all(map(_selects_a_range, items))
     if isinstance(node, ast.Call) and not names:
-        return _op_name(module, node) == "builtins.len"
+        return op_name(module, node) == "builtins.len"
     if isinstance(node, ast.BinOp) and isinstance(node.right, ast.Constant) and node.right.value:
         names -= {"divide"}
-    return names <= _QUIET and not _divides_python_numbers(module, node)
+    is_total = names <= _QUIET and not (refuses_some_numbers(module, node))
+    return is_total and always_fits(module, node)
 
 
 def _selects_a_range(item: ast.expr) -> bool:
     return isinstance(item, ast.Slice) or getattr(item, "value", 0) in (None, ...)
-
-
-def _divides_python_numbers(module: Module, node: ast.AST) -> bool:
-    if not isinstance(node, ast.BinOp) or module.seen.rows(node):
-        return False
-    is_literal = isinstance(node.right, ast.Constant) and bool(node.right.value)
-    return isinstance(node.op, ast.Div | ast.FloorDiv | ast.Mod | ast.Pow) and not is_literal
-
-
-def _op_name(module: Module, call: ast.Call) -> str:
-    if name := module.scopes.qualified(call.func):
-        return name.removeprefix("numpy.")
-    is_method = any(each.op.family is Family.METHOD for each in module.seen.calls(call))
-    return call.func.attr if is_method and isinstance(call.func, ast.Attribute) else ""
-
-
-def _with_helpers(module: Module, root: ast.AST) -> Iterator[tuple[Module, ast.AST]]:
-    """Yield the nodes of some code, and of the program's functions that it calls."""
-    pending, visited = [(module, root)], {root}
-    while pending:
-        module, root = pending.pop()
-        for node in ast.walk(root):
-            yield module, node
-            helper = module.helper(node) if isinstance(node, ast.Call) else None
-            if helper and helper.function not in visited:
-                visited.add(helper.function)
-                pending.append((helper.module, helper.function))

@@ -121,6 +121,26 @@ NEEDLESS_COPY = SourceRule(
             a="array(n, m)",
         ),
     ],
+    traps=[
+        example("x = np.polyder(a.copy(), order)\na += 1\nreturn x", a="array(n)", order="n // 5"),
+        example(
+            "x = scipy.fft.fftn(a.copy(), axes=axes)\na += 1\nreturn x",
+            "import scipy.fft",
+            a="array(n, dtype='c16')",
+            axes="(0,) * (n // 5)",
+        ),
+        example(
+            """
+            columns = np.arange(len(a))[::-1].copy()
+            matrix = scipy.sparse.csr_matrix((a.copy(), columns, [0, len(a)]))
+            return matrix.max()
+            """,
+            "import scipy.sparse",
+            a="array(n)",
+        ),
+        example("x = a.copy()\nnp.copyto(src=a[::-1] * 2, dst=x)\nreturn x.sum()", a="array(n)"),
+        example("x = np.array([a.copy(), None], dtype=object)\na += 1\nreturn x[0]", a="array(n)"),
+    ],
 )
 
 _ORDERLESS = ("sum", "mean", "max", "min", "std", "var", "any", "all", "median", "unique", "sort")

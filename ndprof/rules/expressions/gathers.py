@@ -134,15 +134,15 @@ _RUNS = {
     f"{maker}({bounds})": as_slice
     for maker in ("np.arange", "range")
     for bounds, as_slice in {
-        "n": (":n", "n >= 0"),
-        "m, n": ("m:n", "0 <= m <= n"),
-        "m, n, k": ("m:n:k", "0 <= m <= n and k > 0"),
+        "n": (":n", "0 <= n <= {}"),
+        "m, n": ("m:n", "0 <= m <= n <= {}"),
+        "m, n, k": ("m:n:k", "0 <= m <= n <= {} and k > 0"),
     }.items()
 }
 _RUN_GATHERS = {
-    f"a[{rows}{run}]": guarded(f"a[{rows}{part}].copy()", test)
+    f"a[{rows}{run}]": guarded(f"a[{rows}{part}].copy()", test.format(length("a", axis)))
     for run, (part, test) in _RUNS.items()
-    for rows in ("", ":, ", "..., ")
+    for rows, axis in {"": 0, ":, ": 1, "..., ": -1}.items()
 }
 
 RANGE_AS_INDEX = SourceRule(
@@ -161,6 +161,13 @@ RANGE_AS_INDEX = SourceRule(
     replacement=written_by(_RUN_GATHERS, saving=0.7),
     more_examples=[
         example("return a[:, range(0, m, 2)], a[range(len(a))]", a="array(n, m)", m="m")
+    ],
+    traps=[
+        example(
+            "try:\n    return a[np.arange(m)]\nexcept IndexError:\n    return None",
+            a="array(n)",
+            m="m",
+        ),
     ],
 )
 

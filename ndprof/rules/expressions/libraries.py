@@ -1,7 +1,7 @@
 """Functions of SciPy whose checks and conversions take far longer than their work."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from ndprof.model.findings import PenaltyCause
 from ndprof.ops.table import facts_of
@@ -28,8 +28,11 @@ def uses_scipy(match: Match) -> bool:
     return any(name.partition(".")[0] == "scipy" for name in names)
 
 
-def reducer_of(match: Match, name: str) -> str:
-    """Return `mean` for `np.mean`, and for a function that only passes its argument on to that."""
+def reducer_of(match: Match, name: str, *, methods: Container[str] | None = None) -> str:
+    """Return `mean` for `np.mean`, and for a function that only passes its argument on to that.
+
+    `methods` are those that such a function may call on its argument, if not all.
+    """
     module, node = match.module, match[name]
     found = (module, node) if isinstance(node, ast.Lambda) else module.function(node)
     if found:
@@ -44,7 +47,9 @@ def reducer_of(match: Match, name: str) -> str:
             case ast.Call(
                 func=ast.Attribute(value=ast.Name(id=used), attr=method), args=[], keywords=[]
             ):
-                return method if used == parameter else ""
+                return (
+                    method if used == parameter and (methods is None or method in methods) else ""
+                )
             case ast.Call(func=callee, args=[ast.Name(id=used)], keywords=[]) if used == parameter:
                 node = callee
             case _:
@@ -301,7 +306,8 @@ def _statistics(site: Site) -> Iterator[Match]:
         ):
             match = Match(module, node, "", {"f": function}, (node,))
             # The other names treat a NaN or an empty bin otherwise than the functions do.
-            if reducer_of(match, "f") in ("mean", "sum", "std"):
+            # An empty bin is a list, whose lack of methods makes its statistic NaN.
+            if reducer_of(match, "f", methods=("mean", "std")) in ("mean", "sum", "std"):
                 yield match
 
 
@@ -334,7 +340,7 @@ STATISTIC_BY_CALLBACK = SourceRule(
             "the values are float64",
             lambda match: _binned_dtypes(match) == {"<f8"},
             example(
-                "return stats.binned_statistic(x, v, lambda v: v.sum(), bins=1)[0]",
+                "return stats.binned_statistic(x, v, lambda v: np.sum(v), bins=1)[0]",
                 "from scipy import stats",
                 x="np.arange(n)",
                 v="np.full(n, 2**62)",
@@ -343,4 +349,12 @@ STATISTIC_BY_CALLBACK = SourceRule(
     ],
     replacement=_by_name,
     reorders=True,
+    traps=[
+        example(
+            "return stats.binned_statistic(x, v, lambda v: v.sum(), bins=9)[0]",
+            "from scipy import stats",
+            x="np.arange(n)",
+            v="array(n)",
+        ),
+    ],
 )

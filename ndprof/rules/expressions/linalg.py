@@ -93,6 +93,13 @@ INVERSE_AS_SOLVE = SourceRule(
             "return inv(a) @ b", "from scipy.linalg import inv", a="invertible(n)", b="array(n)"
         ),
     ],
+    traps=[
+        example(
+            "inverse = np.linalg.inv(a)\nif len(b) < 5:\n    return b\nreturn inverse @ b",
+            a="invertible(n)",
+            b="array(n)",
+        ),
+    ],
 )
 
 #: Where the inverse stands among the operands of `einsum`. `b` is the one that it is applied to.

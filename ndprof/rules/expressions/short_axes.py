@@ -341,4 +341,30 @@ BROADCAST_OVER_SHORT_ROWS = SourceRule(
         example("return a / w[:, None]", a="array(n, 3)", w="array(n)"),
         example("a -= a[0]", a="array(n, 3)"),
     ],
+    traps=[
+        example(
+            "body = Body(a)\nbody.position += b\nreturn body.moves",
+            """
+            class Body:
+                def __init__(self, position):
+                    self.moves, self.position = 0, position
+
+                def __setattr__(self, name, value):
+                    vars(self).update({"moves": vars(self).get("moves", 0) + 1, name: value})
+            """,
+            a="array(n, 3)",
+            b="array(3)",
+        ),
+        example(
+            "body = Body()\nbody.stored = a\nbody.position += b\nreturn body.stored",
+            """
+            class Body:
+                position = property(
+                    lambda self: self.stored.copy(), lambda self, new: setattr(self, "stored", new)
+                )
+            """,
+            a="array(n, 3)",
+            b="array(3)",
+        ),
+    ],
 )

@@ -43,7 +43,10 @@ def _template(match: Match) -> str:
     name = match.pattern.removeprefix("np.").partition("(")[0]
     if name in _OPERATORS:
         is_boxed = any({t.name for t in match.types(each)} == {"numpy.float64"} for each in "xy")
-        return f"{'x' if is_boxed else 'np.float64(x)'} {_OPERATORS[name]} y"
+        # For an exponent of 0.5 the ufunc takes a root, which is NaN for minus infinity.
+        may_be_root = name == "power" and match.literal("y") in (NotImplemented, 0.5)
+        test = "x > -math.inf" if may_be_root and match.literal("x") is NotImplemented else ""
+        return guarded(f"{'x' if is_boxed else 'np.float64(x)'} {_OPERATORS[name]} y", test)
     if name in _FUNCTIONS:
         return f"np.float64({_FUNCTIONS[name]}(x, y))"
     if name in _EXTREMES:  # the built-in keeps a NaN only if that comes first
@@ -96,5 +99,8 @@ UFUNC_ON_NUMBERS = SourceRule(
         example("return np.round(x), np.round(x, 2), np.around(x, decimals=1)", x="number()"),
         example("return np.isinf(x), ~np.isfinite(x), 1 if np.isnan(x) else 2", x="number()"),
     ],
-    traps=[example("return np.hypot(x, x), np.round(x, 3), np.power(-x, 0.5)", x="1.5e308")],
+    traps=[
+        example("return np.hypot(x, x), np.round(x, 3), np.power(-x, 0.5)", x="1.5e308"),
+        example("return np.power(x, 0.5), np.power(x, y)", x="-np.inf if n < 5 else 2.0", y="0.5"),
+    ],
 )

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from ndprof.model.findings import PenaltyCause
 from ndprof.rules.loops.busy import of_kind
-from ndprof.rules.loops.nests.definitions import is_surely_set, loops_around, may_be_none
 from ndprof.rules.loops.nests.syntax import SYMBOLS, is_same
 from ndprof.rules.rule import Rewrite, Site, SourceRule, example
+from ndprof.source.definitions import is_surely_set, loops_around, may_be_none
 from ndprof.source.draft import Draft
 from ndprof.source.effects import effects, is_path, is_pure, leaves_alone
 from ndprof.source.module import Module

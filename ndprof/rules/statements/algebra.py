@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ndprof.model.findings import PenaltyCause
-from ndprof.rules.conditions import where
 from ndprof.rules.expressions.spelling import dtype_code
 from ndprof.rules.rule import Rewrite, Site, SourceRule, example
 from ndprof.rules.statements.formula import Formula, is_outermost, ops_in, size
@@ -19,7 +18,6 @@ from ndprof.rules.statements.terms import (
     simplified,
 )
 from ndprof.rules.templates import rewritten
-from ndprof.source.effects import is_pure
 from ndprof.source.module import Module
 from ndprof.source.rounding import is_cut
 from ndprof.source.shapes import elementwise_operands
@@ -155,17 +153,6 @@ FOLD_SCALARS = SourceRule(
     "that are then cut to whole numbers or bins stay as they are.",
     example=example("return -a * dt * mass / 2 + b / mass", **_SCALED),
     pattern=_find,
-    conditions=[
-        where(
-            "the operands have no side effects",
-            lambda found: is_pure(found.module, found.root),
-            example(
-                "return a * 2 * a.size * bump(a)",
-                "def bump(a):\n    a += 1\n    return 2.0",
-                a="array(n, m)",
-            ),
-        ),
-    ],
     pays=lambda found: size(found.module, found.root) >= _FEWEST_ELEMENTS,
     replacement=_simplify,
     reorders=True,
@@ -193,5 +180,14 @@ FOLD_SCALARS = SourceRule(
         example("cells = a / 49 * 2\nreturn cells.astype(int)", a="np.full(9, 49.0)"),
         example("return np.arccos(a / a.max()) > 0", a="np.full(9, 49.0)"),
         example("return (a + 1e17 - 1e17) * 3 / dt, 2 * (a - b) + 3 * (b - a) + a", **_SCALED),
+        example("return np.uint8(a / 49 * 2), np.array(a / 49 * 4, int)", a="np.full(9, 49.0)"),
+        example("return np.clip(a / 49 * 2, 0, 9).T.astype(int)", a="np.full(9, 49.0)"),
+        example("b[:] = a / 49 * 2", a="np.full(9, 49.0)", b="np.zeros(9, int)"),
+        example(
+            "return a * 2 * a.size * bump(a)",
+            "def bump(a):\n    a += 1\n    return 2.0",
+            a="array(n, m)",
+        ),
+        example("return a * np.random.rand() * 2 - a * np.random.rand() * 2", a="array(n, m)"),
     ],
 )

@@ -8,14 +8,12 @@ from typing import NamedTuple
 from ndprof.model.calls import Array
 from ndprof.model.findings import PenaltyCause
 from ndprof.ops.layout import moving_axes
-from ndprof.rules.conditions import where
 from ndprof.rules.expressions.spelling import dtype_code, reduced_axes
 from ndprof.rules.naming import names_for
 from ndprof.rules.patterns import Match, code
 from ndprof.rules.rule import Rewrite, Site, SourceRule, example
 from ndprof.rules.statements.formula import Formula, is_outermost, ops_behind, size
 from ndprof.rules.templates import rewritten
-from ndprof.source.effects import is_pure
 from ndprof.source.module import Module
 from ndprof.source.shapes import elementwise_operands
 
@@ -62,12 +60,7 @@ def _find(site: Site) -> Iterator[Whole]:
         return elementwise_operands(module, op) if size(module, op) == size(module, value) else []
 
     ops, temporaries = ops_behind(module, value, node, at_full_size)
-    is_in_class = isinstance(module.scopes.frame(node), ast.ClassDef)
-    if (
-        len(ops) >= (1 if reduction else _FEWEST_OPS)
-        and module.seen.type(value)
-        and not is_in_class
-    ):
+    if len(ops) >= (1 if reduction else _FEWEST_OPS) and module.seen.type(value):
         yield Whole(module, node, ops, temporaries, reduction)
 
 
@@ -132,13 +125,6 @@ CACHE_BLOCKS = SourceRule(
     "there, and an array that is only reduced is never made whole.",
     example=example("return 0.5 * (a - b) ** 2 + a * b", a="array(n, m)", b="array(n, m)"),
     pattern=_find,
-    conditions=[
-        where(
-            "the operands have no side effects",
-            lambda found: is_pure(found.module, found.node),
-            example("return (np.random.rand(4) - np.random.rand(4)) * 2 + 1"),
-        )
-    ],
     pays=_pays,
     replacement=_in_blocks,
     reorders=True,
@@ -152,5 +138,11 @@ CACHE_BLOCKS = SourceRule(
         ),
         example("return np.argmin(a**2, 1, keepdims=True), np.min(a - 1)", a="array(n, m)"),
     ],
-    traps=[example("return (a * 2).sum(0), np.mean(a * 2), np.argmax(-a)", a="array(9000, 4)")],
+    traps=[
+        example("return (a * 2).sum(0), np.mean(a * 2), np.argmax(-a)", a="array(9000, 4)"),
+        example("return (np.random.rand(4) - np.random.rand(4)) * 2 + 1"),
+        example(
+            "return a * 2 + raised(a) + 1", "def raised(a):\n    a += 1\n    return a", a="array(n)"
+        ),
+    ],
 )

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ndprof.model.calls import Argument, Array, Effect, Items, Value
 from ndprof.model.findings import PenaltyCause
-from ndprof.ops.forms import is_dense
+from ndprof.ops.forms import is_dense, span
 from ndprof.ops.table import OpClass, facts_of
 from ndprof.rules.conditions import where
 from ndprof.rules.naming import name_of
@@ -16,7 +16,7 @@ from ndprof.rules.statements.columns import indexed_by_column
 from ndprof.rules.statements.repetition import Repetition
 from ndprof.source.draft import Draft
 from ndprof.source.effects import effects, is_path
-from ndprof.source.switches import is_switched
+from ndprof.source.switches import is_at_hand, is_switched
 from ndprof.source.values import computes, is_new_array, runs
 
 #: One conversion costs about what this many uses gain.
@@ -68,11 +68,15 @@ def _find(site: Site) -> Iterator[Operand]:
 
 
 def _can_precede(found: Operand) -> bool:
-    return not all(is_switched(found.loop.module, use, found.loop.node) for use in found.uses)
+    module, loop = found.loop.module, found.loop
+    is_reached = not all(is_switched(module, use, loop.node) for use in found.uses)
+    return is_reached and is_at_hand(module, found.uses[0], loop.statement)
 
 
 def _conversion(loop: Repetition, node: ast.expr, form: Argument) -> tuple[str, str] | None:
     module = loop.module
+    if isinstance(form, Array) and span(form) < form.nbytes:
+        return None  # windows or a broadcast, whose copy would take far more memory
     indexing = module.file.parent(node)
     is_column = isinstance(indexing, ast.Subscript) and indexed_by_column(module, indexing) is node
     op = _op_of(loop, node)
@@ -184,6 +188,11 @@ CONVERT_ONCE = SourceRule(
             "for v in vs:\n    if column is not None:\n        v += column.sum()",
             column="array(n, 2)[:, 0] if n == 5 else None",
             vs="array(k, m)",
+        ),
+        example(
+            "if len(vs):\n    weights = [1.0] * m\nreturn [v * weights for v in vs]",
+            vs="array(k, m)",
+            m="m",
         ),
     ],
     more_examples=[

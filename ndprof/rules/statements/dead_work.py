@@ -9,8 +9,10 @@ from ndprof.rules.conditions import where
 from ndprof.rules.rule import Condition, Rewrite, Site, SourceRule, example
 from ndprof.source.draft import Draft
 from ndprof.source.effects import effects, effects_between, is_pure, leaves_alone
+from ndprof.source.failures import may_fail
+from ndprof.source.iterators import reads_no_iterator
 from ndprof.source.module import Module, remembered
-from ndprof.source.values import computes, may_fail, reads_no_iterator, runs
+from ndprof.source.values import computes, runs
 
 
 class Store(NamedTuple):
@@ -121,6 +123,13 @@ DEAD_STORE = SourceRule(
         example("b = a * 2\nreturn locals()['b']", a="array(n)"),
         example("b = a * 2\nreturn (lambda: b)()", a="array(n)"),
         example("b = np.linalg.inv(a)\nreturn a.sum()", a="invertible(n)"),
+        example("b = np.asarray_chkfinite(a) * 2\nreturn a.sum()", a="array(n)"),
+        example("b = a.astype(float)\nreturn a[:1]", a="np.array(['1', '2' if n > 1 else '?'])"),
+        example(
+            "least = a.sum() / 9\nreturn pd.DataFrame({'a': a}).query('a > @least').to_numpy()",
+            "import pandas as pd",
+            a="array(n)",
+        ),
     ],
 )
 

@@ -7,6 +7,7 @@ from ndprof.rules.expressions.spelling import dtype_code
 from ndprof.rules.naming import name_of, names_for
 from ndprof.rules.patterns import Match, code
 from ndprof.rules.rule import Site
+from ndprof.source.effects import is_pure
 from ndprof.source.module import Module
 from ndprof.source.shapes import elementwise_operands, fits_into
 from ndprof.source.temporaries import sole_assignment
@@ -83,7 +84,7 @@ class Formula:
         self.module = module
         self.ops = ops
         self.operands: dict[str, ast.expr] = {}
-        self._names: dict[str, str] = {}
+        self._names: dict[object, str] = {}
 
     def text(self, node: ast.expr, operand: Callable[[str], str] = str) -> str:
         """Return a node as a template. `operand` gives the code for each operand's name."""
@@ -130,7 +131,8 @@ class Formula:
         if isinstance(node, ast.Constant):
             return node
         if node not in self.ops:
-            name = self._names.setdefault(ast.dump(node), f"operand_{len(self._names)}")
+            key = ast.dump(node) if is_pure(self.module, node) else node
+            name = self._names.setdefault(key, f"operand_{len(self._names)}")
             self.operands.setdefault(name, node)
             return ast.parse(operand(name), mode="eval").body
         for cast in cast_operand(self.module, node):

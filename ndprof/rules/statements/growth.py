@@ -9,10 +9,13 @@ from ndprof.rules.conditions import where
 from ndprof.rules.patterns import operation
 from ndprof.rules.rule import Rewrite, Site, SourceRule, example
 from ndprof.rules.statements.repetition import Repetition
+from ndprof.source.aliases import origins
+from ndprof.source.control_flow import may_swallow
 from ndprof.source.draft import Draft, Filling
 from ndprof.source.effects import Access, Effects, effects, is_path
 from ndprof.source.module import Module
-from ndprof.source.values import is_new_array, runs
+from ndprof.source.switches import may_jump
+from ndprof.source.values import is_dead_after, is_new_array, runs
 
 _JOINS = frozenset({"concatenate", "hstack", "vstack"})
 
@@ -72,9 +75,14 @@ def _is_only_grown(found: Growth) -> bool:
     scopes, variable = module.scopes, module.scopes.variable_of(found.array)
     mentions = [*scopes.reads(variable), *scopes.bindings(variable)]
     inside = {node for node in mentions if module.file.is_within(node, loop)}
-    is_caught = any(isinstance(outer, ast.Try) for outer in module.file.ancestors(found.statement))
+    is_caught = any(
+        isinstance(outer, ast.Try | ast.TryStar)
+        or (isinstance(outer, ast.With | ast.AsyncWith) and may_swallow(outer))
+        for outer in module.file.ancestors(found.statement)
+    )
+    is_left = is_caught or any(map(may_jump, getattr(loop, "orelse", ())))
     is_seen = scopes.is_read_elsewhere(variable) or scopes.is_bound_elsewhere(variable)
-    return inside == {found.array, *found.statement.targets} and not (is_caught or is_seen)
+    return inside == {found.array, *found.statement.targets} and not (is_left or is_seen)
 
 
 def _keeps_its_start(found: Growth) -> bool:
@@ -100,12 +108,25 @@ def _collect(found: Growth) -> Iterator[Rewrite]:
     fillings: dict[str, Filling] = {"array": found.array, "piece": found.piece, "pieces": pieces}
     # The old code copied each piece, so one that may change later is copied still.
     is_stable = module.seen.is_number(found.piece) or is_new_array(module, found.piece)
-    piece = "piece" if is_stable or _is_never_written(found) else "np.array(piece)"
+    is_kept = is_stable or (_is_never_written(found) and not _may_hold_more(found))
+    piece = "piece" if is_kept else "np.array(piece)"
+    join = f"array = {found.join}"
+    if not is_dead_after(module, found.array, found.statement):  # with no pass, it stays itself
+        join = f"if len(pieces) > 1:\n    {join}"
     draft.insert_before(loop.statement, draft.fill("pieces = [array]", fillings))
     draft.replace(found.statement, draft.fill(f"pieces.append({piece})", fillings))
-    draft.insert_after(loop.statement, draft.fill(f"array = {found.join}", fillings))
+    draft.insert_after(loop.statement, draft.fill(join, fillings))
     calls = runs(module, found.call) / loop.entries
     yield Rewrite(draft, found.call, saving=max(0.97 - 4 / calls, 0), affected=[found.call])
+
+
+def _may_hold_more(found: Growth) -> bool:
+    """Whether a piece may be a view of an array that its pass made, and would keep that alive."""
+    module, piece = found.loop.module, found.piece
+    made = [each.node for each in origins(module, piece) if each.node]
+    bindings = module.flow.definitions(piece) if isinstance(piece, ast.Name) else ()
+    whole = {getattr(module.file.parent(each), "value", None) for each in bindings}
+    return any(module.file.is_within(each, found.loop.node) for each in set(made) - whole)
 
 
 def _is_never_written(found: Growth) -> bool:
@@ -175,5 +196,33 @@ GROWING_ARRAY = SourceRule(
             """,
             **_ROWS,
         )
+    ],
+    traps=[
+        example(
+            """
+            a = np.ones(1)
+            with contextlib.suppress(ValueError):
+                for x in rows:
+                    a = np.append(a, x)
+                    int(x[0])
+            return a
+            """,
+            "import contextlib",
+            **_ROWS,
+        ),
+        example(
+            """
+            a = np.ones(1)
+            for _ in range(2):
+                a = a[:1]
+                for x in rows:
+                    a = np.append(a, x)
+                else:
+                    break
+            return a
+            """,
+            **_ROWS,
+        ),
+        example("for x in rows:\n    a = np.append(a, x)\na += 1", **_ROWS, a="array(3)"),
     ],
 )

@@ -12,10 +12,11 @@ from ndprof.rules.rule import Condition, Rewrite, Site, SourceRule, example
 from ndprof.rules.statements.repetition import Repetition
 from ndprof.source.draft import Draft
 from ndprof.source.effects import Disjoint, Effects, effects
+from ndprof.source.iterators import reads_no_iterator
 from ndprof.source.scopes import Comprehension, Variable
-from ndprof.source.switches import is_switched
+from ndprof.source.switches import is_at_hand, is_switched
 from ndprof.source.temporaries import runs_first
-from ndprof.source.values import can_be_shared, computes, is_quiet, reads_no_iterator, runs
+from ndprof.source.values import can_be_shared, computes, is_quiet, runs
 
 #: Beside the costliest of a loop's invariants, one that takes less than this share stays.
 _LEAST_SHARE = 0.005
@@ -64,11 +65,12 @@ class Invariant:
                     return None if module.flow.is_live_after(loop, name.id) else variable
         return None
 
-    @property
+    @cached_property
     def is_guarded(self) -> bool:
         """Whether it must not run unless the loop would have run it."""
         module, node = self.loop.module, self.node
         may_fail = not is_quiet(module, node) or is_switched(module, node, self.loop.node)
+        may_fail = may_fail or not is_at_hand(module, node, self.loop.statement)
         return may_fail or any(each.is_guarded for each in self.moved)
 
 
@@ -365,6 +367,52 @@ HOIST_INVARIANT = SourceRule(
         example("b = a\nfor x in rows:\n    x += b[0]\n    b = a * 2\nreturn b", **_ROWS),
         example(
             "view = a[0]\nfor x in rows:\n    x += a.sum()\n    view *= 2\nreturn rows", **_ROWS
+        ),
+        example(
+            "for x in rows:\n    for p, q in itertools.product(a * 2, a):\n        x += p * q",
+            "import itertools",
+            **_ROWS,
+        ),
+        example(
+            "return [total(stream) for _ in rows]",
+            "def total(items):\n    return np.sum(list(zip(range(2), items)))",
+            stream="iter(array(n * m).tolist())",
+            rows="array(m, n)",
+        ),
+        *(
+            example(
+                f"b = a * 2\n{holding}\nfor x in rows:\n    x += np.sum(held[0])\n    b += 1",
+                "def nothing():\n    return []",
+                **_ROWS,
+            )
+            for holding in (
+                "held = {key: b for key in range(2)}",
+                "held = dict()\nheld[0] = b",
+                "held = list()\nheld.append(b)",
+                "held = nothing()\nheld.append(b)",
+            )
+        ),
+        *(
+            example(
+                f"b = a * 2\nheld = {empty}\nheld.append(b)\n"
+                "for x in rows:\n    x += np.sum(held)\n    b += 1",
+                "def nothing():\n    return []",
+                **_ROWS,
+            )
+            for empty in ("list()", "nothing()")
+        ),
+        example("if len(rows):\n    b = a[0]\nfor x in rows:\n    x += b * 2", **_ROWS),
+        example("b = a[0] if len(rows) else None\nfor x in rows:\n    x += b * 2", **_ROWS),
+        example(
+            "for x in rows:\n    x += (a @ b).sum() + (a[:1, :1] * b + c).sum()",
+            **_ROWS,
+            b="array(n if m else 9)",
+            c="array(n if m else 8)",
+        ),
+        example("for i in range(*ends):\n    rows[i] += np.sqrt(a[0])", **_ROWS, ends="(0, m)"),
+        example("for _, x in enumerate(iterable=rows):\n    np.sqrt(a * a).sum()", **_ROWS),
+        example(
+            "class Table:\n    parts = [x + a[0] * 2 for x in rows]\nreturn Table.parts", **_ROWS
         ),
     ],
 )

@@ -8,6 +8,7 @@ from ndprof.model.findings import PenaltyCause
 from ndprof.rules.conditions import where
 from ndprof.rules.rule import Rewrite, Site, SourceRule, example
 from ndprof.source.draft import Draft
+from ndprof.source.effects import is_pure
 from ndprof.source.module import Module
 from ndprof.source.operands import index_items
 
@@ -61,6 +62,8 @@ def _values_first(found: Access) -> Iterator[Rewrite]:
     owner = (
         index.value.value if is_series and isinstance(index.value, ast.Attribute) else index.value
     )
+    if is_series and not is_pure(module, owner):
+        return
     is_number = isinstance(node, ast.Call) and getattr(node.func, "attr", "") != "to_numpy"
     items = index_items(index.slice)
     # Without the dots, integers alone would give a scalar where xarray gives an array.
@@ -68,6 +71,10 @@ def _values_first(found: Access) -> Iterator[Rewrite]:
     values = "values" if isinstance(node, ast.Attribute) else "to_numpy()"
     position = ", ".join(map(draft.text, items)) + dots
     taken = draft.fill(f"owner.{values}[position]", {"owner": owner, "position": position})
+    if is_series:  # a part of a nullable column may convert to another dtype than the whole
+        template = "new if isinstance(owner.dtype, np.dtype) else old"
+        old = index if is_number else node
+        taken = draft.fill(template, {"owner": owner, "new": taken, "old": old})
     draft.replace(index if is_number else node, taken)
     yield Rewrite(draft, index, saving=0.85, affected=[node, index])
 
@@ -104,6 +111,13 @@ VALUES_FIRST = SourceRule(
             "series = pd.Series(a)\nreturn [series.iloc[i:].to_numpy().sum() for i in range(3)]",
             "import pandas as pd",
             a="array(n)",
+        ),
+    ],
+    traps=[
+        example(
+            "series = pd.Series([None, *a], dtype='Int64')\nreturn series.iloc[1:].to_numpy()",
+            "import pandas as pd",
+            a="array(n, dtype='i8')",
         ),
     ],
 )

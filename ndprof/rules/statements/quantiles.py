@@ -22,7 +22,8 @@ _QUANTILE = code(
     axis="None",
 ).where(
     lambda match: (
-        type(match.literal("q")) in (int, float)
+        # `quantile` at the integer 0 or 1 gives an element as it is.
+        type(match.literal("q")) in (float, int if match.names[0] == "percentile" else float)
         and match.is_array("a")
         and match.dtype("a") in ("<f8", "<i8")  # in a list, the levels would widen any other
         and is_pure(match.module, _call(match))
@@ -119,5 +120,8 @@ QUANTILES_AT_ONCE = SourceRule(
             "low = np.quantile(a, 0.1, 0)\nhigh = np.quantile(a, 0.9, 0)\nreturn high - low",
             a="array(n, m)",
         )
+    ],
+    traps=[
+        example("return np.quantile(a, 0), np.quantile(a, 0.5)", a="array(n, dtype='i8')"),
     ],
 )

@@ -6,10 +6,11 @@ from functools import cached_property
 
 from ndprof.source.draft import Draft
 from ndprof.source.effects import Disjoint, Effects, effects, is_path, leaves_alone
+from ndprof.source.iterators import reads_no_iterator
 from ndprof.source.module import Module
 from ndprof.source.scopes import Comprehension, Function
 from ndprof.source.temporaries import runs_first
-from ndprof.source.values import runs
+from ndprof.source.values import computes, runs
 
 LoopNode = ast.For | ast.While | Comprehension
 _JUMPS = (ast.Break, ast.Continue, ast.Raise, ast.Return, ast.Assert)
@@ -111,23 +112,32 @@ class Repetition:
     def has_passes(self, draft: Draft) -> str | None:
         """Return code that tells whether it has any pass: "" if it always has, None if none can."""
         scopes, iterable = self.module.scopes, self.iterable
+        if isinstance(self.node, ast.While):
+            return self._first_test(draft, self.node.test)
         while (
             isinstance(iterable, ast.Call)
             and scopes.qualified(iterable.func) == "builtins.enumerate"
         ):
-            iterable = iterable.args[0]
+            iterable = next(iter(iterable.args), None)
         if isinstance(iterable, ast.Call) and scopes.qualified(iterable.func) == "builtins.range":
             if not effects(self.module, iterable).is_pure:
                 return None
             literals = [each.value for each in iterable.args if isinstance(each, ast.Constant)]
             if len(literals) == len(iterable.args):
                 return "" if range(*literals) else None  # type: ignore[arg-type]
-            if len(iterable.args) == 1:
+            if len(iterable.args) == 1 and not isinstance(iterable.args[0], ast.Starred):
                 return draft.fill("count > 0", {"count": iterable.args[0]})
             return draft.text(iterable)
         if iterable is not None and is_path(iterable) and self._is_sized(iterable):
             return draft.fill("len(items)", {"items": iterable})
         return None
+
+    def _first_test(self, draft: Draft, test: ast.expr) -> str | None:
+        if isinstance(test, ast.Constant):
+            return "" if test.value else None
+        module = self.module
+        is_plain = effects(module, test).is_pure and reads_no_iterator(module, test)
+        return draft.text(test) if is_plain and not computes(module, test) else None
 
     def _is_sized(self, iterable: ast.expr) -> bool:
         names = {each.name for each in self.module.seen.types(iterable)}

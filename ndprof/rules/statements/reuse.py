@@ -11,9 +11,10 @@ from ndprof.rules.rule import Rewrite, Site, SourceRule, example
 from ndprof.rules.statements.repetition import Repetition
 from ndprof.source.aliases import holders
 from ndprof.source.draft import Draft
-from ndprof.source.effects import effects
+from ndprof.source.effects import Effects, effects
 from ndprof.source.module import Module
 from ndprof.source.scopes import Variable
+from ndprof.source.switches import is_at_hand
 from ndprof.source.values import runs
 
 _FILLS = {
@@ -55,12 +56,24 @@ def _has_one_shape(found: Allocation) -> bool:
     value = effects(module, call)
     if value.loads and (change.unknown or not change.stores.isdisjoint(value.loads)):
         return False
+    if change.unknown and any(map(module.scopes.is_bound_elsewhere, value.reads)):
+        return False
+    lists = {each for each in value.inputs if not module.seen.arrays(each.expression)}
+    if found.loop.leaves_alone(Effects(inputs=lists)) is None or _may_reshape(found.loop):
+        return False
     # `a += b` binds `a` again, but to an array of the same shape.
     bindings = [b for variable in change.binds & value.reads for b in _bindings(found, variable)]
     updates = [module.file.parent(binding) for binding in bindings]
     is_same = all(isinstance(each, ast.AugAssign) and module.seen.rows(each) for each in updates)
     reads_values = any(_reads_values(module, node) for node in ast.walk(call) if node is not call)
     return value.is_pure and is_same and not reads_values
+
+
+def _may_reshape(loop: Repetition) -> bool:
+    """Whether it may change in place what an array is, and not only what it holds."""
+    nodes = (node for _, node in loop.module.with_helpers(loop.node))
+    is_called = any(getattr(node, "attr", "") in ("resize", "setflags") for node in nodes)
+    return is_called or not loop.change.stores.isdisjoint({"dtype", "shape", "writeable"})
 
 
 def _reads_values(module: Module, node: ast.AST) -> bool:
@@ -101,6 +114,7 @@ def _allocate_once(found: Allocation) -> Iterator[Rewrite]:
     is_like = any(
         getattr(node, "attr", "") == "shape" for node in ast.walk(value)
     ) or "_like" in ast.unparse(value)
+    is_like = is_like and is_at_hand(loop.module, value, loop.statement)
     if guard is None and not is_like:  # a length could be negative where the loop has no pass
         return
     template = "name = value if guard else None" if guard and not is_like else "name = value"
@@ -166,4 +180,38 @@ REUSE_BUFFER = SourceRule(
         )
     ),
     replacement=_allocate_once,
+    traps=[
+        *(
+            example(
+                f"""
+                shape, total = [2, 3], 0
+                for _ in rows:
+                    work = np.ones(shape)
+                    total += len(work)
+                    {change}
+                return total
+                """,
+                **_ROWS,
+            )
+            for change in ("shape[0] += 1", "work.shape = (6,)", "work.resize(9, refcheck=False)")
+        ),
+        example(
+            """
+            size, total = 1, 0
+            def grow():
+                nonlocal size
+                size += 1
+            for _ in rows:
+                work = np.ones(size)
+                total += work.sum()
+                [grow][0]()
+            return total
+            """,
+            **_ROWS,
+        ),
+        example(
+            "if len(rows):\n    b = rows[0]\nfor x in rows:\n    c = np.ones_like(b)\n    x += c",
+            **_ROWS,
+        ),
+    ],
 )

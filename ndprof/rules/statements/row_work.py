@@ -11,7 +11,7 @@ from ndprof.rules.statements.blocks import REDUCTION
 from ndprof.source.effects import is_pure
 from ndprof.source.module import Module
 from ndprof.source.operands import index_items
-from ndprof.source.shapes import ONE, elementwise_operands, length_of
+from ndprof.source.shapes import ONE, ONE_AT_MOST, elementwise_operands, length_of
 from ndprof.source.values import computes, is_new_array
 
 #: What `length_of` says of the inputs whose rows a value has.
@@ -128,7 +128,7 @@ class RowWork:
             return frozenset()
         if lengths is not None:
             return lengths
-        if (length := length_of(self.module, node, 0)) is ONE:
+        if (length := length_of(self.module, node, 0)) in (ONE, ONE_AT_MOST):
             return frozenset()
         self.inputs[node] = length
         return frozenset([length])

@@ -8,7 +8,7 @@ from ndprof.rules.conditions import where
 from ndprof.rules.patterns import Match, code
 from ndprof.rules.rule import Rewrite, SourceRule, example
 from ndprof.rules.statements.formula import size
-from ndprof.rules.templates import rewritten
+from ndprof.rules.templates import guarded, rewritten
 
 #: A result is small if the operand has at least this many times its elements.
 _RATIO = 4
@@ -47,7 +47,9 @@ def _scale_last(match: Match) -> Iterator[Rewrite]:
     template = _SCALED_LAST[match.pattern]
     if match.literal("axis") is None:
         template = template.replace(", axis=axis", "")
-    yield rewritten(match, template, saving=0.5)
+    # A sum of nothing is 0 whatever the scale, which may then be `1 / 0`.
+    is_finite = match.literal("s") not in (NotImplemented, 0) or "mean" in template
+    yield rewritten(match, guarded(template, "" if is_finite else "a.size"), saving=0.5)
 
 
 SCALE_THE_RESULT = SourceRule(
@@ -68,4 +70,7 @@ SCALE_THE_RESULT = SourceRule(
     replacement=_scale_last,
     reorders=True,
     more_examples=[example("return (a / 3).sum(axis=1), np.mean(a * 2)", a="array(n, m)")],
+    traps=[
+        example("return np.sum(a / len(a)), np.sum(a * (1 / a.sum()))", a="array(n)"),
+    ],
 )

@@ -11,6 +11,7 @@ from ndprof.rules.rule import Rewrite, Site, SourceRule, example
 from ndprof.rules.statements.formula import Formula, ops_behind, size
 from ndprof.rules.templates import rewritten
 from ndprof.source.effects import is_pure
+from ndprof.source.failures import is_integer_power
 from ndprof.source.module import Module
 from ndprof.source.shapes import elementwise_operands
 
@@ -29,9 +30,11 @@ def _find(site: Site) -> Iterator[Selection]:
         return
 
     def at_full_size(op: ast.expr) -> list[ast.expr]:
-        """Smaller ops are left as operands."""
+        """Smaller ops are left as operands, and so are those that may raise for any element."""
         is_full = size(module, op) == size(module, node.value)
-        return elementwise_operands(module, op) if is_full else []
+        return (
+            elementwise_operands(module, op) if is_full and not is_integer_power(module, op) else []
+        )
 
     if module.seen.arrays(node.value) and is_pure(module, node):
         found = Selection(module, node, *ops_behind(module, node.value, node, at_full_size))
@@ -91,5 +94,8 @@ SELECT_FIRST = SourceRule(
         example("c = a - b\nd = c / 2\nreturn d[::2, 1:]", a="array(n, m)", b="array(m)"),
         example("return np.where(a > 1, a, 0)[:2], np.sin(a)[-1]", a="array(n)"),
     ],
-    traps=[example("b = a * 2\na += 1\nreturn b[:2]", a="array(n)")],
+    traps=[
+        example("b = a * 2\na += 1\nreturn b[:2]", a="array(n)"),
+        example("return (a**b)[:1]", a="array(n, dtype='i8')", b="array(n, dtype='i8')"),
+    ],
 )

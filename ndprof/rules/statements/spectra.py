@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from ndprof.model.findings import PenaltyCause
 from ndprof.rules.conditions import where
-from ndprof.rules.patterns import operation
+from ndprof.rules.patterns import literal, operation
 from ndprof.rules.rule import Rewrite, Site, SourceRule, example
 from ndprof.source.draft import Draft
 from ndprof.source.effects import Effects, effects, effects_between, is_path, is_pure, leaves_alone
@@ -238,15 +238,24 @@ def _filter(
 
 
 def _product(draft: Draft, steps: list[tuple[str, ast.expr | None]]) -> str:
-    text = ""
+    text, is_single = "", [sign for sign, _ in steps] == ["*"]
     for sign, node in sorted(steps, key=lambda step: step[1] is None):
         if node is None:
             text = draft.fill("-a", {"a": text or "1"})
-        elif text or sign == "/":
-            text = draft.fill(f"a {sign} b", {"a": text or "1", "b": node})
-        else:
-            text = draft.text(node)
+            continue
+        # Each factor met complex numbers, and so did not wrap around, or raise as a divisor.
+        is_wide = is_single or _is_wide(draft.module, node, sign)
+        factor = "b" if is_wide else "np.asarray(b, complex)"
+        template = f"a {sign} {factor}" if text or sign == "/" else factor
+        text = draft.fill(template, {"a": text or "1", "b": node})
     return text or "1"
+
+
+def _is_wide(module: Module, factor: ast.expr, sign: str) -> bool:
+    types = module.seen.types(factor)
+    is_double = bool(types) and all(each.dtype in ("<f8", "<c16") for each in types)
+    may_raise = sign == "/" and any(each.is_python_number for each in types)
+    return literal(factor) not in (NotImplemented, 0) or (is_double and not may_raise)
 
 
 _FIELD = {"v": "array(n, m)", "gain": "array(n, m, dtype='c16')"}
@@ -304,5 +313,12 @@ REAL_FFT = SourceRule(
     traps=[
         example("s = np.fft.fft(v)\nreturn np.fft.ifft(s * gain).real, abs(s)", **_FIELD),
         example("return np.fft.ifft(np.fft.fft(v, axis=0) * gain).real", **_FIELD),
+        example(
+            "return np.fft.ifft(np.fft.fft(v) * k * k).real, np.fft.ifft(-np.fft.fft(v) * k).real",
+            v="array(n)",
+            k="array(n, dtype='u1')",
+        ),
+        example("return np.fft.ifft(-np.fft.fft(v) * kept).real", v="array(n)", kept="mask(n)"),
+        example("return len(np.fft.ifft(np.fft.fft(v) / s).real)", v="array(n)", s="float(n - 3)"),
     ],
 )

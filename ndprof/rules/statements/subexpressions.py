@@ -11,6 +11,7 @@ from ndprof.rules.naming import names_for
 from ndprof.rules.rule import Rewrite, Site, SourceRule, example
 from ndprof.source.draft import Draft
 from ndprof.source.effects import Effects, effects, effects_between, is_pure, leaves_alone
+from ndprof.source.iterators import reads_no_iterator
 from ndprof.source.module import Module, remembered
 from ndprof.source.temporaries import runs_first
 from ndprof.source.values import can_be_shared, computes, is_returned
@@ -147,7 +148,10 @@ COMMON_SUBEXPRESSION = SourceRule(
     conditions=[
         where(
             "the expression has no side effects, and draws no random numbers",
-            lambda found: is_pure(found.module, found.nodes[0]),
+            lambda found: (
+                is_pure(found.module, found.nodes[0])
+                and reads_no_iterator(found.module, found.nodes[0])
+            ),
             example("x = 2 * np.random.rand(3)\nreturn x - 2 * np.random.rand(3)"),
         ),
         where(
@@ -176,5 +180,14 @@ COMMON_SUBEXPRESSION = SourceRule(
         example("c = a * b\na = a + 1\nreturn c + a * b", **_PAIR),
         example("c = a + b\nfor row in a:\n    row += (a + b)[0]\nreturn c", **_PAIR),
         example("a += a * b\nreturn a + a * b", **_PAIR),
+        example(
+            "first = np.sum(list(stream))\nreturn first, np.sum(list(stream))",
+            stream="iter(array(n).tolist())",
+        ),
+        example(
+            "first = list(itertools.product(a * 2))\nreturn first, [*itertools.product(a * 2)]",
+            "import itertools",
+            a="array(n)",
+        ),
     ],
 )

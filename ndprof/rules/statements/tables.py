@@ -11,6 +11,7 @@ from ndprof.rules.expressions.sizes import LARGE
 from ndprof.rules.rule import Rewrite, Site, SourceRule, example
 from ndprof.rules.statements.formula import Formula, cast_operand, ops_behind, size
 from ndprof.rules.templates import rewritten
+from ndprof.source.failures import is_integer_power
 from ndprof.source.module import Module
 from ndprof.source.shapes import elementwise_operands
 
@@ -48,11 +49,6 @@ def _tabulated(module: Module, node: ast.AST | None) -> Tabulated | None:
     return None
 
 
-def _cannot_raise(found: Tabulated) -> bool:
-    calls = (call for op in found.formula.ops for call in found.formula.module.seen.calls(op))
-    return all(c.op.name != "power" or getattr(c.result, "dtype", "")[1:2] != "i" for c in calls)
-
-
 def _pays(found: Tabulated) -> bool:
     module = found.formula.module
     wide = [op for op in found.formula.ops if module.seen.arrays(op)[0].itemsize > 2]
@@ -85,7 +81,9 @@ TABLE_OF_BYTES = SourceRule(
     conditions=[
         where(
             "no integer is raised to a power, which fails for a negative one",
-            _cannot_raise,
+            lambda found: (
+                not any(is_integer_power(found.formula.module, op) for op in found.formula.ops)
+            ),
             example("return 2 ** (a.astype(int) - 1)", a="np.maximum(array(n, dtype='u1'), 1)"),
         )
     ],
@@ -93,5 +91,8 @@ TABLE_OF_BYTES = SourceRule(
     replacement=_by_table,
     more_examples=[
         example("x = a.astype('float32') / 255\nreturn np.log(x) * x", a="array(n, dtype='u1')"),
+    ],
+    traps=[
+        example("return a * np.random.rand() + np.random.rand()", a="array(n, dtype='u1')"),
     ],
 )

@@ -4,9 +4,10 @@ import itertools
 
 from ndprof.model.findings import PenaltyCause
 from ndprof.rules.conditions import dtypes, where
-from ndprof.rules.patterns import code
-from ndprof.rules.rule import SourceRule, example
-from ndprof.rules.templates import rewritten, written_as
+from ndprof.rules.patterns import Match, code
+from ndprof.rules.rule import Rewrite, SourceRule, example
+from ndprof.rules.templates import guarded, rewritten, written_as
+from ndprof.source.types import type_of
 
 _KINDS = ("fft", "fft2", "fftn")
 _PAIR = {"a": "array(n)", "b": "array(n)"}
@@ -30,6 +31,19 @@ def _convolutions() -> dict[str, str]:
 
 _CONVOLUTIONS = _convolutions()
 
+
+def _by_real_transforms(match: Match) -> list[Rewrite]:
+    """A length of None or -1 means that of the operand, which the inverse cannot know."""
+    size, test = match.bindings.get("size"), ""
+    if size and not match.text("size").endswith(".shape"):
+        forms = match.module.seen.forms(size)
+        lengths = [item for form in forms for item in getattr(form, "items", [form])]
+        if not lengths or not all(type_of(each).kind in "iu" for each in lengths):
+            return []
+        test = "-1 not in size" if "fft2" in match.pattern else ""
+    return [rewritten(match, guarded(_CONVOLUTIONS[match.pattern], test), saving=0.5)]
+
+
 REAL_CONVOLUTION = SourceRule(
     name="real-convolution",
     cause=PenaltyCause.SLOW_IDIOM,
@@ -39,7 +53,7 @@ REAL_CONVOLUTION = SourceRule(
     pattern=code(*_CONVOLUTIONS),
     conditions=[dtypes(("f8",), "a", "b")],
     pays=lambda match: any(array.size >= 1024 for array in match.arrays("a")),
-    replacement=lambda match: [rewritten(match, _CONVOLUTIONS[match.pattern], saving=0.5)],
+    replacement=_by_real_transforms,
     reorders=True,
     more_examples=[
         example(
@@ -49,7 +63,20 @@ REAL_CONVOLUTION = SourceRule(
             """,
             a="array(n, m)",
             b="array(n, m)",
-        )
+        ),
+        example(
+            "return np.fft.ifft2(np.fft.fft2(a, size) * np.fft.fft2(a, size)).real",
+            a="array(n, m)",
+            size="(4, 7 if n == 5 else -1)",
+        ),
+        example("return np.fft.ifft(np.fft.fft(a, k) * np.fft.fft(b, k)).real", **_PAIR, k="k"),
+    ],
+    traps=[
+        example(
+            "return np.fft.ifft(np.fft.fft(a, size) * np.fft.fft(b, size)).real",
+            **_PAIR,
+            size="None",
+        ),
     ],
 )
 

@@ -18,9 +18,9 @@ from ndprof.rules.loops.batching.values import (
     Span,
     Value,
 )
-from ndprof.rules.loops.nests.definitions import is_list, sources
 from ndprof.rules.loops.nests.nest import UnbatchableError, is_users, nodes_in, plain
 from ndprof.rules.loops.nests.syntax import is_same, root_of
+from ndprof.source.definitions import is_list, sources
 from ndprof.source.effects import is_path
 
 #: To check a number and put it into an array costs about so many additions, and an array.

@@ -11,10 +11,10 @@ from ndprof.model.calls import Argument, Array, Items
 from ndprof.rules.loops.batching.batch import Batch, RetryError
 from ndprof.rules.loops.batching.bounds import LONGEST, Bounds, limits
 from ndprof.rules.loops.batching.values import ANY_REAL, INT, Extent, Place, Value, constant, whole
-from ndprof.rules.loops.nests.definitions import may_be_list, may_be_number
 from ndprof.rules.loops.nests.nest import UnbatchableError, plain
 from ndprof.rules.loops.nests.polynomials import Polynomial
 from ndprof.rules.loops.nests.surroundings import dimension
+from ndprof.source.definitions import may_be_list, may_be_number
 from ndprof.source.types import type_of
 
 _CONSTANTS = {"e": math.e, "inf": math.inf, "pi": math.pi, "tau": math.tau}

@@ -6,8 +6,8 @@ from collections.abc import Collection, Sequence
 
 from ndprof.rules.loops.compiling.interface import Interface
 from ndprof.rules.loops.compiling.layout import COLUMNS, wrapped
-from ndprof.rules.loops.nests.definitions import inferred_forms
 from ndprof.rules.loops.patches import dedented
+from ndprof.source.definitions import inferred_forms
 from ndprof.source.draft import Draft
 from ndprof.source.types import Type, type_of
 

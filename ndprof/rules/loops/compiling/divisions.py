@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ndprof.rules.loops.compiling.interface import Interface
-from ndprof.rules.loops.nests.definitions import inferred_forms
+from ndprof.source.definitions import inferred_forms
 from ndprof.source.module import Module, unless_circular
 from ndprof.source.types import type_of
 

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from ndprof.rules.loops.compiling.branches import Branches
 from ndprof.rules.loops.compiling.guard import UnfusableError
-from ndprof.rules.loops.nests.definitions import (
+from ndprof.source.definitions import (
     assigned_value,
     forms_before,
     inferred_forms,

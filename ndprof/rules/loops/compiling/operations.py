@@ -6,7 +6,7 @@ from ndprof.model.calls import Array, Effect, Family
 from ndprof.ops.table import facts_of
 from ndprof.rules.loops.compiling.guard import UnfusableError
 from ndprof.rules.loops.compiling.support import works_on_arrays
-from ndprof.rules.loops.nests.definitions import assigned_value
+from ndprof.source.definitions import assigned_value
 from ndprof.source.effects import effects, effects_between, is_pure
 from ndprof.source.module import Helper, Module, remembered
 from ndprof.source.operands import OPERATORS

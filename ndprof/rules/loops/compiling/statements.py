@@ -19,10 +19,10 @@ from ndprof.rules.loops.compiling.operations import (
 )
 from ndprof.rules.loops.compiling.stores import store
 from ndprof.rules.loops.compiling.support import ALIKE, FROM_SHAPE, widens_unsigned, works_on_arrays
-from ndprof.rules.loops.nests.definitions import assigned_value
 from ndprof.rules.loops.nests.polynomials import Polynomial
 from ndprof.rules.loops.nests.syntax import leaves
 from ndprof.rules.loops.patches import dedented
+from ndprof.source.definitions import assigned_value
 from ndprof.source.draft import UnwritableError
 from ndprof.source.effects import effects
 from ndprof.source.module import Module

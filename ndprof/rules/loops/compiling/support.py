@@ -6,10 +6,10 @@ from collections.abc import Collection, Sequence
 from ndprof.model.calls import Array, Effect
 from ndprof.rules.loops.compiling.branches import Branches
 from ndprof.rules.loops.compiling.interface import is_data
-from ndprof.rules.loops.nests.definitions import assigned_value, forms_before, inferred_forms
 from ndprof.rules.loops.nests.headers import has_narrow_floats
 from ndprof.rules.loops.nests.syntax import root_of
 from ndprof.source.aliases import is_private, origins
+from ndprof.source.definitions import assigned_value, forms_before, inferred_forms
 from ndprof.source.draft import UnwritableError
 from ndprof.source.effects import effects
 from ndprof.source.module import Module, remembered

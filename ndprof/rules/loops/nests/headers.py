@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from ndprof.model.calls import Argument
-from ndprof.rules.loops.nests.definitions import sources
 from ndprof.rules.loops.nests.lowerer import Lowerer
 from ndprof.rules.loops.nests.nest import (
     Loop,
@@ -18,6 +17,7 @@ from ndprof.rules.loops.nests.nest import (
     users,
 )
 from ndprof.rules.loops.nests.syntax import filled, leaves, name
+from ndprof.source.definitions import sources
 from ndprof.source.effects import is_path
 from ndprof.source.module import Module
 from ndprof.source.scopes import Comprehension

@@ -5,18 +5,6 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from ndprof.model.calls import Argument
-from ndprof.rules.loops.nests.definitions import (
-    COUNTING,
-    assigned_value,
-    definitions_before,
-    forms_before,
-    inferred_forms,
-    is_list,
-    is_surely_set,
-    loops_around,
-    may_be_none,
-    sources,
-)
 from ndprof.rules.loops.nests.nest import (
     Loop,
     Nest,
@@ -31,6 +19,18 @@ from ndprof.rules.loops.nests.nest import (
 )
 from ndprof.rules.patterns import literal
 from ndprof.source.aliases import ANYWHERE, METADATA, Origin, origins
+from ndprof.source.definitions import (
+    COUNTING,
+    assigned_value,
+    definitions_before,
+    forms_before,
+    inferred_forms,
+    is_list,
+    is_surely_set,
+    loops_around,
+    may_be_none,
+    sources,
+)
 from ndprof.source.effects import is_path
 from ndprof.source.module import Module
 from ndprof.source.scopes import Comprehension

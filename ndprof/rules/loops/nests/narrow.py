@@ -3,7 +3,7 @@
 import ast
 
 from ndprof.model.calls import Argument
-from ndprof.rules.loops.nests.definitions import inferred_forms
+from ndprof.source.definitions import inferred_forms
 from ndprof.source.module import Module, remembered
 from ndprof.source.types import type_of
 

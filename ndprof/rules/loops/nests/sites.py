@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 
 from ndprof.model.record import NOWHERE
 from ndprof.ops.table import FACTS, Batching
-from ndprof.rules.loops.nests.definitions import assigned_value
 from ndprof.rules.loops.nests.headers import loop_over, saw_other_types
 from ndprof.rules.loops.nests.lowering import Lowering
 from ndprof.rules.loops.nests.nest import (
@@ -26,10 +25,11 @@ from ndprof.rules.loops.nests.nest import (
 from ndprof.rules.loops.nests.normalising import normalise
 from ndprof.rules.loops.nests.syntax import filled, leaves, name
 from ndprof.source.aliases import is_private
+from ndprof.source.definitions import assigned_value
 from ndprof.source.draft import Draft
 from ndprof.source.effects import effects, is_path, is_pure
+from ndprof.source.failures import may_fail
 from ndprof.source.module import Helper, Module
-from ndprof.source.values import may_fail
 
 #: These make the same of an array as of the list of its rows.
 _CONVERTERS = {f"numpy.{name}" for name in ("array", "asarray", "stack", "vstack")} | {

@@ -6,9 +6,6 @@ from functools import cache, cached_property
 from itertools import product
 
 from ndprof.model.calls import Array
-from ndprof.rules.loops.nests.definitions import (
-    assigned_value,
-)
 from ndprof.rules.loops.nests.mentions import Mentions, is_item
 from ndprof.rules.loops.nests.narrow import may_be_narrow
 from ndprof.rules.loops.nests.nest import (
@@ -22,6 +19,9 @@ from ndprof.rules.loops.nests.nest import (
     walk,
 )
 from ndprof.rules.loops.nests.polynomials import Polynomial
+from ndprof.source.definitions import (
+    assigned_value,
+)
 from ndprof.source.effects import effects, effects_between, is_path
 from ndprof.source.types import type_of
 

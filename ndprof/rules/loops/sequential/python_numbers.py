@@ -11,17 +11,17 @@ import numpy as np
 from ndprof.model.calls import Argument, Effect
 from ndprof.model.findings import PenaltyCause
 from ndprof.rules.loops.busy import is_busy, of_kind, unprofiled_nanoseconds
-from ndprof.rules.loops.nests.definitions import (
-    forms_before,
-    is_bound_before,
-    may_be_list,
-)
 from ndprof.rules.loops.nests.headers import has_narrow_floats, saw_other_types, walked_forms
 from ndprof.rules.loops.nests.nest import UnbatchableError
 from ndprof.rules.loops.patches import dedented
 from ndprof.rules.loops.sequential.unboxing import DOUBLE, Code, Unboxed, Unboxer, either
 from ndprof.rules.rule import Rewrite, Site, SourceRule, example
 from ndprof.source.aliases import is_private, origins
+from ndprof.source.definitions import (
+    forms_before,
+    is_bound_before,
+    may_be_list,
+)
 from ndprof.source.draft import Draft
 from ndprof.source.effects import effects, is_path
 from ndprof.source.module import Module

@@ -1,0 +1,64 @@
+"""Code that may raise for some values."""
+
+import ast
+
+from ndprof.model.calls import Family
+from ndprof.ops.table import OpClass, Purity, facts_of
+from ndprof.source.module import Module
+from ndprof.source.types import type_of
+
+#: These fail on some values, or on an empty array, although the shapes fit.
+_PARTIAL = frozenset(
+    """asarray_chkfinite average bincount choose convolve correlate digitize gradient histogram
+    histogram2d histogram_bin_edges histogramdd interp linspace max min nanmax nanmin nanpercentile
+    nanquantile pad percentile polyfit ptp quantile ravel_multi_index repeat roots
+    unravel_index""".split()  # noqa: SIM905
+)
+
+
+def may_fail(module: Module, node: ast.AST) -> bool:
+    """Whether code may raise for some values, where its shapes fit and its indices are in range."""
+    for inner, each in module.with_helpers(node):
+        if isinstance(each, ast.Raise | ast.Assert) or refuses_some_numbers(inner, each):
+            return True
+        if isinstance(each, ast.Call) and not inner.helper(each):
+            name = op_name(inner, each)
+            facts = facts_of(name)
+            is_known = facts.purity is Purity.PURE or name in ("builtins.len", "builtins.range")
+            is_partial = facts.op_class in (OpClass.LAPACK, OpClass.INDEX_ACCUMULATION)
+            if not is_known or is_partial or facts.meaning in _PARTIAL:
+                return True
+    return False
+
+
+def refuses_some_numbers(module: Module, node: ast.AST) -> bool:
+    """Whether an op that mostly takes any value raises for some, given its operands' types."""
+    tests = is_integer_power, _divides_python_numbers, _parses
+    return any(test(module, node) for test in tests)
+
+
+def is_integer_power(module: Module, node: ast.AST) -> bool:
+    """Whether it raises integers to a power that may be negative, which is an error."""
+    powers = (call.result for call in module.seen.calls(node) if call.op.name == "power")
+    is_literal = isinstance(node, ast.BinOp) and isinstance(node.right, ast.Constant)
+    return not is_literal and any(type_of(result).kind == "i" for result in powers if result)
+
+
+def _parses(module: Module, node: ast.AST) -> bool:
+    """Whether an op takes strings or objects, from which it may fail to make numbers."""
+    arrays = (array for call in module.seen.calls(node) for array in call.arrays)
+    return isinstance(node, ast.Call) and any(type_of(each).kind in "OSU" for each in arrays)
+
+
+def _divides_python_numbers(module: Module, node: ast.AST) -> bool:
+    if not isinstance(node, ast.BinOp) or module.seen.rows(node):
+        return False
+    is_literal = isinstance(node.right, ast.Constant) and bool(node.right.value)
+    return isinstance(node.op, ast.Div | ast.FloorDiv | ast.Mod | ast.Pow) and not is_literal
+
+
+def op_name(module: Module, call: ast.Call) -> str:
+    if name := module.scopes.qualified(call.func):
+        return name.removeprefix("numpy.")
+    is_method = any(each.op.family is Family.METHOD for each in module.seen.calls(call))
+    return call.func.attr if is_method and isinstance(call.func, ast.Attribute) else ""
