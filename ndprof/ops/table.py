@@ -116,7 +116,7 @@ _TABLE = {
         max/amax/maximum.reduce mean median min/amin/minimum.reduce nancumprod nancumsum nanmax
         nanmean nanmedian nanmin nanpercentile nanprod nanquantile nanstd nansum nanvar percentile
         prod/multiply.reduce/product ptp quantile std sum/add.reduce var
-        linalg.norm/linalg.vector_norm""",
+        linalg.norm linalg.vector_norm""",
     Facts(OpClass.ACCUMULATION, axes=Axes.LAST): "trapezoid/trapz",
     Facts(OpClass.ACCUMULATION, axes=Axes.LAST_TWO): "linalg.matrix_norm",
     Facts(OpClass.ACCUMULATION): """

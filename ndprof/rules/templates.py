@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from ndprof.model.calls import Effect
+from ndprof.ops.forms import span
 from ndprof.rules.naming import names_for
 from ndprof.rules.patterns import MODULES, Match
 from ndprof.rules.rule import Benchmark, Rewrite
@@ -70,6 +71,7 @@ def rewritten(match: Match, template: str, *, helper: str = "", **details: Any) 
     calls, which goes below the imports; patches share it, so one name must always have one body.
     `details` are as for `hinted`.
     """
+    template = _minding_windows(match, template)
     rewrite = hinted(match, template, helper=helper, **details)
     draft, module = rewrite.draft, match.module
     template = _expanded(match, template)
@@ -114,6 +116,20 @@ def rewritten(match: Match, template: str, *, helper: str = "", **details: Any) 
     for assignment in match.absorbed:
         draft.delete(assignment)
     return rewrite
+
+
+def _minding_windows(match: Match, template: str) -> str:
+    """A sliding window can be far larger than its memory, and many functions copy an operand."""
+    names = (name for name in match.bindings if match.is_array(name))
+    windows = [name for name in names if any(span(a) < a.nbytes for a in match.arrays(name))]
+    body = ast.parse(textwrap.dedent(template).strip()).body
+    if not (windows and isinstance(match.node, ast.expr) and [*map(type, body)] == [ast.Expr]):
+        return template
+    fast, is_guarded, test = template.removesuffix(" else AS_WRITTEN").rpartition(" if ")
+    sizes = [f"{name}.nbytes < 2**26" for name in windows]
+    if is_guarded and template.endswith(" else AS_WRITTEN"):
+        return guarded(fast, *sizes, f"({test})")
+    return guarded(f"({template.strip()})", *sizes)
 
 
 def _is_intercepted(module: Module, target: ast.expr) -> bool:

@@ -39,6 +39,22 @@ _SCIPY = tuple(
     for name in _names("fft fftpack linalg ndimage signal sparse spatial.distance special stats")
 )
 _IN_PLACE = ("scipy.linalg.blas.", "scipy.linalg.lapack.")
+#: These estimate a norm with `np.random`, and have no parameter that says so.
+_HIDDEN_DRAWS = _names("""
+    scipy.linalg.fractional_matrix_power scipy.linalg.logm scipy.sparse.linalg.expm
+    scipy.sparse.linalg.expm_multiply scipy.sparse.linalg.onenormest
+""")
+#: These may give back an array that they were given, as `bode` does its frequencies.
+_MAY_VIEW = (
+    "scipy.linalg.fractional_matrix_power",
+    "scipy.signal.",
+    "scipy.sparse.",
+    "scipy.stats.",
+)
+#: The filters and the distributions' methods among them do not.
+_NEW_RESULTS = tuple(
+    _names("cdf convolve convolve2d correlate correlate2d filt filter pdf pmf ppf")
+)
 _RANDOM_PARAMETERS = _names("random_state rng seed")
 _CALLBACK_PARAMETERS = _names("callback derivative derivative2 func function mapping statistic")
 _OUTPUT_PARAMETERS = _names("distances indices out output")
@@ -49,8 +65,10 @@ _COMPUTING_BUILTINS = _names("""
 """)
 _EXCEPTIONS = _names("AssertionError IndexError KeyError RuntimeError TypeError ValueError")
 _PASSING_BUILTINS = _names("dict enumerate list max min reversed set sorted sum tuple zip")
-_CONTAINER_WRITES = _names("add append clear extend insert pop remove reverse setdefault update")
-_CONTAINER_READS = _names("count format get index items join keys values")
+_CONTAINER_WRITES = _names(
+    "add append clear extend insert pop put remove reverse setdefault update"
+)
+_CONTAINER_READS = _names("count format index items keys values")
 #: A position before which no method or function of NumPy takes `out`, a ufunc aside.
 _FIRST_OUT = 2
 
@@ -125,8 +143,8 @@ def _scipy_call(call: ast.Call, name: str, given: tuple[ast.expr, ...]) -> Behav
     # A transform along no axes gives its operand back.
     axes = passed.get("axes", ast.Constant(None))
     may_be_idle = not isinstance(axes, ast.Constant) and not getattr(axes, "elts", None)
-    may_view = may_be_idle or name.startswith(("scipy.sparse.", "scipy.stats.mstats."))
-    draws = not _RANDOM_PARAMETERS.isdisjoint(parameters)
+    may_view = may_be_idle or (name.startswith(_MAY_VIEW) and not name.endswith(_NEW_RESULTS))
+    draws = name in _HIDDEN_DRAWS or not _RANDOM_PARAMETERS.isdisjoint(parameters)
     return Behaviour(mutated, given if may_view else mutated, draws=draws)
 
 
@@ -146,13 +164,17 @@ def _method(
         return Behaviour()
     if name == "setflags":
         return Behaviour((receiver,), kept=(receiver,))
+    if name in _CONTAINER_WRITES and targets != {"numpy.ndarray"}:
+        return Behaviour((receiver,), (receiver, *given), given)
     if _resolve(f"numpy.ndarray.{name}") is not None:
         if name == "copy" and not module.seen.arrays(receiver):
             return Behaviour(viewed=(receiver,))  # that of a list holds the same items
         return _numpy_call(module, call, name, (receiver, *given), method=True)
-    if name in _CONTAINER_WRITES:
-        return Behaviour((receiver,), (receiver, *given), given)
-    return Behaviour(viewed=(receiver, *given)) if name in _CONTAINER_READS else None
+    # A queue and a connection have a `get` too, and a thread has a `join`.
+    if name == "get" and call.args:
+        return Behaviour(viewed=(receiver, *given), interacts=True)
+    is_read = name in _CONTAINER_READS or (name == "join" and isinstance(receiver, ast.Constant))
+    return Behaviour(viewed=(receiver, *given)) if is_read else None
 
 
 def _numpy_call(

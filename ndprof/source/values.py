@@ -81,6 +81,8 @@ def is_returned(module: Module, node: ast.expr) -> bool:
 
 def is_dead_after(module: Module, name: ast.Name, statement: ast.stmt) -> bool:
     """Whether the array of a name is its function's own, and this is the last read of it."""
+    if _resizes(module, module.scopes.frame(name)):
+        return False
     targets = getattr(statement, "targets", [])
     rebound = {target.id for target in targets if isinstance(target, ast.Name)}
     sources = origins(module, name)
@@ -99,6 +101,26 @@ def is_dead_after(module: Module, name: ast.Name, statement: ast.stmt) -> bool:
     return bool(sources) and (
         name.id in rebound or not module.flow.is_live_after(statement, name.id)
     )
+
+
+@remembered
+def _resizes(module: Module, frame: ast.AST) -> bool:
+    """The method `resize` refuses an array that has a second name, even one that is never read."""
+    methods = (n for n in ast.walk(frame) if isinstance(n, ast.Attribute) and n.attr == "resize")
+    return any(not module.scopes.qualified(each) for each in methods)
+
+
+def is_whole_new_array(module: Module, name: ast.Name) -> bool:
+    """Whether a name was last given a new array, and no view that keeps a larger one alive."""
+    for binding in module.flow.definitions(name):
+        match module.file.parent(binding):
+            case ast.Assign(targets=[_], value=value) if is_new_array(module, value):
+                pass
+            case ast.AugAssign():
+                pass
+            case _:
+                return False
+    return True
 
 
 def is_quiet(module: Module, node: ast.expr) -> bool:

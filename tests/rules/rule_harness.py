@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import tracemalloc
 import warnings
 
 import numpy as np
@@ -66,6 +67,30 @@ def check_widely(rule, example):
                 check(rule, example.given(**{name: other}))
 
 
+def check_memory(rule, example, **settings):
+    """A patch that takes over twice the memory must test the size, or work in blocks."""
+    is_vector = all(re.search(r"array\(n(\)|, dtype)", each) for each in example.inputs.values())
+    sizes = (40_000 if is_vector else 200, 200, 3)
+    for candidate in patches(rule, example, Inputs(**settings)):
+        if not (candidate.rewrite.assumption or re.search(r"2 ?\*\* ?2\d", candidate.patch)):
+            sources = source_of(example), edited(candidate.module.file, candidate.edits)
+            old, new = (_peak(each, example, Inputs(0, sizes, **settings)) for each in sources)
+            assert new < 2 * old + 200_000, candidate.patch
+
+
+def _peak(source, example, inputs):
+    function = function_of(source)
+    tracemalloc.start()
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            arguments = inputs.make(example.inputs)
+            tracemalloc.reset_peak()
+            function(*arguments)
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
 def _cases(rule, candidate, aliased):
     if candidate.rewrite.assumption:
         return [(sizes, "plain") for sizes in SIZES[:4]]
@@ -106,6 +131,14 @@ def _compare(old, new, example, made, rule):
     assert warned_before or not warned_after or has_infinity, "it gives a new warning"
     assert_same(before, after, has_infinity, _rounding(made[0], before))
     assert _sharing(before[0], before[1]) == _sharing(after[0], after[1]), "it shares other memory"
+    if all(each.flags.c_contiguous for each in _arrays(before[1])):
+        for was, is_now in zip(_arrays(before[0]), _arrays(after[0]), strict=True):
+            assert is_now.flags.c_contiguous or not was.flags.c_contiguous, "it loses the C order"
+
+
+def _arrays(values):
+    items = values if isinstance(values, list | tuple) else [values]
+    return [each for each in items if isinstance(each, np.ndarray)]
 
 
 def _is_about_shapes(error):
@@ -120,8 +153,7 @@ def _rounding(inputs, outcome):
 
 
 def _sharing(result, arguments):
-    results = result if isinstance(result, list | tuple) else [result]
-    arrays = [each for each in (*results, *arguments) if isinstance(each, np.ndarray)]
+    arrays = _arrays(result) + _arrays(arguments)
     return [np.shares_memory(a, b) for a, b in itertools.combinations(arrays[:8], 2)]
 
 

@@ -3,11 +3,13 @@
 import dataclasses
 
 import pytest
-from rule_harness import DisagreementError, check, check_widely
+from rule_harness import DisagreementError, check, check_memory, check_widely
 
+from ndprof.rules.patterns import Pattern
 from ndprof.rules.registry import source_rules
 
 RULES = source_rules(ignored=["compile-with-numba"])  # which is tested among the neighbours
+EXPRESSION_RULES = [rule for rule in RULES if isinstance(rule.pattern, Pattern)]
 each_rule = pytest.mark.parametrize("rule", RULES, ids=lambda rule: rule.name)
 
 
@@ -20,6 +22,12 @@ def test_it_patches_its_examples_rightly(rule):
 @each_rule
 def test_it_is_right_on_other_types(rule):
     check_widely(rule, rule.example)
+
+
+@pytest.mark.parametrize("rule", EXPRESSION_RULES, ids=lambda rule: rule.name)
+def test_it_needs_little_more_memory(rule):
+    check_memory(rule, rule.example)
+    check_memory(rule, rule.example, dtype="u1")
 
 
 @each_rule

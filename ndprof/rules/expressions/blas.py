@@ -9,7 +9,13 @@ from ndprof.ops.products import blas_can_read
 from ndprof.rules.conditions import where
 from ndprof.rules.expressions.products import products_of
 from ndprof.rules.expressions.sizes import LARGE, large, result_size, size, small_and_often
-from ndprof.rules.expressions.spelling import axes_of, dtype_code, sums_several
+from ndprof.rules.expressions.spelling import (
+    axes_of,
+    dtype_code,
+    fits_in_memory,
+    planned,
+    sums_several,
+)
 from ndprof.rules.patterns import Match, Pattern, code
 from ndprof.rules.rule import Condition, Rewrite, SourceRule, example
 from ndprof.rules.templates import guarded, rewritten, variants, written_as
@@ -64,7 +70,8 @@ def _stack_as_one(match: Match) -> Iterator[Rewrite]:
     if match.ndim("b") <= 2:
         template = guarded("np.tensordot(a, b, axes=1)", sums_several("a"))
     elif match.ndim("a") == 2:
-        template = guarded("np.tensordot(b, a, axes=(-2, 1)).swapaxes(-1, -2)", sums_several("a"))
+        product = "np.tensordot(b, a, axes=(-2, 1)).swapaxes(-1, -2).copy()"
+        template = guarded(product, sums_several("a"))
     yield rewritten(match, template, saving=0.3)
 
 
@@ -112,7 +119,9 @@ def _in_floats(match: Match) -> Iterator[Rewrite]:
         yield rewritten(match, "_integer_matmul(a, b)", helper=_INTEGER_PRODUCT, saving=0.9)
     else:
         product = "(a.astype(np.float32) @ b.astype(np.float32))"
-        yield rewritten(match, f"{product}.astype({dtype_code(match.result.dtype)})", saving=0.9)
+        product += f".astype({dtype_code(match.result.dtype)})"
+        room = fits_in_memory("a.size + b.size + a.size * b.size // max(a.shape[-1], 1) ** 2", 4)
+        yield rewritten(match, guarded(product, room), saving=0.9)
 
 
 PRODUCT_WITHOUT_BLAS = SourceRule(
@@ -154,14 +163,14 @@ REAL_TIMES_COMPLEX = SourceRule(
 )
 
 _UNFLIPPED = {
-    "a[::-1], b": "(a @ b)[::-1]",
-    "a[::-1, :], b": "(a @ b)[::-1]",
-    "np.flipud(a), b": "(a @ b)[::-1]",
+    "a[::-1], b": "(a @ b)[::-1].copy()",
+    "a[::-1, :], b": "(a @ b)[::-1].copy()",
+    "np.flipud(a), b": "(a @ b)[::-1].copy()",
     "a[:, ::-1], b": "a @ b[::-1].copy()",
     "np.fliplr(a), b": "a @ b[::-1].copy()",
-    "a[::-1, ::-1], b": "(a @ b[::-1].copy())[::-1]",
+    "a[::-1, ::-1], b": "(a @ b[::-1].copy())[::-1].copy()",
     "b, a[::-1]": "b[..., ::-1].copy() @ a",
-    "b, a[:, ::-1]": "(b @ a)[..., ::-1]",
+    "b, a[:, ::-1]": "(b @ a)[..., ::-1].copy()",
 }
 
 FLIPPED_FACTOR = SourceRule(
@@ -259,8 +268,7 @@ def _operands(match: Match) -> list[str]:
 
 
 def _planned(match: Match) -> Iterator[Rewrite]:
-    scalar = "" if match.result.is_array else "[()]"
-    template = f"np.einsum(s, {', '.join(_operands(match))}, optimize=True){scalar}"
+    template = planned(f"np.einsum(s, {', '.join(_operands(match))})", match.result.ndim)
     yield rewritten(match, template, saving=0.7)
 
 

@@ -18,6 +18,7 @@ from ndprof.rules.expressions.spelling import (
     as_result,
     dtype_code,
     length,
+    planned,
     with_new_axes,
 )
 from ndprof.rules.expressions.tensors import (
@@ -195,7 +196,7 @@ def _formulas(found: Contraction) -> Iterator[tuple[str, str]]:
     if _fits_one_loop(found):
         yield _einsum(terms, found.kept), ""
     if len({frozenset(term.labels) for term in terms}) > 1:
-        yield _einsum(terms, found.kept, ", optimize=True") + ("" if found.kept else "[()]"), ""
+        yield planned(_einsum(terms, found.kept), len(found.kept)), ""
 
 
 def _template(found: Contraction, formula: str, *tests: str) -> str:

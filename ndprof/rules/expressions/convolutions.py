@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from ndprof.model.findings import PenaltyCause
 from ndprof.rules.expressions.libraries import reducer_of
 from ndprof.rules.expressions.sizes import LARGE, size
+from ndprof.rules.expressions.spelling import fits_in_memory
 from ndprof.rules.patterns import Match, code
 from ndprof.rules.rule import Rewrite, SourceRule, example
 from ndprof.rules.templates import guarded, rewritten, variants
@@ -12,6 +13,8 @@ from ndprof.rules.templates import guarded, rewritten, variants
 _SIGNAL = "from scipy import signal"
 #: A transform would spread one NaN or infinity to every element.
 _FINITE = "np.isfinite(a).all() and np.isfinite(b).all()"
+#: The padded input and its transforms take several times the array's own memory.
+_HAS_ROOM = fits_in_memory("a.size", 32)
 #: From so many taps on, a transform beats NumPy's loop, and SciPy's slower one for two axes.
 _LONG_KERNEL, _LARGE_KERNEL = 256, 25
 
@@ -58,7 +61,7 @@ def _by_transform(match: Match) -> Iterator[Rewrite]:
     mode = str(_mode(match))
     call = f"_convolve_{mode}(a, {'b' if _is_convolution(match) else 'b[::-1]'})"
     helper = _BY_FFT.format(mode=mode, cut=_CUTS[mode])
-    template = guarded(call, "len(a) >= len(b) > 0", _FINITE)
+    template = guarded(call, "len(a) >= len(b) > 0", _HAS_ROOM, _FINITE)
     yield rewritten(match, template, helper=helper, saving=0.6)
 
 
@@ -98,7 +101,7 @@ def _line_axis(match: Match) -> int:
 
 def _line_by_line(match: Match) -> Iterator[Rewrite]:
     axis, name = _line_axis(match), "convolve" if _is_convolution(match) else "correlate"
-    lines, turn = ("a", "") if axis else ("a.T", ".T")
+    lines, turn = ("a", "") if axis else ("a.T", ".T.copy()")
     each = f'np.array([np.{name}(line, b.ravel(), "{_mode(match)}") for line in {lines}]){turn}'
     test = f"a.size and a.shape[{axis}] >= b.shape[{axis}] == b.size > 0"
     # At the ends, SciPy multiplies the kernel with zeros.
@@ -137,7 +140,9 @@ def _by_fftconvolve(match: Match) -> Iterator[Rewrite]:
     kernel = "b" if _is_convolution(match) else "np.flip(b)"
     call = f'_convolve2d(a, {kernel}, "{_mode(match)}")'
     fits = "b.size and len(a) >= len(b) and a.shape[1] >= b.shape[1]"
-    yield rewritten(match, guarded(call, fits, _FINITE), helper=_IMAGE_BY_FFT, saving=0.7)
+    yield rewritten(
+        match, guarded(call, fits, _HAS_ROOM, _FINITE), helper=_IMAGE_BY_FFT, saving=0.7
+    )
 
 
 LARGE_KERNEL = SourceRule(
@@ -183,7 +188,8 @@ _PADDINGS = {"reflect": "symmetric", "mirror": "reflect", "nearest": "edge", "wr
 _FILTER_BY_FFT = """
 def _filter_{mode}(a, b):
     padded = np.pad(a, [(n // 2, n // 2) for n in b.shape], "{padding}")
-    result = scipy.signal.fftconvolve(padded, b, "valid")
+    weights = np.where(np.abs(b) > np.finfo(float).eps, b, 0)  # ndimage skips the others
+    result = scipy.signal.fftconvolve(padded, weights, "valid")
 """ + _UNLESS_SWAMPED.format(direct='scipy.ndimage.convolve(a, b, mode="{mode}")')
 
 
@@ -192,7 +198,7 @@ def _padded_by_fftconvolve(match: Match) -> Iterator[Rewrite]:
     mode = str(match.literal("mode"))
     helper = _FILTER_BY_FFT.format(mode=mode, padding=_PADDINGS[mode])
     fits = "all(n % 2 and n <= room for n, room in zip(b.shape, a.shape))"
-    template = guarded(f"_filter_{mode}(a, {kernel})", fits, _FINITE)
+    template = guarded(f"_filter_{mode}(a, {kernel})", fits, _HAS_ROOM, _FINITE)
     yield rewritten(match, template, helper=helper, saving=0.6)
 
 
@@ -252,7 +258,7 @@ def _by_own_filter(match: Match) -> Iterator[Rewrite]:
         return
     # Of an even number of values, the filter takes the upper middle one and not the mean of two.
     is_odd = isinstance(width := match.literal("size"), int) and width % 2
-    if name == "median" and not is_odd:
+    if name == "median" and (not is_odd or "footprint" in given):
         return
     options = "".join(f", {key}={key}" for key in given)
     helper = _BOX_MEAN if name == "mean" else ""

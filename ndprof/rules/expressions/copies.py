@@ -15,7 +15,7 @@ from ndprof.source.aliases import Origin, holders, origins
 from ndprof.source.control_flow import parts_of
 from ndprof.source.effects import Access, Disjoint, Effects, effects, effects_between, leaves_alone
 from ndprof.source.temporaries import runs_first
-from ndprof.source.values import is_dead_after, is_new_array, is_returned
+from ndprof.source.values import is_dead_after, is_new_array, is_returned, is_whole_new_array
 
 #: Each way to copy, and the same where a copy is made only if it must be.
 _WITHOUT_COPY = {
@@ -39,8 +39,9 @@ def _is_spare(match: Match) -> bool:
         isinstance(maker, ast.Name) or (isinstance(maker, ast.expr) and is_new_array(module, maker))
         for maker in makers
     )
+    is_own = is_writable and is_whole_new_array(module, source)
     statement = module.file.statement(source)
-    return is_writable and runs_first(module, source) and is_dead_after(module, source, statement)
+    return is_own and runs_first(module, source) and is_dead_after(module, source, statement)
 
 
 def _stays_equal(match: Match) -> Disjoint | None:
@@ -136,6 +137,13 @@ NEEDLESS_COPY = SourceRule(
             return matrix.max()
             """,
             "import scipy.sparse",
+            a="array(n)",
+        ),
+        example("x = a * 2\ny = x.copy()\ny.resize(99)\nreturn y", a="array(n)"),
+        example("x = a * 2\nlast = x[-1]\nreturn last.copy()", a="array(n, m)"),
+        example(
+            "x = scipy.signal.bode(([1], [1, 1]), a.copy())[0]\na += 1\nreturn x",
+            "import scipy.signal",
             a="array(n)",
         ),
         example("x = a.copy()\nnp.copyto(src=a[::-1] * 2, dst=x)\nreturn x.sum()", a="array(n)"),

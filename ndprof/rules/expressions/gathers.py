@@ -8,7 +8,7 @@ from ndprof.model.findings import PenaltyCause
 from ndprof.ops.layout import is_packed
 from ndprof.rules.conditions import where
 from ndprof.rules.expressions.sizes import LARGE, is_c_ordered, large, result_size, size
-from ndprof.rules.expressions.spelling import at_axis, axes_of, length
+from ndprof.rules.expressions.spelling import at_axis, axes_of, fits_in_memory, length
 from ndprof.rules.patterns import Match, code
 from ndprof.rules.rule import Rewrite, SourceRule, example
 from ndprof.rules.templates import guarded, rewritten, variants, written_by
@@ -85,13 +85,16 @@ TAKE_FOR_ROWS = SourceRule(
 
 def _compressed(match: Match) -> Iterator[Rewrite]:
     axis, ndim = _AXES[match.pattern], match.ndim("i")
+    # `compress` lists the positions, at eight bytes each.
+    is_narrow = match.ndim("a") == ndim and any(each.itemsize < 4 for each in match.arrays("a"))
+    room = fits_in_memory("a.size", 8) if is_narrow else ""
     if ndim == 1:
         template = f"a.compress(i, axis={axis})" if match.ndim("a") > 1 else "a.compress(i)"
-        yield rewritten(match, template, saving=0)
+        yield rewritten(match, guarded(template, room), saving=0)
     elif match.pattern == "a[i]":
         rest = ", ".join(length("a", each) for each in range(ndim, match.ndim("a")))
         rows = f"a.reshape(i.size, {rest}).compress(i.ravel(), axis=0)"
-        yield rewritten(match, rows if rest else "a.compress(i.ravel())", saving=0)
+        yield rewritten(match, guarded(rows if rest else "a.compress(i.ravel())", room), saving=0)
 
 
 COMPRESS_FOR_MASK = SourceRule(
@@ -110,7 +113,9 @@ COMPRESS_FOR_MASK = SourceRule(
 def _by_indexing(match: Match) -> Iterator[Rewrite]:
     axes = axes_of(match.literal("axis"), match.ndim("a"))
     if len(axes) == 1:
-        yield rewritten(match, f"a{at_axis(axes[0], 'i')}", saving=0.7)
+        picked = f"a{at_axis(axes[0], 'i')}"
+        in_order = f"np.ascontiguousarray({picked})" if match.result.ndim > 1 else picked
+        yield rewritten(match, in_order, saving=0.7)
 
 
 TAKE_FROM_GAPPED_ARRAY = SourceRule(

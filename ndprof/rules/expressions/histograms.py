@@ -182,7 +182,9 @@ HISTOGRAM_ON_EVEN_GRID = SourceRule(
 
 _OF_COUNTS = """
 def _histogram_of_small_integers(x, bins, limits):
-    counts = np.bincount(x.ravel())
+    counts = np.zeros(256**x.itemsize, np.intp)
+    for part in np.array_split(x.ravel(), x.size // 2**20 + 1):  # bincount widens what it is given
+        counts += np.bincount(part, minlength=len(counts))
     present = np.flatnonzero(counts)
     return np.histogram(present.astype(x.dtype), bins, limits, weights=counts[present])
 """

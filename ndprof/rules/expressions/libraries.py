@@ -167,7 +167,7 @@ _LAPACK = """
 def _lapack_{name}({parameters}):
     if {test}:
         {results}, info = scipy.linalg.lapack.{call}
-        if not info:
+        if not info{is_sound}:
             return {returned}
     return scipy.linalg.{name}({original})
 """
@@ -182,7 +182,7 @@ _ROUTINES = {
         "dgesdd(a, full_matrices=full)",
         "u, s, vt",
     ),
-    "solve(a, b)": ("a, b", _SYSTEM, "_, _, x", "dgesv(a, b)", "x"),
+    "solve(a, b)": ("a, b", _SYSTEM, "lu, _, x", "dgesv(a, b)", "x"),
     "solve_triangular(a, b, lower=lower)": (
         "a, b, lower",
         _SYSTEM,
@@ -206,7 +206,9 @@ def _by_lapack(match: Match) -> Iterator[Rewrite]:
     parts = dict(
         zip(("parameters", "test", "results", "call", "returned"), _ROUTINES[wrapper], strict=True)
     )
-    helper = _LAPACK.format(name=name, original=original, **parts)
+    # SciPy factorises some matrices in another way, and may then find a pivot of exactly zero.
+    is_sound = " and abs(lu.diagonal()).min() > 1e-12 * abs(lu).max()" if name == "solve" else ""
+    helper = _LAPACK.format(name=name, original=original, is_sound=is_sound, **parts)
     yield calling(match, helper, parts["parameters"], saving=0.4)
 
 

@@ -18,6 +18,8 @@ from ndprof.source.aliases import origins
 from ndprof.source.module import Module
 
 _INVERSE = "np.linalg.inv(a)"
+#: A transpose has other pivots, so only one of the two may be found to be singular.
+_REGULAR = "`{a}` is not singular"
 #: A larger matrix that is not symmetric hardly ever has real eigenvalues only.
 _LONGEST_REAL_BY_CHANCE = 16
 
@@ -39,14 +41,15 @@ def _solution(match: Match, *, from_right: bool) -> str:
         )
     sides = (_transposed("b", other) if from_right else "b") + "[None]" * (rank - other)
     solved = f"np.linalg.solve({matrix}, {sides})"
-    return _transposed(solved, max(rank, other)) if from_right else solved
+    return f"{_transposed(solved, max(rank, other))}.copy()" if from_right else solved
 
 
 def _solved(match: Match) -> Iterator[Rewrite]:
-    template = _solution(match, from_right=not match.pattern.endswith(", b)"))
+    from_right = not match.pattern.endswith(", b)")
+    template = _solution(match, from_right=from_right)
     if "scipy" in match.pattern:
         template = guarded(template, "np.isfinite(a).all()")  # SciPy refuses anything else
-    yield rewritten(match, template, saving=0.6)
+    yield rewritten(match, template, saving=0.6, assumption=_REGULAR if from_right else "")
 
 
 _SOLVES_ALIKE: Condition[Match] = where(
@@ -123,15 +126,16 @@ def _solved_in_einsum(match: Match) -> Iterator[Rewrite]:
         elif terms["b"][:-1] == stack + inner and match.ndim("b") == match.ndim("a"):
             solved, axis = f"np.linalg.solve({matrix}, b)", -2
         elif terms["b"][1:] == inner and match.ndim("b") == match.ndim("a") == 2:
-            solved, axis = f"np.linalg.solve({matrix}, b.T).T", -1
+            solved, axis = f"np.linalg.solve({matrix}, b.T).T.copy()", -1
         else:
             continue
         term = terms["b"].replace(inner, outer)
         if "c" in terms:
             solved = f'np.einsum("{terms["c"]},{term}->{output}", c, {solved})'
         elif term != output:
-            solved = f'np.einsum("{term}->{output}", {solved})'
-        yield rewritten(match, guarded(solved, f"a.shape[-1] == b.shape[{axis}]"), saving=0.5)
+            solved = f'np.einsum("{term}->{output}", {solved}).copy()'
+        template = guarded(solved, f"a.shape[-1] == b.shape[{axis}]")
+        yield rewritten(match, template, saving=0.5, assumption="" if matrix == "a" else _REGULAR)
         return
 
 

@@ -102,9 +102,11 @@ CAST_BEFORE_REDUCTION = SourceRule(
     pattern=code(
         *(f"np.{name}(a.astype(dtype), axis=axis)" for name in ("sum", "mean", "prod", "cumsum")),
         axis="None",
-    ).where(
+    )
+    .where(
         lambda match: match.is_array("a") and match.dtype("a")[1] in "biuf" and match.result.dtype
-    ),
+    )
+    .where(lambda match: match.result.dtype != "<f2"),  # `mean` adds those in single precision
     conditions=[
         where(
             "the cast loses nothing, and gives the dtype of the result",
@@ -115,6 +117,7 @@ CAST_BEFORE_REDUCTION = SourceRule(
     pays=large("a", 8 * LARGE),
     replacement=_casting_as_it_goes,
     reorders=True,
+    traps=[example("return a.astype(np.float16).mean()", a="np.full(999, 200, 'u1')")],
 )
 
 
@@ -165,7 +168,13 @@ NAN_FUNCTION_WITHOUT_NANS = SourceRule(
         axis="None",
         ddof="0",
         keepdims="False",
-    ).where(lambda match: match.is_array("a") and match.dtype("a") in ("<f4", "<f8")),
+    ).where(
+        lambda match: (
+            match.is_array("a")
+            and match.dtype("a") in ("<f4", "<f8")
+            and ("q" not in match.bindings or match.ndim("q") < 2)  # the two order its axes unlike
+        )
+    ),
     pays=large("a"),
     replacement=lambda match: variants(
         match,

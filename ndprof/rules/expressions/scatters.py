@@ -95,7 +95,7 @@ def _{ufunc}_at_columns(a, index, values):
 _AT_PLACES = """
 def _{ufunc}_at_places(a, index, values):
     # `at` has a fast loop for one dimension only.
-    if a.flags.carray:
+    if a.flags.carray and (a.itemsize >= 8 or a.size + values.size < 2**24):
         places = np.arange(a.size).reshape(a.shape)[index]
         np.{ufunc}.at(a.reshape(-1), places.ravel(), np.broadcast_to(values, places.shape).ravel())
     else:

@@ -88,19 +88,31 @@ def _lists(match: Match) -> list[Items]:
     return lists if len(lists) == len(forms) else []
 
 
+def _is_seen_whole(match: Match) -> bool:
+    """The run keeps only the first item of a long list, and the others may be unlike it."""
+    return all(len(each.items) == each.length for each in _lists(match))
+
+
+def _holds_only(match: Match, ndim: int) -> str:
+    """Return the test for the items that the run did not keep."""
+    test = f"all(type(each) is np.ndarray and each.ndim == {ndim} for each in a)"
+    return "" if _is_seen_whole(match) else test
+
+
 def _holds_floats(match: Match) -> bool:
     items = [item for each in _lists(match) for item in each.items]
     floats = ("float", "numpy.float64")
-    return all(isinstance(item, Value) and item.type_name in floats for item in items)
+    are_floats = all(isinstance(item, Value) and item.type_name in floats for item in items)
+    return are_floats and match.result.dtype == "<f8"
 
 
 def _in_python(match: Match) -> Iterator[Rewrite]:
-    name = match.names[0]
+    name, items = match.names[0], "a" if _is_seen_whole(match) else "map(float, a)"
     template = {
-        "sum": "np.float64(sum(a))",
-        "mean": "np.float64(sum(a)) / len(a)",
-        "prod": "np.float64(math.prod(a))",
-    }.get(name, guarded(f"np.float64({name}(a))", "not math.isnan(sum(a))"))
+        "sum": f"np.float64(sum({items}))",
+        "mean": f"np.float64(sum({items})) / len(a)",
+        "prod": f"np.float64(math.prod({items}))",
+    }.get(name, guarded(f"np.float64({name}({items}))", f"not math.isnan(sum({items}))"))
     yield rewritten(match, template, saving=0.85)
 
 
@@ -124,6 +136,10 @@ REDUCTION_OF_SHORT_LIST = SourceRule(
     replacement=_in_python,
     reorders=True,
     more_examples=[example("return np.max([x, 1.0]), np.mean((x, y))", x="number()", y="number()")],
+    traps=[
+        example("return np.sum([1.0] * 20 + [2j])"),
+        example("return np.sum([1e9] + [np.float32(1)] * 20) % 2**20"),
+    ],
 )
 
 _FOLDS = {"sum": "add", "mean": "add", "prod": "multiply", "max": "maximum", "min": "minimum"} | {
@@ -139,8 +155,9 @@ def _holds_arrays_like_result(match: Match) -> bool:
 def _folded(match: Match) -> Iterator[Rewrite]:
     name = match.names[0]
     fold = f"functools.reduce(np.{_FOLDS[name]}, a)" + (" / len(a)" if name == "mean" else "")
-    is_long = len(getattr(match["a"], "elts", ())) > 1
-    yield rewritten(match, guarded(fold, "" if is_long else "len(a) > 1"), saving=0.5)
+    is_long = sum(type(each) is not ast.Starred for each in getattr(match["a"], "elts", ())) > 1
+    tests = "" if is_long else "len(a) > 1", _holds_only(match, match.result.ndim)
+    yield rewritten(match, guarded(fold, *tests), saving=0.5)
 
 
 REDUCTION_OF_LISTED_ARRAYS = SourceRule(
@@ -167,6 +184,10 @@ REDUCTION_OF_LISTED_ARRAYS = SourceRule(
     replacement=_folded,
     reorders=True,
     more_examples=[example("return np.stack(a).mean(0), np.max(a, 0)", a="list(array(k, n))")],
+    traps=[
+        example("return np.sum([x, *rest], axis=0)", x="array(n)", rest="list(array(k - 1, n))"),
+        example("return np.sum([x] * 20 + [np.ma.masked_less(x, 9)], axis=0)", x="array(n)"),
+    ],
 )
 
 _RANGES = [f"range({bounds})" for bounds in ("i", "i, j", "i, j, k")]
@@ -253,6 +274,11 @@ STACK_OF_SMALL_ARRAYS = SourceRule(
         (each.length >= _LONG or often(match)) and result_size(match) <= each.length * 256
         for each in _lists(match)
     ),
-    replacement=lambda match: variants(match, [guarded("np.array(a)", "len(a)")], saving=0.5),
+    replacement=lambda match: variants(
+        match,
+        [guarded("np.array(a)", "len(a)", _holds_only(match, match.result.ndim - 1))],
+        saving=0.5,
+    ),
     more_examples=[example("return np.vstack(a)", a="list(array(n, m))")],
+    traps=[example("return np.vstack([a[0]] * 20 + [a])", a="array(n, m)")],
 )

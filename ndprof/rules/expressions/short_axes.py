@@ -70,7 +70,10 @@ def _folded(match: Match, name: str) -> tuple[str, str]:
     cast = f".astype({dtype_code(match.result.dtype)})" if is_cast else ""
     if not 1 < count <= _MOST_WRITTEN:
         planes = "a.T" if (axis, match.ndim("a")) == (1, 2) else f"np.moveaxis(a, {axis}, 0)"
-        fold = f"functools.reduce(np.{ufunc}, {planes}{cast})"
+        if is_cast and name not in ("any", "all"):  # one slice is cast, and widens the others
+            fold = f"functools.reduce(np.{ufunc}, {planes}[1:], a{at_axis(axis, 0)}{cast})"
+        else:
+            fold = f"functools.reduce(np.{ufunc}, {planes}{cast})"
         return fold + (f" / {rows}" if name == "mean" else ""), f"1 < {rows} <= {_SHORT}"
     first, *others = (f"a{at_axis(axis, k)}" for k in range(count))
     fold = first + cast

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from ndprof.model.findings import PenaltyCause
 from ndprof.rules.expressions.gathers import is_integer
 from ndprof.rules.expressions.sizes import LARGE, large, result_size, size
+from ndprof.rules.expressions.spelling import fits_in_memory
 from ndprof.rules.patterns import Match, code
 from ndprof.rules.rule import Rewrite, Site, SourceRule, example
 from ndprof.rules.templates import guarded, rewritten, variants, written_as
@@ -32,13 +33,13 @@ _CUTS = {
 _HELPERS = {
     "sort": """
 def _{end}_of_sort(a, k, **options):
-    k = int(k)
+    k = {whole} if k is None else int(k)
     chosen = np.partition(a, k)[..., {part}] if {test} else a
     return np.sort(chosen, **options)[..., {part}]
 """,
     "argsort": """
 def _{end}_of_argsort(a, k, **options):
-    k = int(k)
+    k = {whole} if k is None else int(k)
     if {test}:
         chosen = np.argpartition(a, {pivot})[..., {wider}]
         chosen = np.take_along_axis(chosen, np.take_along_axis(a, chosen, -1).argsort(), -1)
@@ -67,10 +68,12 @@ def _by_partition(match: Match) -> Iterator[Rewrite]:
     is_negated = count == "-k"
     # One of NumPy's unsigned integers would wrap around.
     count = "-int(k)" if is_negated and match.literal("k") is NotImplemented else count
-    template = guarded(f"_{end}_of_{name}(a, {count}{kind}){rest}", "k > 0" if is_negated else "")
-    yield rewritten(
-        match, template, helper=_HELPERS[name].format(end=end, **_CUTS[end]), saving=0.6
+    template = guarded(
+        f"_{end}_of_{name}(a, {count}{kind}){rest}", "k and k > 0" if is_negated else ""
     )
+    whole = "a.shape[-1]" if end == "start" else "0"
+    helper = _HELPERS[name].format(end=end, whole=whole, **_CUTS[end])
+    yield rewritten(match, template, helper=helper, saving=0.6)
 
 
 SORT_FOR_FEW = SourceRule(
@@ -95,11 +98,16 @@ SORT_FOR_FEW = SourceRule(
     ],
     traps=[
         example(
+            "return a.argsort()[:k], np.sort(a)[k:], a.argsort()[::-1][:k]",
+            a="array(300)",
+            k="k if n == 5 else None",
+        ),
+        example(
             "return a.argsort()[::-1][:k], np.argsort(a)[:most], np.sort(a)[-most:]",
             a="array(300)",
             k="np.uint8(k)",
             most="np.uint8(255)",
-        )
+        ),
     ],
 )
 
@@ -174,7 +182,11 @@ SORT_OF_RECORDS = SourceRule(
         )
     ),
     pays=large("a"),
-    replacement=written_as("_sort_by_fields(a, order)", helper=_BY_FIELDS, saving=0.6),
+    replacement=written_as(
+        guarded("_sort_by_fields(a, order)", fits_in_memory("a.size", 16)),
+        helper=_BY_FIELDS,
+        saving=0.6,
+    ),
 )
 
 _SEARCH = code("np.searchsorted(a, v, side=side)", side="'left'").where(
@@ -184,6 +196,8 @@ _SEARCH = code("np.searchsorted(a, v, side=side)", side="'left'").where(
 )
 _IN_ORDER = """
 def _search_in_order(table, keys, side):
+    if not (table[:-1] <= table[1:]).all():  # then the order of the keys matters
+        return table.searchsorted(keys, side)
     order = keys.argsort()
     found = np.empty_like(order)
     found[order] = table.searchsorted(keys[order], side)
@@ -201,6 +215,7 @@ SEARCH_IN_RANDOM_ORDER = SourceRule(
     pattern=_SEARCH.where(lambda match: match.is_array("v", 1)),
     pays=lambda match: min(size(match, "a"), size(match, "v")) >= _UNCACHED,
     replacement=written_as("_search_in_order(a, v, side)", helper=_IN_ORDER, saving=0),
+    traps=[example("return np.searchsorted(a, v)", a="array(n)", v="array(m)")],
 )
 
 _NARROW_KEYS = """

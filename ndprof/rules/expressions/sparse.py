@@ -13,7 +13,7 @@ from ndprof.rules.templates import rewritten
 _FINITE = "np.isfinite(b).all()"
 _WITHOUT_ZEROS = {
     **dict.fromkeys(("a @ b", "np.dot(a, b)"), f"a @ b if {_FINITE} else a.toarray() @ b"),
-    **dict.fromkeys(("b @ a", "np.dot(b, a)"), f"b @ a if {_FINITE} else b @ a.toarray()"),
+    **dict.fromkeys(("b @ a", "np.dot(b, a)"), f"(b @ a).copy() if {_FINITE} else b @ a.toarray()"),
     "np.sum(a)": "a.sum()",
     "np.sum(a, axis=0)": "np.ravel(a.sum(axis=0))",
     "np.sum(a, axis=1)": "np.ravel(a.sum(axis=1))",

@@ -11,6 +11,7 @@ from ndprof.text.wording import dtype_name
 #: Up to so many terms, a sum in single precision is about as exact in turn as it is pairwise.
 LONGEST_SINGLE_SUM = 4096
 SINGLE_PRECISION = ("<f4", "<c8")
+_SPARE_BYTES = 2**28
 #: The indices of `einsum`, from `i` on.
 LETTERS = string.ascii_lowercase[8:] + string.ascii_lowercase[:8]
 
@@ -18,6 +19,17 @@ LETTERS = string.ascii_lowercase[8:] + string.ascii_lowercase[:8]
 def sums_several(name: str) -> str:
     """Return the test for a `tensordot` over a last axis. It takes 0 * NaN for 0 in a lone term."""
     return f"{name}.shape[-1] > 1"
+
+
+def fits_in_memory(elements: str, bytes_each: int) -> str:
+    """Return the test that so many more bytes for each element stay within a patch's 256 MB."""
+    return f"{elements} < 2**{(_SPARE_BYTES // bytes_each).bit_length() - 1}"
+
+
+def planned(einsum: str, ndim: int) -> str:
+    """Return a call of `einsum` with a plan. That alone would give any order, and no scalar."""
+    order = ', order="C"' if ndim > 1 else ""
+    return f"{einsum[:-1]}, optimize=True{order}){'' if ndim else '[()]'}"
 
 
 def dtype_code(dtype: str) -> str:

@@ -7,9 +7,10 @@ from ndprof.model.calls import arrays_in
 from ndprof.model.findings import PenaltyCause
 from ndprof.rules.conditions import kinds
 from ndprof.rules.expressions.sizes import LARGE, large, size
+from ndprof.rules.expressions.spelling import fits_in_memory
 from ndprof.rules.patterns import Match, code
 from ndprof.rules.rule import Rewrite, SourceRule, example
-from ndprof.rules.templates import calling, rewritten, variants
+from ndprof.rules.templates import guarded, rewritten, variants
 
 _EXTRAS = ("index", "inverse", "counts")
 _UNIQUE = code(
@@ -48,7 +49,10 @@ def _through(match: Match, name: str, body: str, given: str, **results: str) -> 
     options = "".join(f", return_{each}=True" for each in asked)
     returned = ", ".join(results[each] for each in ("values", *asked))
     helper = f"def {name}(a):{body.format(options=options)}    return {returned}"
-    return calling(match, helper, given, saving=0.7)
+    # Keys and positions take eight bytes each, however narrow the elements are.
+    is_widened = body is not _SORTING and int(match.dtype("a")[2:]) < 8
+    template = guarded(f"{name}({given})", fits_in_memory("a.size", 8) if is_widened else "")
+    return rewritten(match, template, helper=helper, variant=name[1:], saving=0.7)
 
 
 _SORTING = """
@@ -180,7 +184,8 @@ def _isin_by_search(a, b):
 def _by_sorting(match: Match) -> Iterator[Rewrite]:
     name = match.names[0]
     if name == "isin":
-        yield rewritten(match, "_isin_by_search(a, b)", helper=_CONTAINED, saving=0)
+        template = guarded("_isin_by_search(a, b)", fits_in_memory("a.size", 16))
+        yield rewritten(match, template, helper=_CONTAINED, saving=0)
         return
     template = f"np.{name}(_unique_by_sorting(a), _unique_by_sorting(b), assume_unique=True)"
     if name == "union1d":

@@ -26,6 +26,8 @@ from ndprof.source.shapes import elementwise_operands
 _RATIO = 4
 #: On fewer elements, a pass costs no more than arithmetic on a NumPy scalar.
 _FEWEST_ELEMENTS = 1000
+#: A few factors of this size leave float32 most of its range.
+_MODEST = 1e4
 _EXPONENTS = range(2, 9)
 _ARITHMETIC = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.USub)
 
@@ -140,7 +142,29 @@ def _simplify(found: Simplifier) -> Iterator[Rewrite]:
     ops = [op for op in found.ops if module.file.is_within(op, node)]
     best = found.best(node)
     saving = 0.7 * (1 - best.passes / sum(map(_own_passes, ops)))
-    yield rewritten(found.formula.match(node), ast.unparse(best.code), saving=saving)
+    match = found.formula.match(node)
+    is_tight = match.result.dtype == "<f4" and any(
+        _may_be_huge(found, op) for op in found.regrouped
+    )
+    assumption = "no product of the factors leaves the range of float32" if is_tight else ""
+    yield rewritten(match, ast.unparse(best.code), saving=saving, assumption=assumption)
+
+
+def _may_be_huge(found: Simplifier, op: ast.expr) -> bool:
+    """Whether a number that scales a formula may be as far from 1 as constants of physics are."""
+    module = found.module
+    inner = (each for each in found.ops if module.file.is_within(each, op))
+    operands = (each for step in inner for each in elementwise_operands(module, step))
+    return not all(_is_modest(each) for each in operands if module.seen.is_number(each))
+
+
+def _is_modest(number: ast.expr) -> bool:
+    match number:
+        case ast.UnaryOp(operand=operand):
+            return _is_modest(operand)
+        case ast.Constant(int(value) | float(value)):
+            return 1 / _MODEST <= value <= _MODEST
+    return False
 
 
 _SCALED = {"a": "array(n, m)", "b": "array(n, m)", "dt": "number()", "mass": "number()"}

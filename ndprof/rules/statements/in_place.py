@@ -15,7 +15,7 @@ from ndprof.source.module import Module
 from ndprof.source.operands import OPERATORS
 from ndprof.source.shapes import elementwise_operands, fits_into
 from ndprof.source.temporaries import runs_first
-from ndprof.source.values import is_dead_after, is_new_array
+from ndprof.source.values import is_dead_after, is_new_array, is_whole_new_array
 
 #: A smaller array comes from the allocator's cache, and stays in the processor's.
 _LEAST_BYTES = 64_000
@@ -95,15 +95,7 @@ def _is_free(chain: Chain) -> bool:
     module, base = chain.module, chain.base
     if not isinstance(base, ast.Name):
         return True
-    for binding in module.flow.definitions(base):
-        match module.file.parent(binding):
-            case ast.Assign(targets=[_], value=value) if is_new_array(module, value):
-                pass
-            case ast.AugAssign():
-                pass
-            case _:
-                return False
-    return is_dead_after(module, base, chain.statement)
+    return is_whole_new_array(module, base) and is_dead_after(module, base, chain.statement)
 
 
 def _pays(chain: Chain) -> bool:

@@ -4,6 +4,7 @@ import ast
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import accumulate
 
 from ndprof.model.findings import PenaltyCause
 from ndprof.rules.conditions import where
@@ -11,7 +12,7 @@ from ndprof.rules.naming import names_for
 from ndprof.rules.rule import Condition, Rewrite, Site, SourceRule, example
 from ndprof.rules.statements.repetition import Repetition
 from ndprof.source.draft import Draft
-from ndprof.source.effects import Disjoint, Effects, effects
+from ndprof.source.effects import Disjoint, Effects, effects, is_path
 from ndprof.source.iterators import reads_no_iterator
 from ndprof.source.scopes import Comprehension, Variable
 from ndprof.source.switches import is_at_hand, is_switched
@@ -122,7 +123,7 @@ def _find(site: Site) -> Iterator[Invariant]:
             group.append(found)
         elif not found.moved:
             yield replace(found, group=(found,))
-    if group := _without_trifles(group, loop):
+    if group := _fitting_in_memory(_without_trifles(group, loop), loop):
         costliest = max(group, key=lambda each: module.seen.nanoseconds(each.node))
         yield replace(costliest, group=tuple(group))
         if group[1:] and not costliest.moved:  # another patch may take the place of one of the rest
@@ -151,6 +152,19 @@ def _without_trifles(group: list[Invariant], loop: Repetition) -> list[Invariant
         if is_needed or (times[each.node] >= least and not goes_further):
             kept.insert(0, each)
     return kept
+
+
+def _fitting_in_memory(group: list[Invariant], loop: Repetition) -> list[Invariant]:
+    """Return the first ones, up to the memory that the loop's arrays and temporaries take now."""
+
+    def nbytes(node: ast.expr) -> int:
+        return max((each.nbytes for each in loop.module.seen.arrays(node)), default=0)
+
+    named = {ast.unparse(node): nbytes(node) for node in loop.expressions() if is_path(node)}
+    # A variable already holds its value from one pass to the next.
+    sizes = [0 if each.variable else nbytes(each.node) for each in group]
+    room = sum(named.values()) + 2 * max(sizes, default=0)
+    return [each for each, total in zip(group, accumulate(sizes), strict=True) if total <= room]
 
 
 def _moves_freely(found: Invariant) -> bool:
@@ -303,6 +317,21 @@ HOIST_INVARIANT = SourceRule(
         example("for x in rows:\n    x += 2 * dx * a[0]", **_ROWS, dx="number()"),
     ],
     traps=[
+        example(
+            """
+            waiting = queue.SimpleQueue()
+            for x in rows:
+                waiting.put(x)
+            return [np.sum(waiting.get() ** 2) for _ in rows]
+            """,
+            "import queue",
+            rows="array(m, n)",
+        ),
+        example(
+            "return [logm(np.eye(3) * 9 + np.tri(3, k=1)).sum() + np.random.rand() for _ in rows]",
+            "from scipy.linalg import logm",
+            rows="array(m, n)",
+        ),
         example(
             "for x in rows:\n    for i, y in enumerate(a.sum(0)):\n        x[i] += y",
             **_ROWS,

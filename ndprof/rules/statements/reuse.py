@@ -58,8 +58,14 @@ def _has_one_shape(found: Allocation) -> bool:
         return False
     if change.unknown and any(map(module.scopes.is_bound_elsewhere, value.reads)):
         return False
-    lists = {each for each in value.inputs if not module.seen.arrays(each.expression)}
-    if found.loop.leaves_alone(Effects(inputs=lists)) is None or _may_reshape(found.loop):
+    made = operation(module, call)
+    models = made.positional[:1] if made and made.name.endswith("_like") else ()
+    settings = {
+        each
+        for each in value.inputs
+        if not (each.expression in models and module.seen.arrays(each.expression))
+    }
+    if found.loop.leaves_alone(Effects(inputs=settings)) != frozenset() or _may_reshape(found.loop):
         return False
     # `a += b` binds `a` again, but to an array of the same shape.
     bindings = [b for variable in change.binds & value.reads for b in _bindings(found, variable)]
@@ -181,6 +187,29 @@ REUSE_BUFFER = SourceRule(
     ),
     replacement=_allocate_once,
     traps=[
+        example(
+            """
+            shape, total = np.array([2, 3]), 0
+            for _ in rows:
+                work = np.ones(shape)
+                total += len(work)
+                shape += 1
+            return total
+            """,
+            **_ROWS,
+        ),
+        example(
+            """
+            waiting = queue.Queue()
+            for x in rows:
+                frame = np.zeros(len(x))
+                frame += x
+                waiting.put(frame)
+            return list(waiting.queue)
+            """,
+            "import queue",
+            **_ROWS,
+        ),
         *(
             example(
                 f"""

@@ -91,8 +91,8 @@ def _follow(
             if name is not value or scaling is not None:
                 return []
             spectrum, scaling = name, update
-        case ast.Assign(targets=[ast.Name() as name]):
-            pass
+        case ast.Assign(targets=[ast.Name() as name]) if not isinstance(value, ast.Name):
+            pass  # an update through a second name would reach the first
         case _:
             return []
     uses = module.flow.uses(name) or []
@@ -311,6 +311,18 @@ REAL_FFT = SourceRule(
         ),
     ],
     traps=[
+        example(
+            """
+            spectrum, total = np.fft.fft(v), 0
+            for _ in range(3):
+                s = spectrum
+                s *= gain
+                total += np.fft.ifft(s).real
+            return total
+            """,
+            v="array(n)",
+            gain="array(n)",
+        ),
         example("s = np.fft.fft(v)\nreturn np.fft.ifft(s * gain).real, abs(s)", **_FIELD),
         example("return np.fft.ifft(np.fft.fft(v, axis=0) * gain).real", **_FIELD),
         example(

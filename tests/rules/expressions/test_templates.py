@@ -1,11 +1,13 @@
 """A template is written in the user's own terms, wherever the expression stands."""
 
 import ast
+import tracemalloc
 
+import numpy as np
 import pytest
 from rule_harness import check
 
-from ndprof.manual.examples import patches
+from ndprof.manual.examples import function_of, patches
 from ndprof.manual.inputs import Inputs
 from ndprof.replay.allowed import is_pure_code
 from ndprof.rules.registry import rule_named, source_rules
@@ -72,6 +74,31 @@ def test_a_comment_inside_a_call_stays():
     assert {"# the ids", "# all of them"} <= {
         line[line.index("#") :] for line in patched(UNIQUE, case).splitlines() if "#" in line
     }
+
+
+def test_a_long_sliding_window_is_not_copied():
+    case = example(
+        "return sliding_window_view(x, len(taps), axis=1) @ taps",
+        "from numpy.lib.stride_tricks import sliding_window_view",
+        x="array(n, m)",
+        taps="array(k)",
+    )
+    function = function_of(patched(rule_named("stack-of-small-products"), case))
+    x, taps = np.ones((20, 4000)), np.ones(500)
+    tracemalloc.start()
+    function(x, taps)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 10 * x.nbytes
+
+
+@pytest.mark.parametrize(
+    ("dtype", "scale", "is_safe"), [("f8", "d", True), ("f4", "3", True), ("f4", "d", False)]
+)
+def test_scales_are_folded_only_where_their_product_fits(dtype, scale, is_safe):
+    case = example(f"return a * 4 * {scale} * {scale}", a=f"array(n, dtype={dtype!r})", d="1e2")
+    (candidate,) = patches(rule_named("fold-scalars"), case, Inputs())
+    assert is_safe == (not candidate.rewrite.assumption)
 
 
 def test_patches_share_one_helper():

@@ -61,7 +61,8 @@ def apply(
     guesses = _guesses(values, result)
     if guesses and result.dtype == FLOAT and not result.is_weak:
         guesses = _loosened(guesses, like or scalar, values)
-    is_settled = result.kind == "b" or any(v.kind in "fc" and not v.is_mixed for v in values)
+    floats = (each for each in values if each.kind in "fc" and not each.is_mixed)
+    is_settled = result.kind == "b" or any(not v.is_weak or v.dtype == result.dtype for v in floats)
     result = replace(
         result,
         code=(template if axes else scalar).format(*codes),

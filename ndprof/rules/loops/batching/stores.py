@@ -51,6 +51,8 @@ _UNBUFFERED = 30
 def store(batch: Batch, place: Place, value: Value, text: str) -> None:
     """Where several passes write to one element, the last one wins."""
     note_write(batch, place, text)
+    if value.is_mixed and value.kind in "fc" and value.dtype not in (FLOAT, place.array.dtype):
+        raise UnbatchableError("it stores a value that has another precision in some passes")
     for item in value.items or ():  # each is converted on its own
         _fitted(batch, batch.current(as_array(batch, item)), place.array.dtype)
     value = _fitted(batch, batch.current(as_array(batch, value)), place.array.dtype)
