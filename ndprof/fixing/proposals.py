@@ -10,7 +10,7 @@ from functools import cached_property
 from itertools import permutations
 from typing import NamedTuple
 
-from ndprof.model.findings import Safety
+from ndprof.model.findings import PenaltyCause, Safety
 from ndprof.model.fixes import Change, Checks, Outcome
 from ndprof.rules.candidate import Candidate
 from ndprof.source.edits import Edit, edited_bytes, overlap, patch, relative_path
@@ -60,8 +60,11 @@ class Proposal:
     @cached_property
     def identity(self) -> tuple[object, ...]:
         """The same for the same change in a later round, wherever it has moved to."""
-        function = getattr(self._frame, "name", "")
-        return self.path, function, self.candidate.rule.name, self._old_text, self._new_text
+        around = self.file.ancestors(self.candidate.rewrite.site)
+        # A loop often repeats a line that also stands before it, where it costs nothing.
+        depth = sum(isinstance(each, ast.For | ast.While) for each in around)
+        place = self.path, getattr(self._frame, "name", ""), depth
+        return *place, self.candidate.rule.name, self._old_text, self._new_text
 
     @property
     def edits(self) -> list[Edit]:
@@ -211,7 +214,8 @@ class Proposal:
 
     @cached_property
     def _drops_copy(self) -> bool:
-        return len(_COPY.findall(self._new_text)) < len(_COPY.findall(self._old_text))
+        has_fewer = len(_COPY.findall(self._new_text)) < len(_COPY.findall(self._old_text))
+        return has_fewer or (self.candidate.cause is PenaltyCause.HIDDEN_COPY and self.growth < 0)
 
     @cached_property
     def _writes_more(self) -> bool:

@@ -89,7 +89,6 @@ class Round:
         for proposal in self._kept:
             search.originals.setdefault(proposal.path, edited_bytes(proposal.file, ()))
             search.changes.append(proposal.change())
-            search.settled.add(proposal.identity)
             search.rejections.pop(proposal.identity, None)
         search.contents = self._contents_with()
         return bool(self._kept)

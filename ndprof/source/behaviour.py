@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from ndprof.model.calls import arrays_in
 from ndprof.ops.table import OpClass, Purity, facts_of
-from ndprof.source.module import Module, remembered
+from ndprof.source.module import Module, remembered, unless_circular
 from ndprof.source.types import type_of
 
 
@@ -156,8 +156,10 @@ def _method(
     makers = _makers(module, receiver)
     if all(each.startswith("numpy.random.") for each in targets or makers or {""}):
         return Behaviour(given if name == "shuffle" else _outputs(call, given), draws=True)
-    if all(maker.startswith("matplotlib.") for maker in makers or {""}):
-        return Behaviour(kept=given, interacts=True)
+    is_of_array = _resolve(f"numpy.ndarray.{name}") is not None
+    if not targets and all(maker.startswith("matplotlib.") for maker in makers or {""}):
+        # Axes have a `fill`, and so have the counts that `hist` gives back.
+        return None if is_of_array else Behaviour(kept=given, interacts=True)
     if targets != {"numpy.ndarray"} and module.project.defines(name):
         return None
     if name in ("toarray", "todense") and not given:  # of a sparse matrix
@@ -166,7 +168,7 @@ def _method(
         return Behaviour((receiver,), kept=(receiver,))
     if name in _CONTAINER_WRITES and targets != {"numpy.ndarray"}:
         return Behaviour((receiver,), (receiver, *given), given)
-    if _resolve(f"numpy.ndarray.{name}") is not None:
+    if is_of_array:
         if name == "copy" and not module.seen.arrays(receiver):
             return Behaviour(viewed=(receiver,))  # that of a list holds the same items
         return _numpy_call(module, call, name, (receiver, *given), method=True)
@@ -246,10 +248,19 @@ def _makers(module: Module, receiver: ast.expr) -> set[str]:
     if isinstance(receiver, ast.Name):
         statements = map(module.file.statement, module.flow.definitions(receiver))
         values = [each.value if isinstance(each, ast.Assign) else None for each in statements]
-    return {
-        (module.scopes.qualified(value.func) or "") if isinstance(value, ast.Call) else ""
-        for value in values
-    }
+    return {_maker(module, value) or "" for value in values}
+
+
+@unless_circular
+def _maker(module: Module, value: ast.AST | None) -> str:
+    """What a figure or its axes make is matplotlib's too."""
+    match value:
+        case ast.Call(ast.Attribute(owner) as method) if not module.scopes.qualified(method):
+            makers = _makers(module, owner) or {""}
+            return min(makers) if all(each.startswith("matplotlib.") for each in makers) else ""
+        case ast.Call(function):
+            return module.scopes.qualified(function) or ""
+    return ""
 
 
 def _is_callback(module: Module, argument: ast.expr) -> bool:

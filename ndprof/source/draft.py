@@ -158,12 +158,13 @@ class Draft:
         self.edits.append(Edit(start, end, self._indented(lines, indent).removeprefix(indent)))
 
     def insert_before(self, statement: ast.stmt, text: str) -> None:
-        """Add lines above a statement, and above the comment that introduces it."""
+        """Add lines above a statement. The comment that introduces a block stays next to it."""
         if isinstance(self.module.scopes.scope(statement), ast.ClassDef):
             raise UnwritableError("a new name would be an attribute of the class")
         self._require_own_lines(statement)
         lineno, indent = statement.lineno, self._file.indent_of(statement)
-        while lineno > 2 and self._file.lines[lineno - 2].startswith(indent + "#"):
+        is_block = hasattr(statement, "body")
+        while is_block and lineno > 2 and self._file.lines[lineno - 2].startswith(indent + "#"):
             lineno -= 1
         self._insert(self._file.line_start(lineno), self._indented(text, indent) + "\n")
 
@@ -189,9 +190,14 @@ class Draft:
             raise UnwritableError(f"`{name}` cannot be defined here")
         earlier = tree.body[: tree.body.index(top)]
         imports = [each for each in earlier if isinstance(each, ast.Import | ast.ImportFrom)]
-        if not imports or not self._file.has_own_lines(imports[-1]):
+        if not imports:
             raise UnwritableError("there is no place for a function")
-        below = (imports[-1].end_lineno or 0) + 1
+        # Some files describe themselves in a string below their imports.
+        following = earlier[earlier.index(imports[-1]) + 1 :]
+        last = [imports[-1], *itertools.takewhile(_is_bare_string, following)][-1]
+        if not self._file.has_own_lines(last):
+            raise UnwritableError("there is no place for a function")
+        below = (last.end_lineno or 0) + 1
         blank = sum(1 for _ in itertools.takewhile(str.isspace, self._file.lines[below - 1 :]))
         offset = self._file.line_start(below)
         self.imports += outside.imports
@@ -240,7 +246,11 @@ class Draft:
             kept = [*kept, "pass"]
         indent = self._file.indent_of(statement)
         text = "".join(f"{indent}{line}\n" for line in kept)
-        self.edits.append(Edit(start, self._lines_of(statement)[1], text))
+        end, following = self._lines_of(statement)[1], self._file.lines[statement.end_lineno :][:1]
+        *_, above = "x", *self._file.text[max(start - _NEARBY, 0) : start].splitlines()
+        if not (kept or above.strip()) and "".join(following).isspace():
+            end += len(following[0])  # a paragraph of its own leaves no second blank line
+        self.edits.append(Edit(start, end, text))
 
     def _piece(
         self, source: SourceFile, node: ast.AST, fillings: Mapping[str, Filling]
@@ -349,6 +359,10 @@ class Draft:
 @remembered
 def _names_in(module: Module, function: ast.AST) -> set[str]:
     return {node.id for node in ast.walk(function) if isinstance(node, ast.Name)}
+
+
+def _is_bare_string(statement: ast.stmt) -> bool:
+    return isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
 
 
 def _import_edit(file: SourceFile, line: str, *, is_standard: bool) -> Edit:

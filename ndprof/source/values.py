@@ -112,8 +112,11 @@ def _resizes(module: Module, frame: ast.AST) -> bool:
 
 def is_whole_new_array(module: Module, name: ast.Name) -> bool:
     """Whether a name was last given a new array, and no view that keeps a larger one alive."""
-    for binding in module.flow.definitions(name):
+    bindings = list(module.flow.definitions(name))
+    for binding in bindings:
         match module.file.parent(binding):
+            case ast.Assign(targets=[ast.Name()], value=ast.Name() as other):
+                bindings += module.flow.definitions(other).difference(bindings)
             case ast.Assign(targets=[_], value=value) if is_new_array(module, value):
                 pass
             case ast.AugAssign():

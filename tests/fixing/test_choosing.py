@@ -40,6 +40,18 @@ def test_a_slow_trial_of_the_old_code_gives_no_advantage(rivals):
     assert compatible([lucky, faster]) == [faster]
 
 
+def test_a_line_in_a_loop_is_not_taken_for_its_twin_before_the_loop():
+    case = example("y = x**3\nfor _ in range(2):\n    y = x**3\nreturn y", x="array(n)")
+    found = patches(rule_named("power-by-multiplying"), case, Inputs())
+    assert len({Proposal(each, 1).identity for each in found}) == len(found) == 2
+
+
+def test_two_copies_are_not_dropped_at_once():
+    case = example("y = 1.0 * x\nz = 1.0 * x\nreturn (y * z).sum()", x="array(n)")
+    first, second = (Proposal(c, 1) for c in patches(rule_named("needless-copy"), case, Inputs()))
+    assert first.excludes(second)
+
+
 def test_a_function_is_not_changed_along_with_the_loop_that_takes_it_in():
     helper = "def distance(p, q):\n    return np.sqrt(np.sum((p - q) ** 2))"
     case = example("return [distance(p, q) for p in a]", helper, a="array(n, k)", q="array(k)")

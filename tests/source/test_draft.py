@@ -139,3 +139,23 @@ def test_a_comment_moves_with_the_one_statement_that_it_is_about(gap, follows):
     [found] = patches(rule_named("compute-when-needed"), example(code, a="array(n)"), Inputs())
     lines = [each.strip() for each in edited(found.module.file, found.edits).splitlines()]
     assert lines[lines.index("# doubled") + 1] == ("b = a * 2" if follows else "c = a + 1")
+
+
+def test_a_moved_paragraph_leaves_one_blank_line():
+    code = "c = a + 1\n\nb = a * 2\n\nif len(a) < 3:\n    return b\nreturn c"
+    found = patches(rule_named("compute-when-needed"), example(code, a="array(n)"), Inputs())
+    texts = [edited(each.module.file, each.edits) for each in found]
+    assert any("c = a + 1\n\n    if" in text for text in texts)
+
+
+def test_a_new_line_goes_below_the_comment_on_its_step():
+    case = example("# the flux\nreturn (a + 1) * (a + 1)", a="array(n)")
+    [found] = patches(rule_named("common-subexpression"), case, Inputs())
+    assert "def f(a):\n    # the flux\n" in edited(found.module.file, found.edits)
+
+
+def test_a_function_goes_below_a_description_that_follows_the_imports():
+    case = example("return np.unique(a)", '"""What it is."""', a="array(n, dtype='i8')")
+    found = patches(rule_named("unique-of-integers"), case, Inputs())[0]
+    text = edited(found.module.file, found.edits)
+    assert text.index("What it is") < text.index("def _unique")

@@ -103,6 +103,12 @@ def test_a_plain_loop_is_not_held_back_by_such_code(passes):
     assert patches("hoist-invariant", loop(passes=passes)) == 1
 
 
+@pytest.mark.parametrize(("call", "count"), [("plot(a)", 1), ("hist(a)[0].fill(0)", 0)])
+def test_a_plot_in_a_loop_changes_no_array(call, count):
+    plot = f"if len(a) > 99: import matplotlib.pyplot as plt; plt.figure().add_subplot().{call}"
+    assert patches("hoist-invariant", loop(change=plot)) == count
+
+
 @pytest.mark.parametrize(
     ("keep", "read", "count"),
     [

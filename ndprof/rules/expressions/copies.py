@@ -17,6 +17,8 @@ from ndprof.source.effects import Access, Disjoint, Effects, effects, effects_be
 from ndprof.source.temporaries import runs_first
 from ndprof.source.values import is_dead_after, is_new_array, is_returned, is_whole_new_array
 
+#: Arithmetic that only copies floats.
+_IDLE = ("1.0 * a", "a * 1.0", "1 * a", "a * 1", "a + 0", "a + 0.0")
 #: Each way to copy, and the same where a copy is made only if it must be.
 _WITHOUT_COPY = {
     "a.astype(dtype)": "a.astype(dtype, copy=False)",
@@ -26,7 +28,12 @@ _WITHOUT_COPY = {
     "np.array(a, dtype=dtype)": "np.asarray(a, dtype=dtype)",
     "a.copy()": "a",
     "np.copy(a)": "a",
+    **dict.fromkeys(_IDLE, "a"),
 }
+
+
+def _gives_the_same_floats(match: Match) -> bool:
+    return match.result.kind == "f" and match.types("a") == {match.result}
 
 
 def _is_spare(match: Match) -> bool:
@@ -91,7 +98,11 @@ NEEDLESS_COPY = SourceRule(
     explanation="An array is copied although it could be used as it is. "
     "`astype`, `flatten` and `np.array` always copy; `copy=False`, `ravel` and `asarray` do not.",
     example=example("x = a.flatten()\nreturn x @ x", a="array(n, m)"),
-    pattern=code(*_WITHOUT_COPY).where(lambda match: match.is_array("a")),
+    pattern=code(*_WITHOUT_COPY).where(
+        lambda match: (
+            match.is_array("a") and (match.pattern not in _IDLE or _gives_the_same_floats(match))
+        )
+    ),
     conditions=[
         where(
             "the original is not used again, or neither it nor the copy is changed or handed to "
@@ -116,6 +127,7 @@ NEEDLESS_COPY = SourceRule(
     more_examples=[
         example("a = np.array(a, float)\na /= 2\nreturn a.astype(float)", a="array(n)"),
         example("return a[a > 1].copy(), (a * 2).flatten()", a="array(n, m)"),
+        example("b = np.sin(a)\nc = 1.0 * b\nc += 1\nreturn c, (a + 0).sum()", a="array(n)"),
         example("return np.array(a, dtype=float).astype(np.float32)", a="array(n)"),
         example(
             "r = []\nfor x in a:\n    x = x.astype(float)\n    r.append(x.max())\nreturn r",

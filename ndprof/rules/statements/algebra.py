@@ -75,6 +75,7 @@ class Simplifier:
         return (
             bool(isinstance(getattr(op, "op", None), _ARITHMETIC) or is_power)
             and dtypes in ({"<f4"}, {"<f8"})
+            and bool(seen.arrays(op))
             and all(each.is_python_number or each.dtype in dtypes for each in types)
             and not is_cut(self.module, op)
         )
@@ -200,6 +201,7 @@ FOLD_SCALARS = SourceRule(
         example(
             "return a / b + 2 / b - a / b * b, a / dt - b / dt, (2 * a - 3 * b) / dt", **_SCALED
         ),
+        example("return a.sum() * 2 * dt * 3, np.float64(dt) * 2 / mass * a[:1, 0]", **_SCALED),
         example("return a * 100 * 2 / 4", a="array(n, m, dtype='i1')"),
         example("cells = a / 49 * 2\nreturn cells.astype(int)", a="np.full(9, 49.0)"),
         example("return np.arccos(a / a.max()) > 0", a="np.full(9, 49.0)"),

@@ -3,6 +3,7 @@
 import ast
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from ndprof.model.calls import Argument, Array, Effect, Items, Value
@@ -15,7 +16,10 @@ from ndprof.rules.rule import Rewrite, Site, SourceRule, example
 from ndprof.rules.statements.columns import indexed_by_column
 from ndprof.rules.statements.repetition import Repetition
 from ndprof.source.draft import Draft
-from ndprof.source.effects import effects, is_path
+from ndprof.source.effects import Disjoint, effects, is_path, leaves_alone
+from ndprof.source.module import Module
+from ndprof.source.operands import index_items
+from ndprof.source.scopes import Variable
 from ndprof.source.switches import is_at_hand, is_switched
 from ndprof.source.values import computes, is_new_array, runs
 
@@ -37,10 +41,28 @@ class Operand(NamedTuple):
     word: str
 
     @property
+    def reads(self) -> list[ast.expr]:
+        return [read for use in self.uses for read in _reads(self.loop.module, use)]
+
+    @property
     def ops(self) -> list[ast.expr]:
-        ops = [_op_of(self.loop, use) for use in self.uses]
+        ops = [_op_of(self.loop, read) for read in self.reads]
         views = [op for op in ops if not computes(self.loop.module, op)]
         return [*(op for op in ops if op not in views), *(_op_of(self.loop, op) for op in views)]
+
+
+def _reads(module: Module, use: ast.expr) -> list[ast.expr]:
+    """Return where a value is read: in its place, or in the file's function that it is given to."""
+    call = module.file.parent(use)
+    call = module.file.parent(call) if isinstance(call, ast.keyword) else call
+    helper = module.helper(call) if isinstance(call, ast.Call) else None
+    if not helper or helper.module is not module:
+        return [use]
+    names = [name for name, given in helper.arguments.items() if given is use]
+    variables = [Variable(helper.function, name) for name in names]
+    if any(module.scopes.bindings(each)[1:] for each in variables):
+        return []
+    return [read for each in variables for read in module.scopes.reads(each)]
 
 
 def _op_of(loop: Repetition, use: ast.expr) -> ast.expr:
@@ -55,8 +77,9 @@ def _find(site: Site) -> Iterator[Operand]:
     seen = site.module.seen
     alike: defaultdict[tuple[str, str, str], list[ast.expr]] = defaultdict(list)
     for node in loop.expressions():
-        if is_path(node) and seen.operands(node) and not seen.rows(node):
-            ways = {_conversion(loop, node, form) for form in seen.forms(node)}
+        reads = _reads(site.module, node) if is_path(node) and not seen.rows(node) else []
+        if all(map(seen.operands, reads)):
+            ways = {_conversion(loop, read, form) for read in reads for form in seen.forms(read)}
             if len(ways) == 1 and (way := ways.pop()):
                 alike[ast.dump(node), *way].append(node)
     for (_, conversion, word), uses in alike.items():
@@ -82,6 +105,8 @@ def _conversion(loop: Repetition, node: ast.expr, form: Argument) -> tuple[str, 
     op = _op_of(loop, node)
     if is_column and not is_new_array(module, op):  # a view, whose reader must not keep it
         op = _op_of(loop, op)
+    if _is_index_list(module, node, form):
+        return "np.array(x, dtype=np.intp)", "index"
     calls = module.seen.calls(op)
     if not calls or any(c.effect is not Effect.COMPUTE or c.destination is not None for c in calls):
         return None
@@ -96,15 +121,35 @@ def _conversion(loop: Repetition, node: ast.expr, form: Argument) -> tuple[str, 
         return ("x.copy()", "packed") if is_awkward and reads_all else None
     if not (isinstance(form, Items) and form.type_name == "list" and form.items):
         return None
-    if isinstance(op, ast.Subscript):
-        is_integers = all(type(each) is Value and each.type_name == "int" for each in form.items)
-        return ("np.array(x, dtype=np.intp)", "index") if is_integers else None
     is_product = facts_of(calls[0].op.name).op_class is OpClass.BLAS
     return ("np.array(x)", "array") if is_product or calls[0].op.inputs else None
 
 
+def _is_index_list(module: Module, node: ast.expr, form: Argument) -> bool:
+    """Whether it is a list of integers that picks elements of an array, to read or to update."""
+    if not (isinstance(form, Items) and form.type_name == "list" and form.items):
+        return False
+    if not all(type(each) is Value and each.type_name == "int" for each in form.items):
+        return False
+    outer = module.file.parent(node)
+    match module.file.parent(outer) if isinstance(outer, ast.Tuple) else outer:
+        case ast.Subscript(array, index) if node in index_items(index):
+            return bool(module.seen.arrays(array))
+        case ast.Call(ast.Attribute(attr="at") as function, [_, index, *_]) if index is node:
+            return (module.scopes.qualified(function) or "").startswith("numpy.")
+    return False
+
+
 def _is_left_alone(found: Operand) -> bool:
-    return found.loop.leaves_alone(effects(found.loop.module, found.uses[0])) is not None
+    return _disjoint(found) is not None
+
+
+def _disjoint(found: Operand) -> Disjoint | None:
+    module, change = found.loop.module, found.loop.change
+    if found.word == "index":  # no write to an array reaches a list of integers
+        lists = {each for each in change.mutates if not each.module.seen.arrays(each.expression)}
+        change = replace(change, mutates=lists)
+    return leaves_alone(module, change, effects(module, found.uses[0]))
 
 
 def _pays(found: Operand) -> bool:
@@ -113,7 +158,7 @@ def _pays(found: Operand) -> bool:
         form.nbytes >= _LEAST_BYTES
         if isinstance(form, Array)
         else getattr(form, "length", 0) >= _LEAST_ELEMENTS
-        for form in module.seen.forms(found.uses[0])
+        for form in module.seen.forms(found.reads[0])
     )
     return (
         is_large and sum(runs(module, op) for op in found.ops) >= _FEWEST_USES * found.loop.entries
@@ -129,15 +174,15 @@ def _convert_once(found: Operand) -> Iterator[Rewrite]:
     for use in found.uses:
         draft.replace(use, name)
     op = max(found.ops, key=module.seen.own_nanoseconds)
-    form = module.seen.forms(first)[0]
+    form = module.seen.forms(found.reads[0])[0]
     yield Rewrite(
         draft,
         op,
         saving=0.5,
         affected=found.ops,
-        disjoint=loop.leaves_alone(effects(module, first)) or frozenset(),
+        disjoint=_disjoint(found) or frozenset(),
         cause=_cause(form),
-        packed=found.uses,
+        packed=found.reads,
         entries=loop.entries,
     )
 
@@ -148,17 +193,15 @@ def _cause(form: Argument) -> PenaltyCause:
     return PenaltyCause.STRIDED if form.aligned else PenaltyCause.MISALIGNED
 
 
+_PICKED = {"runs": "array(n, m)", "keep": "indices(k, below=m).tolist()"}
+
 CONVERT_ONCE = SourceRule(
     name="convert-once",
     cause=PenaltyCause.HIDDEN_CAST,
     explanation="A loop passes NumPy the same list, or the same array with gaps in it, again and "
     "again, or reads the columns of an array in C order. Each call converts or gathers its operand "
     "anew. That can be done once, before the loop.",
-    example=example(
-        "return [run[keep].sum() for run in runs]",
-        runs="array(n, m)",
-        keep="indices(k, below=m).tolist()",
-    ),
+    example=example("return [run[keep].sum() for run in runs]", **_PICKED),
     pattern=_find,
     conditions=[
         where(
@@ -180,6 +223,16 @@ CONVERT_ONCE = SourceRule(
     pays=_pays,
     replacement=_convert_once,
     traps=[
+        example(
+            "return [pull(run, keep) for run in runs]",
+            "def pull(x, ends):\n    return x[ends].sum(), ends + ends",
+            **_PICKED,
+        ),
+        example(
+            "return [pull(run, keep) for run in runs]",
+            "def pull(x, ends):\n    if len(x) == 3:\n        ends.append(0)\n    return x[ends]",
+            **_PICKED,
+        ),
         example("return [a[:, j] for j in range(a.shape[1])]", a="array(n, m)"),
         example(
             "for j in range(2):\n    np.negative(b, out=a[:, j])", a="array(n, 2)", b="array(n)"
@@ -196,6 +249,11 @@ CONVERT_ONCE = SourceRule(
         ),
     ],
     more_examples=[
+        example(
+            "for run in runs:\n    pull(run, ends=keep)",
+            "def pull(x, ends):\n    np.add.at(x, ends, x[ends])\n    x[ends] /= 2",
+            **_PICKED,
+        ),
         example(
             "real = a.real\nreturn [real @ v for v in vs]",
             a="array(n, m, dtype='c16')",

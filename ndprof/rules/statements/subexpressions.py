@@ -16,7 +16,7 @@ from ndprof.source.module import Module, remembered
 from ndprof.source.temporaries import runs_first
 from ndprof.source.values import can_be_shared, computes, is_returned
 
-_OPS = (ast.BinOp, ast.Call, ast.Compare, ast.Subscript, ast.UnaryOp)
+OPS = (ast.BinOp, ast.Call, ast.Compare, ast.Subscript, ast.UnaryOp)
 #: One variable stands for no more than this, which keeps the search of a long function linear.
 _MOST_REPEATS = 16
 
@@ -33,7 +33,7 @@ def _find(site: Site) -> Iterator[Repeats]:
     """Yield the repeats of which a node is the second."""
     module, node = site
     scope = module.scopes.scope(node)
-    if isinstance(node, _OPS) and isinstance(scope, ast.FunctionDef | ast.Module):
+    if isinstance(node, OPS) and isinstance(scope, ast.FunctionDef | ast.Module):
         yield from filter(None, [_repeats_in(module, scope).get(node)])
 
 
@@ -41,7 +41,7 @@ def _find(site: Site) -> Iterator[Repeats]:
 def _repeats_in(module: Module, scope: ast.AST) -> dict[ast.AST, Repeats]:
     alike: defaultdict[tuple[object, ...], list[ast.expr]] = defaultdict(list)
     for each in ast.walk(scope):
-        if isinstance(each, _OPS) and _is_computed_in(module, each, scope):
+        if isinstance(each, OPS) and _is_computed_in(module, each, scope):
             names = (name for name in ast.walk(each) if isinstance(name, ast.Name))
             alike[ast.dump(each), *map(module.flow.definitions, names)].append(each)
     found: dict[ast.AST, Repeats] = {}
@@ -99,7 +99,7 @@ def is_unchanged(found: Repeats) -> bool:
     return all(leaves_alone(found.module, change, value) == frozenset() for change in changes)
 
 
-def _is_only_read(found: Repeats) -> bool:
+def is_only_read(found: Repeats) -> bool:
     module = found.module
     arrays = [node for node in found.nodes if not module.seen.is_number(node)]
     is_shareable = all(can_be_shared(module, node) for node in arrays)
@@ -161,7 +161,7 @@ COMMON_SUBEXPRESSION = SourceRule(
         ),
         where(
             "no result is changed or kept",
-            _is_only_read,
+            is_only_read,
             example("c = a * b\nc += 1\nreturn c - a * b", **_PAIR),
         ),
     ],

@@ -20,6 +20,13 @@ _EQUIVALENTS = {
     **{name: f"math.{name}" for name in ("copysign", "isfinite", "isinf", "isnan", "tanh")},
     **{f"arc{name}": f"math.a{name}" for name in ("tan", "tan2", "sinh")},
 }
+#: The same, but only where a test holds: `math` raises where NumPy gives NaN or an infinity.
+_DOMAINS = {
+    **dict.fromkeys(("cos", "sin", "tan"), "math.isfinite(x)"),
+    "exp": "x < 700",
+    "log": "x > 0",
+    "sqrt": "x >= 0",
+}
 #: The built-ins keep a NaN that comes first, so they do where the other numbers are literals.
 _BESIDE_LITERALS = {"clip": "min(max(x, y), z)", "maximum": "max(x, y)", "minimum": "min(x, y)"}
 _HELPERS = {
@@ -244,6 +251,10 @@ class Unboxer:
         if function in _EQUIVALENTS:
             self.replaced.add(node)
             return Code(f"{self._fill(_EQUIVALENTS[function])}({arguments})", result)
+        if function in _DOMAINS and [*map(type, node.args)] == [ast.Name]:
+            self.replaced.add(node)
+            template = f"math.{function}(x) if {_DOMAINS[function]} else float(call)"
+            return Code(self._fill(template, x=parts[0].text, call=text), result, text)
         if function in _HELPERS and all(map(self._is_real, node.args)):
             self.replaced.add(node)
             if all(isinstance(_literal(each), int | float) for each in node.args[1:]):
