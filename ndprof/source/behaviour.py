@@ -58,17 +58,26 @@ _NEW_RESULTS = tuple(
 _RANDOM_PARAMETERS = _names("random_state rng seed")
 _CALLBACK_PARAMETERS = _names("callback derivative derivative2 func function mapping statistic")
 _OUTPUT_PARAMETERS = _names("distances indices out output")
-_INTERACTIVE = ("logging.", "matplotlib.", "sys.stderr.", "sys.stdout.", "time.", "warnings.")
+_INTERACTIVE = (
+    "logging.",
+    "matplotlib.",
+    "os.path.",
+    "sys.stderr.",
+    "sys.stdout.",
+    "time.",
+    "warnings.",
+)
 _COMPUTING_BUILTINS = _names("""
     abs all any bool complex divmod float format hasattr int isinstance len pow range repr round
     slice str type
 """)
-_EXCEPTIONS = _names("AssertionError IndexError KeyError RuntimeError TypeError ValueError")
 _PASSING_BUILTINS = _names("dict enumerate list max min reversed set sorted sum tuple zip")
 _CONTAINER_WRITES = _names(
     "add append clear extend insert pop put remove reverse setdefault update"
 )
-_CONTAINER_READS = _names("count format index items keys values")
+_CONTAINER_READS = _names("""
+    count endswith format index items keys ljust lstrip rjust rstrip startswith strip values zfill
+""")
 #: A position before which no method or function of NumPy takes `out`, a ufunc aside.
 _FIRST_OUT = 2
 
@@ -102,13 +111,13 @@ def _function(
         return Behaviour()
     if name.startswith(_INTERACTIVE) or name == "builtins.print":
         return Behaviour(kept=given if name.startswith("matplotlib.") else (), interacts=True)
-    if name in ("itertools.combinations", "itertools.product"):
+    if name in ("itertools.combinations", "itertools.permutations", "itertools.product"):
         return Behaviour(viewed=given)
     if name in ("tqdm.tqdm", "tqdm.trange", "tqdm.auto.tqdm"):
         return Behaviour(viewed=given, interacts=True)
     if name != f"builtins.{last}" or any(each.arg == "key" for each in call.keywords):
         return None
-    if last in _EXCEPTIONS:
+    if last.endswith(("Error", "Exception")):
         return Behaviour(kept=given)
     if last in _COMPUTING_BUILTINS | _PASSING_BUILTINS:
         return Behaviour(viewed=given if last in _PASSING_BUILTINS else ())
