@@ -1,5 +1,6 @@
 """The account that `ndprof fix` gives of what it tried, kept and measured."""
 
+import re
 import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -8,6 +9,10 @@ from ndprof.model.fixes import Agreement, Change, Checks, FixResult, Outcome, Re
 from ndprof.text.terminal import printable
 from ndprof.text.wording import counted, duration
 
+#: An import or a function that a diff adds to a module, with the blank lines around it.
+_SHARED = re.compile(
+    r"^(?:\+\n)*(\+(?:import|from) .*\n|\+def .*\n(?:\+[ \t].*\n)+)(?:\+\n)*", re.MULTILINE
+)
 _AGREEMENTS = {
     Agreement.SAME: "with the same output",
     Agreement.ROUNDING: "with the same output up to rounding",
@@ -122,10 +127,11 @@ def _change(number: int, change: Change, shown: set[str]) -> Iterator[str]:
     yield f"{_INDENT}{change.path}:{change.lineno}"
     if change.compile_seconds:
         yield f"{_INDENT}A first run also takes {_seconds(change.compile_seconds)} to compile it."
-    for hunk in change.diff.replace("\r", "").split("\n@@")[1:]:
-        if (body := hunk.partition("\n")[2]) not in shown:
-            shown.add(body)
-            yield from (_INDENT + line for line in body.split("\n") if line[:1] in ("-", "+"))
+    body = change.diff.replace("\r", "").partition("\n@@")[2]
+    for shared in _SHARED.finditer(body):
+        body = body.replace(shared[0], "") if shared[1] in shown else body
+        shown.add(shared[1])
+    yield from (_INDENT + line for line in body.split("\n") if line[:1] in ("-", "+"))
 
 
 def tally(rejected: Sequence[Rejection]) -> str:

@@ -4,6 +4,7 @@ import ast
 from collections.abc import Iterator
 from functools import cached_property
 
+from ndprof.source.activity import JUMPS
 from ndprof.source.draft import Draft
 from ndprof.source.effects import Disjoint, Effects, effects, is_path, leaves_alone
 from ndprof.source.iterators import reads_no_iterator
@@ -13,7 +14,7 @@ from ndprof.source.temporaries import runs_first
 from ndprof.source.values import computes, runs
 
 LoopNode = ast.For | ast.While | Comprehension
-_JUMPS = (ast.Break, ast.Continue, ast.Raise, ast.Return, ast.Assert)
+_JUMPS = (*JUMPS, ast.Assert)
 
 
 class Repetition:
