@@ -24,7 +24,7 @@ import time
 from pathlib import Path
 from resource import RUSAGE_CHILDREN, getrusage
 
-from public_programs import PROGRAMS, REPLACED, SEEN, UNSEEN, Program
+from public_programs import PROGRAMS, REPLACED, SEEN, SIMULATIONS, UNSEEN, Program
 from tabulate import tabulate
 
 TURNS = 3
@@ -169,7 +169,7 @@ def main() -> None:
         parser.error("none of these is a checkout of a program that this knows")
     headers = ["program", "process, s", "after", "speed-up", "work, s", "after", "speed-up"]
     print(tabulate(rows, [*headers, "ndprof fix, s", "rules"], floatfmt=".2f"))
-    for title, group in ("seen", SEEN), ("unseen", UNSEEN):
+    for title, group in ("seen", SEEN), ("unseen", UNSEEN), ("simulations", SIMULATIONS):
         if part := [row for row in rows if row[0] in group]:
             whole, work = (statistics.geometric_mean(row[at] for row in part) for at in (3, 6))
             print(f"geometric mean of {len(part)} {title}: {whole:.2f}x, their work {work:.2f}x")

@@ -18,6 +18,10 @@ class Program(NamedTuple):
 
 NO_LIVE_PLOT = ("plotRealTime = True", "plotRealTime = False")
 NO_ANIMATION = ("show_animation = True", "show_animation = False")
+NO_PANELS = (
+    "fig, ((ax0, ax2, ax3), (ax4, ax5, ax6)) =",
+    "ax0 = ax2 = ax3 = ax4 = ax5 = ax6 = plt; _ =",
+)
 LSM = """
 import numpy as np
 from FMNM.BS_pricer import BS_pricer
@@ -107,10 +111,7 @@ SEEN = {
         ["mcmc.py"],
         settings=(
             ("N = 8000 +", "N = 3000 +"),
-            (
-                "fig, ((ax0, ax2, ax3), (ax4, ax5, ax6)) =",
-                "ax0 = ax2 = ax3 = ax4 = ax5 = ax6 = plt; _ =",
-            ),
+            NO_PANELS,
         ),
     ),
     "constrained-transport": Program(
@@ -197,7 +198,35 @@ UNSEEN = {
     for repository, scripts in _OTHERS.items()
     for each in scripts
 }
-PROGRAMS = SEEN | UNSEEN
+
+
+def _simulation(repository: str, *settings: tuple[str, str]) -> dict[str, Program]:
+    name = repository.removesuffix("-python")
+    return {name: Program(f"pmocz/{repository}", [f"{name}.py"], settings=settings)}
+
+
+#: More simulations by the author of the first four. They spend their time in NumPy, and
+#: rules were added after reading them.
+SIMULATIONS = (
+    _simulation("activematter-python", NO_LIVE_PLOT)
+    | _simulation(
+        "dsmc-python",
+        ("Nsim = 3", "Nsim = 1"),
+        ("Nmft = 20", "Nmft = 1"),
+        ("np.trapz", "np.trapezoid"),
+    )
+    | _simulation("finitedifference-python", NO_LIVE_PLOT, ("tEnd = 2.0", "tEnd = 6.0"))
+    | _simulation("finitevolume-python", ("tEnd = 2", "tEnd = 0.3"))
+    | _simulation(
+        "nestedsampling-python",
+        ("N = 600", "N = 120"),
+        NO_PANELS,
+    )
+    | _simulation("quantumspectral-python", NO_LIVE_PLOT, ("tEnd = 0.03", "tEnd = 0.005"))
+    | _simulation("springnetwork-python", NO_LIVE_PLOT, ("Nt = 400", "Nt = 20000"))
+    | _simulation("superconductor-spectral", NO_LIVE_PLOT, ("tEnd = 100", "tEnd = 20"))
+)
+PROGRAMS = SEEN | UNSEEN | SIMULATIONS
 
 #: Modules that the programs import, and that have no part in what they compute.
 REPLACED = (

@@ -5,7 +5,7 @@ import os
 import re
 import textwrap
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import permutations
 from typing import NamedTuple
@@ -22,7 +22,7 @@ _NAME = re.compile(r"(?<![\w.])[^\W\d]\w*")
 _ASSIGNED = re.compile(r"^\s*(\w+) = ", re.MULTILINE)
 _DEFINITION = re.compile(r"^def (\w+)", re.MULTILINE)
 #: Code that writes into an array.
-_WRITE = re.compile(r"[-+*/@&|^%]=|\] *=(?!=)|\bout *=")
+_WRITE = re.compile(r"[-+*/@&|^%]=|\] *=(?!=)|\bout *=|\.fill\(")
 #: Code that makes an array its own.
 _COPY = re.compile(r"(?:copy|\barray|astype|flatten)\(")
 _COMMENT_COLUMNS = 88
@@ -131,7 +131,24 @@ class Proposal:
             return True
         if any(other._helpers.get(name, edit) != edit for name, edit in self._helpers.items()):
             return True
-        return self._frame is other._frame and (self._disturbs(other) or other._disturbs(self))
+        if self._frame is not other._frame:
+            return False
+        return any(a._disturbs(b) or a._takes_over(b) for a, b in permutations((self, other)))
+
+    def _takes_over(self, other: "Proposal") -> bool:
+        """Whether it may claim as spare an array that the other shares, or reads later."""
+        return (self._drops_copy or self._writes_more) and other._is_far_reaching
+
+    @cached_property
+    def _is_far_reaching(self) -> bool:
+        """Whether it moves code between statements, or reads a variable that was not read there."""
+        first, *more = self.candidate.region
+        scopes = self.candidate.module.scopes
+        variables = (scopes.variable(name, first) for name in self._introduced - self._fresh)
+        bindings = (binding for each in variables for binding in scopes.bindings(each))
+        reads_more = any(isinstance(each, ast.Name | ast.arg) for each in bindings)
+        is_block = hasattr(first, "body") and first is not self.candidate.rewrite.site
+        return bool(more) or reads_more or is_block
 
     def _takes_in(self, other: "Proposal") -> bool:
         """Whether it replaces a whole loop that calls the function which the other changes."""
@@ -155,6 +172,10 @@ class Proposal:
     def _disturbs(self, other: "Proposal") -> bool:
         if (self._rebound | self._fresh) & (other._introduced | other._fresh):
             return True
+        # Lines that two patches add at one place come in no set order.
+        for offset, text in self._insertions.items():
+            if {*_ASSIGNED.findall(text)} & {*_NAME.findall(other._insertions.get(offset, ""))}:
+                return True
         if not self._replaced.isdisjoint(_NAME.findall(other._old_text)):
             return True
         # To write in place relies on how the arrays were made, and on who else reads them.
@@ -197,6 +218,11 @@ class Proposal:
     @cached_property
     def _new_text(self) -> str:
         return "\n".join(edit.text for edit in sorted(self.candidate.rewrite.draft.edits))
+
+    @cached_property
+    def _insertions(self) -> dict[int, str]:
+        edits = self.candidate.rewrite.draft.edits
+        return {edit.start: edit.text for edit in edits if edit.start == edit.end}
 
     @cached_property
     def _introduced(self) -> set[str]:
@@ -258,9 +284,23 @@ def characters(text: str) -> int:
 
 def contents_with(proposals: Iterable[Proposal]) -> dict[str, bytes]:
     """Return what the files hold after proposals of one round."""
-    edits: defaultdict[str, list[Edit]] = defaultdict(list)
-    files = {}
+    by_path: defaultdict[str, list[Proposal]] = defaultdict(list)
     for proposal in proposals:
-        edits[proposal.path] += proposal.edits
-        files[proposal.path] = proposal.file
-    return {path: edited_bytes(files[path], edits[path]) for path in edits}
+        by_path[proposal.path].append(proposal)
+    return {
+        path: edited_bytes(some[0].file, [*(e for p in some for e in p.edits), *_passes(some)])
+        for path, some in by_path.items()
+    }
+
+
+def _passes(proposals: list[Proposal]) -> Iterator[Edit]:
+    """Yield a `pass` for each block that several proposals empty, and none of them alone."""
+    file = proposals[0].file
+    drafts = {
+        s: p.candidate.rewrite.draft for p in proposals for s in p.candidate.rewrite.draft.removed
+    }
+    for statement, draft in drafts.items():
+        owners = {drafts.get(each) for each in file.block(statement)}
+        if statement is file.block(statement)[0] and owners != {draft} and None not in owners:
+            start = next(e.start for e in draft.edits if e.start <= file.start(statement) < e.end)
+            yield Edit(start, start, f"{file.indent_of(statement)}pass\n")

@@ -16,6 +16,7 @@ from ndprof.rules.rule import Rewrite, Rule, Site, SourceRule
 from ndprof.source.draft import UnwritableError
 from ndprof.source.module import Module, Project
 from ndprof.source.rounding import raises_on_warnings
+from ndprof.source.unrecorded import was_passed_by
 
 #: No pattern looks through a longer chain of named temporaries.
 _MOST_TEMPORARIES = 4
@@ -89,14 +90,18 @@ def _proposals(rule: SourceRule[Any], site: Site) -> Iterator[Candidate]:
             if rule.pays(found) and all(condition.holds(found) for condition in rule.conditions):
                 with contextlib.suppress(UnwritableError):
                     for rewrite in rule.replacement(found):
-                        yield Candidate(rule, _minding_warnings(rewrite))
+                        yield Candidate(rule, _with_assumptions(rewrite))
 
 
-def _minding_warnings(rewrite: Rewrite) -> Rewrite:
-    """New code may warn of less than the old, which matters where warnings are raised."""
-    if not (rewrite.draft.edits and raises_on_warnings(rewrite.draft.module)):
+def _with_assumptions(rewrite: Rewrite) -> Rewrite:
+    """Add what any rule would take for granted at this place."""
+    module, facts = rewrite.draft.module, [rewrite.assumption]
+    if not rewrite.draft.edits:
         return rewrite
-    facts = rewrite.assumption, "no floating-point error arises here for the program to raise"
+    if raises_on_warnings(module):  # new code may warn of less than the old
+        facts.append("no floating-point error arises here for the program to raise")
+    if was_passed_by(module, rewrite.site):
+        facts.append("the calls that made no array op here pass no list or number for an array")
     return rewrite._replace(assumption=", and ".join(filter(None, facts)))
 
 

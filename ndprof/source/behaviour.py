@@ -67,6 +67,8 @@ _INTERACTIVE = (
     "time.",
     "warnings.",
 )
+_SHOWING = _names("draw pause save show to_html5_video to_jshtml")
+_TAKE_CALLBACKS = _names("FuncAnimation mpl_connect on_changed on_clicked")
 _COMPUTING_BUILTINS = _names("""
     abs all any bool complex divmod float format hasattr int isinstance len pow range repr round
     slice str type
@@ -109,6 +111,8 @@ def _function(
         return _scipy_call(call, name, given)
     if name.startswith(("math.", "cmath.")) or name == "copy.deepcopy":
         return Behaviour()
+    if name.startswith("matplotlib.") and _runs_callbacks(module, last):
+        return None
     if name.startswith(_INTERACTIVE) or name == "builtins.print":
         return Behaviour(kept=given if name.startswith("matplotlib.") else (), interacts=True)
     if name in ("itertools.combinations", "itertools.permutations", "itertools.product"):
@@ -122,6 +126,11 @@ def _function(
     if last in _COMPUTING_BUILTINS | _PASSING_BUILTINS:
         return Behaviour(viewed=given if last in _PASSING_BUILTINS else ())
     return None
+
+
+def _runs_callbacks(module: Module, name: str) -> bool:
+    """Whether a call of Matplotlib may run an animation's or a widget's function."""
+    return name in _SHOWING and any(each in module.file.text for each in _TAKE_CALLBACKS)
 
 
 def _scipy_call(call: ast.Call, name: str, given: tuple[ast.expr, ...]) -> Behaviour | None:
@@ -168,7 +177,9 @@ def _method(
     is_of_array = _resolve(f"numpy.ndarray.{name}") is not None
     if not targets and all(maker.startswith("matplotlib.") for maker in makers or {""}):
         # Axes have a `fill`, and so have the counts that `hist` gives back.
-        return None if is_of_array else Behaviour(kept=given, interacts=True)
+        if is_of_array or _runs_callbacks(module, name):
+            return None
+        return Behaviour((receiver,), (receiver,), given, interacts=True)
     if targets != {"numpy.ndarray"} and module.project.defines(name):
         return None
     if name in ("toarray", "todense") and not given:  # of a sparse matrix

@@ -40,7 +40,7 @@ class Draft:
         self._file = module.file
         self._at = at
         self._taken: set[str] = set()
-        self._removed: list[ast.stmt] = []
+        self.removed: list[ast.stmt] = []
         self._imported: dict[str, str] = {}
         #: The file's names through which templates have reached modules.
         self._spelled: set[str] = set()
@@ -241,8 +241,8 @@ class Draft:
 
     def _remove(self, statement: ast.stmt, kept: list[str], start: int) -> None:
         self._require_own_lines(statement)
-        self._removed.append(statement)
-        if set(self._file.block(statement)) <= set(self._removed):
+        self.removed.append(statement)
+        if set(self._file.block(statement)) <= set(self.removed):
             kept = [*kept, "pass"]
         indent = self._file.indent_of(statement)
         text = "".join(f"{indent}{line}\n" for line in kept)

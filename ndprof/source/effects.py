@@ -15,6 +15,8 @@ from ndprof.source.scopes import Comprehension, Function, Variable, bound_name, 
 
 #: How many calls deep the program's own functions are read.
 _MOST_DEPTH = 6
+#: Marks the name of an attribute that may be a global of another module, as in `config.dt`.
+_GLOBAL = "global "
 _LOADED = ("math", "numpy")
 #: Two expressions, as text, that must share no memory when the patched statements begin.
 Disjoint = frozenset[tuple[str, str]]
@@ -81,15 +83,32 @@ def effects_between(module: Module, first: ast.AST, second: ast.AST) -> Effects:
     return effects(module, *(part for step in steps for part in parts_of(step)))
 
 
+def may_rebind(module: Module, change: Effects, value: Effects) -> bool:
+    """Whether a variable or an attribute that `value` reads may come to mean another object."""
+    if not change.binds.isdisjoint(value.reads):
+        return True
+    stores, loads = change.stores | _globals(change.binds), value.loads | _globals(value.reads)
+    if not stores.isdisjoint(loads):
+        return True
+    return change.unknown and (bool(value.loads) or any(_is_open(module, v) for v in value.reads))
+
+
+def _globals(variables: set[Variable]) -> set[str]:
+    return {_GLOBAL + each.name for each in variables if isinstance(each.scope, ast.Module)}
+
+
+def _is_open(module: Module, variable: Variable) -> bool:
+    is_global = isinstance(variable.scope, ast.Module)
+    return module.scopes.is_bound_elsewhere(variable) or (
+        is_global and module.project.is_set_from_outside(variable.name)
+    )
+
+
 def leaves_alone(module: Module, change: Effects, value: Effects) -> Disjoint | None:
     """Return None if `change` may alter what `value` reads; else what that takes for granted."""
-    if not (change.binds.isdisjoint(value.reads) and change.stores.isdisjoint(value.loads)):
+    shared = (o for access in value.inputs for o in contents(*access) if not is_private(o))
+    if may_rebind(module, change, value) or (change.unknown and any(shared)):
         return None
-    if change.unknown:
-        is_rebound = any(map(module.scopes.is_bound_elsewhere, value.reads))
-        shared = (o for access in value.inputs for o in contents(*access) if not is_private(o))
-        if is_rebound or value.loads or any(shared):
-            return None
     pairs: set[tuple[str, str]] = set()
     written = {each: each.origins for each in change.mutates}
     read = {each: contents(*each) for each in value.inputs}
@@ -110,8 +129,7 @@ def _fixed_array(module: Module, access: Access, change: Effects) -> str | None:
     if access.module is not module:
         return None
     for node in _wholes(module, access.expression):
-        path = effects(module, node)
-        is_fixed = change.binds.isdisjoint(path.reads) and change.stores.isdisjoint(path.loads)
+        is_fixed = not may_rebind(module, change, effects(module, node))
         if is_path(node) and is_fixed and module.seen.arrays(node):
             return ast.unparse(node)
     return None
@@ -179,17 +197,19 @@ def _effects_at(module: Module, code: tuple[ast.AST, int]) -> Effects:
             case ast.Name() if is_read(node, parent):
                 found.reads.add(module.scopes.variable_of(node))
                 _note_input(found, module, node)
-            case ast.Attribute(attr=attribute) if not module.scopes.qualified(node):
+            case ast.Attribute(attr=attribute) if not module.scopes.is_constant(node):
                 is_called = isinstance(parent, ast.Call) and parent.func is node
+                is_imported = module.scopes.qualified(node)
+                names = {attribute} | ({_GLOBAL + attribute} if is_imported else set())
                 if not isinstance(node.ctx, ast.Load):
-                    found.stores.add(attribute)
+                    found.stores |= names
                     is_operand = bool(module.seen.types(node.value))  # so ops read all of it
                     if is_operand or attribute in ("flat", "imag", "real", *METADATA):
                         found.mutates.add(Access(module, node.value))
                     elif isinstance(node.value, ast.Attribute) and node.value.attr == "flags":
                         found.mutates.add(Access(module, node.value.value))
                 if is_read(node, parent) and not is_called and not module.seen.arrays(node.value):
-                    found.loads.add(attribute)
+                    found.loads |= names
                     found.unknown |= module.project.is_property(attribute)
                     _note_input(found, module, node)
             case ast.Subscript(value=value) if not isinstance(node.ctx, ast.Load):

@@ -28,6 +28,7 @@ _METHODS: dict[type[ast.AST], str] = {
     ast.Invert: "invert",
 }
 _BY_CONTEXT = {ast.Load: "get", ast.Store: "set", ast.Del: "del"}
+_CONVERSIONS = ("abs", "bool", "complex", "float", "int", "len", "round")
 _STEPS = ("__iter__", "__next__", "__getitem__")
 #: Their results call a function at each step.
 _LAZY = ("builtins.filter", "builtins.iter", "builtins.map", "itertools.")
@@ -47,6 +48,8 @@ def implicit_functions(module: Module, node: ast.AST) -> list[Definition]:
         case ast.Attribute(value, name, context):
             names, objects = [f"__{_BY_CONTEXT[type(context)]}attr__"], [value]
             names += [name] if project.is_property(name) else []
+        case ast.Call(ast.Name(name), [given]) if name in _CONVERSIONS:
+            names, objects = [f"__{name}__"], [given]
         case ast.For(iter=items) | ast.comprehension(iter=items):
             steps = [each for name in _STEPS for each in project.methods(name)]
             found = [*steps, *project.generators]
@@ -72,7 +75,7 @@ def deferred_code(module: Module, items: ast.expr) -> Iterator[tuple[Module, ast
 
 def _is_plain(module: Module, node: ast.expr) -> bool:
     seen = module.seen
-    return bool(seen.is_number(node) or seen.arrays(node) or module.scopes.qualified(node))
+    return bool(seen.is_number(node) or seen.arrays(node) or module.scopes.is_constant(node))
 
 
 @remembered

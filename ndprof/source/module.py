@@ -17,6 +17,7 @@ from ndprof.model.data import Source, text_digest
 from ndprof.model.record import NOWHERE
 from ndprof.source.control_flow import ControlFlow
 from ndprof.source.file import SourceFile
+from ndprof.source.imports import QuietFiles
 from ndprof.source.observations import Observations
 from ndprof.source.places import FilePlaces, Places
 from ndprof.source.scopes import Scopes, Variable, is_read
@@ -50,6 +51,21 @@ class Module:
         self.flow = ControlFlow(file, self.scopes, exports_globals=not is_script)
         places = FilePlaces(project.places, file.filename)
         self.seen = Observations(file, self.scopes, self.flow, places)
+
+    @cached_property
+    def members(self) -> Mapping[str, list[ast.AST]]:
+        """By name, what its classes' bodies define and what it assigns to attributes."""
+        found: defaultdict[str, list[ast.AST]] = defaultdict(list)
+        for node in self.file.children:
+            match node, self.file.parent(node):
+                case (ast.Attribute(_, name, ast.Store()), _) | (
+                    ast.FunctionDef(name),
+                    ast.ClassDef(),
+                ):
+                    found[name].append(node)
+                case ast.Assign([ast.Name(name) as target]), ast.ClassDef():
+                    found[name].append(target)
+        return found
 
     def helper(self, call: ast.Call) -> Helper | None:
         """Return the program's own function that a call always runs, if the source tells."""
@@ -96,7 +112,7 @@ class Module:
     def _defined(self, name: str, at: ast.AST, hops: int) -> Definition | None:
         match self.scopes.bindings(self.scopes.variable(name, at)):
             case [ast.FunctionDef(decorator_list=[]) as function]:
-                return self, function
+                return None if self.project.is_set_from_outside(name) else (self, function)
             case [ast.alias()] if hops and not self._starred(name, hops):
                 return self._imported(self.scopes.meaning(name, at) or "", hops)
             case [target]:
@@ -260,7 +276,7 @@ class Project:
 
     def members(self, name: str) -> Sequence[ast.AST]:
         """Return the user's methods of that name, and the assignments to such an attribute."""
-        return [node for _, node in self._members.get(name, ())]
+        return [node for _, node in self._named_members(name)]
 
     def defines(self, name: str) -> bool:
         """Whether one of the user's classes has a method of that name."""
@@ -268,8 +284,31 @@ class Project:
 
     def methods(self, name: str) -> Sequence[tuple[Module, ast.FunctionDef]]:
         """Return the methods of that name in the user's classes."""
-        found = self._members.get(name, ())
+        found = self._named_members(name)
         return [(module, node) for module, node in found if isinstance(node, ast.FunctionDef)]
+
+    def is_set_from_outside(self, name: str) -> bool:
+        """Whether a global of that name is assigned through its module, as in `config.dt = 1`."""
+        found = self._named_members(name)
+        return any(type(n) is ast.Attribute and module.scopes.qualified(n) for module, n in found)
+
+    def _named_members(self, name: str) -> list[tuple[Module, ast.AST]]:
+        quiet = filter(None, map(self._quiet_module, self._quiet.defining(name)))
+        more = [(module, node) for module in quiet for node in module.members.get(name, ())]
+        return [*self._members.get(name, ()), *more]
+
+    @cached_property
+    def _quiet(self) -> QuietFiles:
+        own = (name for name in self._sources if not self.libraries.get(name))
+        return QuietFiles({Path(self.context.data.directory, name) for name in own})
+
+    def _quiet_module(self, path: Path) -> Module | None:
+        if (filename := str(path)) not in self._modules:
+            self._modules[filename] = None
+            with contextlib.suppress(*_UNREADABLE):
+                file = SourceFile.from_bytes(filename, self._content(filename))
+                self._modules[filename] = Module(self, file)
+        return self._modules[filename]
 
     @cached_property
     def generators(self) -> list[tuple[Module, ast.FunctionDef]]:
@@ -284,7 +323,7 @@ class Project:
 
     def mentions(self, name: str) -> bool:
         """Whether the user's code reads an attribute of that name, or has it as a string."""
-        return name in self._mentioned
+        return name in self._mentioned or self._quiet.mention(name)
 
     def is_property(self, name: str) -> bool:
         """Whether reading an attribute of that name may run the user's code."""
@@ -319,13 +358,8 @@ class Project:
     def _members(self) -> dict[str, list[tuple[Module, ast.AST]]]:
         members: dict[str, list[tuple[Module, ast.AST]]] = defaultdict(list)
         for module in self.modules():
-            for node in module.file.children:
-                if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store):
-                    members[node.attr].append((module, node))
-                elif isinstance(node, ast.ClassDef):
-                    for method in node.body:
-                        if isinstance(method, ast.FunctionDef):
-                            members[method.name].append((module, method))
+            for name, nodes in module.members.items():
+                members[name] += ((module, node) for node in nodes)
         return members
 
     @cached_property

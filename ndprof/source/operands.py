@@ -79,7 +79,10 @@ def _arguments(
             return [] if is_swapped is None else [(int(is_swapped), left), (not is_swapped, right)]
         case ast.AugAssign():
             is_unary = isinstance(call, Call) and call.op.inputs == 1
-            return [*enumerate([node.target] if is_unary else [node.target, node.value])]
+            sides: list[ast.expr] = [node.target] if is_unary else [node.target, node.value]
+            # `number += temporary` may be done in that temporary, which then comes first.
+            has_number = any(not isinstance(each, Array) for each in call.arguments[1:2])
+            return [*enumerate(sides[::-1] if has_number and is_array(node.value) else sides)]
         case ast.UnaryOp():
             return [(0, node.operand)]
         case ast.Attribute():

@@ -101,6 +101,11 @@ class Scopes:
             return base and f"{base}.{node.attr}"
         return self.meaning(node.id, node) if isinstance(node, ast.Name) else None
 
+    def is_constant(self, node: ast.expr) -> bool:
+        """Whether it names a part of NumPy, SciPy or Python, which no program assigns."""
+        package = (self.qualified(node) or "").partition(".")[0]
+        return package in ("builtins", "cmath", "math", "numpy", "scipy")
+
     def meaning(self, name: str, at: ast.AST) -> str | None:
         """Return the dotted name of what a name stands for at a node, if it is always that."""
         bindings = self.bindings(self.variable(name, at))

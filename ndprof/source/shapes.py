@@ -5,7 +5,7 @@ import re
 from functools import partial
 
 from ndprof.model.calls import Array, Effect, Family
-from ndprof.source.effects import effects, effects_between, is_pure
+from ndprof.source.effects import Effects, effects, effects_between, is_pure, may_rebind
 from ndprof.source.module import Module, remembered
 from ndprof.source.operands import index_items
 from ndprof.source.unrecorded import ran_unrecorded
@@ -206,7 +206,6 @@ def _is_unchanged(module: Module, node: ast.expr, binding: ast.AST, use: ast.AST
     if module.scopes.frame(binding) is not module.scopes.frame(use):
         return False
     value, change = effects(module, node), effects_between(module, binding, use)
-    rebound = change.binds | effects(module, module.file.statement(binding)).binds
+    own = Effects(binds=effects(module, module.file.statement(binding)).binds)
     is_indexed = any(isinstance(each, ast.Subscript) for each in ast.walk(node))
-    has_moved = bool(value.loads) and (change.unknown or not change.stores.isdisjoint(value.loads))
-    return rebound.isdisjoint(value.reads) and not has_moved and not (is_indexed and change.mutates)
+    return not (may_rebind(module, change | own, value) or (is_indexed and change.mutates))

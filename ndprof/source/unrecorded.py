@@ -1,11 +1,15 @@
 """Operators and methods that also ran on Python's numbers or lists, which leaves no row."""
 
 import ast
-from collections.abc import Iterator
+import itertools
+from collections import defaultdict
+from collections.abc import Mapping
 
 from ndprof.model.calls import Family
 from ndprof.source.module import Module, remembered
 from ndprof.source.temporaries import runs_first
+
+_CHOICES = (ast.BoolOp, ast.If, ast.IfExp, ast.Match, ast.Try)
 
 
 @remembered
@@ -24,6 +28,18 @@ def ran_unrecorded(module: Module, node: ast.AST) -> bool:
     return seen.count(node) < _passes(module, block[0])
 
 
+def was_passed_by(module: Module, node: ast.AST) -> bool:
+    """Whether some call of its function surely got to a node, and made none of the ops in it."""
+    function, rows = module.scopes.frame(node), set(module.seen.rows_in(node))
+    if not rows or not isinstance(function, ast.FunctionDef):
+        return False
+    path = [node, *itertools.takewhile(lambda n: n is not function, module.file.ancestors(node))]
+    if any(isinstance(each, _CHOICES) for each in path[1:]):
+        return False
+    is_reached = path[-1] in _straight(module, function.body[0])
+    return is_reached and any(map(rows.isdisjoint, _rows_by_call(module, function)))
+
+
 @remembered
 def _straight(module: Module, first: ast.stmt) -> set[ast.stmt]:
     """Return the statements that run whenever their block does."""
@@ -37,16 +53,32 @@ def _straight(module: Module, first: ast.stmt) -> set[ast.stmt]:
 
 @remembered
 def _rows_by_call(module: Module, function: ast.FunctionDef) -> list[set[int]]:
-    calls = filter(module.seen.ran, _calls_of(module, function))
-    return [set(module.seen.rows_from(call)) for call in calls]
+    callers = (each for each in module.project.modules() if function.name in each.file.text)
+    return [
+        set(caller.seen.rows_from(call))
+        for caller in callers
+        for callee, call in _calls_by_name(caller, caller.file.tree).get(function.name, ())
+        if caller.seen.ran(call) and _may_name(caller, callee, function)
+    ]
 
 
-def _calls_of(module: Module, function: ast.FunctionDef) -> Iterator[ast.Call]:
-    for read in module.scopes.reads(module.scopes.variable(function.name, function)):
-        call = module.file.parent(read)
-        is_called = isinstance(call, ast.Call) and call.func is read
-        if isinstance(call, ast.Call) and is_called and module.function(read) == (module, function):
-            yield call
+@remembered
+def _calls_by_name(module: Module, tree: ast.AST) -> Mapping[str, list[tuple[ast.expr, ast.Call]]]:
+    """Return the calls of each name, and those that hand it to SciPy, as to `quad`."""
+    found = defaultdict(list)
+    for call in (each for each in module.file.children if isinstance(each, ast.Call)):
+        is_scipy = (module.scopes.qualified(call.func) or "").startswith("scipy.")
+        for callee in call.args[:1] if is_scipy else [call.func]:
+            found[getattr(callee, "id", getattr(callee, "attr", ""))].append((callee, call))
+    return found
+
+
+def _may_name(module: Module, callee: ast.expr, function: ast.FunctionDef) -> bool:
+    if found := module.function(callee):
+        return found[1] is function
+    is_own = isinstance(callee, ast.Attribute) and not module.scopes.qualified(callee)
+    is_unique = [function] == module.project.members(function.name)
+    return is_own and is_unique and not hasattr(list, function.name)
 
 
 @remembered

@@ -1,8 +1,7 @@
 """Among changes to the same text, the combination that leaves the least time wins."""
 
-import dataclasses
-
 import pytest
+from rule_harness import check_together, either_of
 
 from ndprof.fixing.choosing import compatible
 from ndprof.fixing.proposals import Proposal
@@ -52,17 +51,48 @@ def test_two_copies_are_not_dropped_at_once():
     assert first.excludes(second)
 
 
+@pytest.mark.parametrize(
+    ("names", "code"),
+    [
+        (
+            "hoist-invariant needless-copy",
+            "for k in range(3):\n    b = np.exp(x)\n    u = b.copy()\n    u[0] += k\n    x @ u",
+        ),
+        (
+            "common-subexpression in-place",
+            "r = np.hypot(x, x)\ns = r\nd = np.exp(s)\nreturn d, x / np.hypot(x, x)",
+        ),
+        (
+            "reuse-buffer needless-copy",
+            "for k in range(5):\n    u = np.empty(5)\n    u[:] = x * k\n    x = u.copy()",
+        ),
+        (
+            "compute-when-needed cache-blocks",
+            "c = x + x\nif len(x) > 3:\n    return (x[:, None] + c).sum()",
+        ),
+    ],
+)
+def test_changes_that_are_right_only_alone_exclude_each_other(names, code):
+    rules = list(map(rule_named, names.split()))
+    found = patches(either_of(rules), example(code, x="array(n)"), Inputs())
+    proposals = [Proposal(each, 1) for each in found]
+    assert len(proposals) > 1
+    assert check_together(rules, example(code, x="array(n)"), turns=8)
+    assert len(compatible(proposals)) < len(proposals)
+
+
+def test_a_block_that_several_changes_empty_gets_a_pass():
+    case = example("if len(x):\n    a = x * x\n    b = x + x\n    c = -x\nreturn x", x="array(n)")
+    assert check_together([rule_named("dead-store")], case) == 3
+
+
 def test_a_function_is_not_changed_along_with_the_loop_that_takes_it_in():
     helper = "def distance(p, q):\n    return np.sqrt(np.sum((p - q) ** 2))"
     case = example("return [distance(p, q) for p in a]", helper, a="array(n, k)", q="array(k)")
     rules = rule_named("batch-comprehension"), rule_named("function-for-method")
-    either = dataclasses.replace(
-        rules[0],
-        pattern=lambda site: [(rule, found) for rule in rules for found in rule.pattern(site)],
-        pays=lambda pair: True,
-        replacement=lambda pair: pair[0].replacement(pair[1]),
+    found = sorted(
+        patches(either_of(rules), case, Inputs()), key=lambda each: each.region[0].lineno
     )
-    found = sorted(patches(either, case, Inputs()), key=lambda each: each.region[0].lineno)
     inner = timed(Proposal(found[0], 1), old=1, new=0.7, profiled=1)
     loop = timed(Proposal(found[-1], 1), old=1, new=0.1, profiled=1)
     assert compatible([inner, loop]) == [loop]

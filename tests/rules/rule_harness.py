@@ -1,14 +1,18 @@
 """Profiles an example, lets a rule patch it, and runs the old and the new code side by side."""
 
+import dataclasses
 import itertools
+import random
 import re
 import tracemalloc
 import warnings
 
 import numpy as np
 
+from ndprof.fixing.proposals import Proposal, contents_with
 from ndprof.manual.examples import function_of, patches, source_of
 from ndprof.manual.inputs import UNLIKE_SHAPES, Inputs
+from ndprof.rules.conditions import where
 from ndprof.source.edits import edited
 
 DTYPES = ["?", "i1", "u1", "i4", "i8", "u8", "f2", "f4", "f8", "c8", "c16"]
@@ -45,6 +49,17 @@ def check(rule, example, aliased=False, **settings):
     return len(found)
 
 
+def either_of(rules):
+    """Return one rule that finds what any of some do."""
+    return dataclasses.replace(
+        rules[0],
+        pattern=lambda site: [(rule, found) for rule in rules for found in rule.pattern(site)],
+        conditions=[where("", lambda pair: all(c.holds(pair[1]) for c in pair[0].conditions))],
+        pays=lambda pair: True,
+        replacement=lambda pair: pair[0].replacement(pair[1]),
+    )
+
+
 def check_widely(rule, example):
     """The same, in every dtype and layout, and with one array passed for two parameters."""
     for dtype in DTYPES:
@@ -65,6 +80,26 @@ def check_widely(rule, example):
                 f"as_dtype('i1', lambda: {expression})",
             ):
                 check(rule, example.given(**{name: other}))
+
+
+def check_together(rules, example, turns=4):
+    """Apply safe patches that `ndprof fix` may make in one round, and return how many at most."""
+    found = [Proposal(each, 1) for each in patches(either_of(rules), example, Inputs())]
+    found, most = [each for each in found if not each.assumption], 0
+    for turn in range(turns):
+        group = []
+        for each in random.Random(turn).sample(found, len(found)):
+            group += [] if any(map(each.excludes, group)) else [each]
+        for patched in contents_with(group).values():
+            old, new = function_of(source_of(example)), function_of(patched)
+            for sizes in SIZES[:2]:
+                try:
+                    _compare(old, new, example, [Inputs(0, sizes), Inputs(0, sizes)], rules[0])
+                except AssertionError as error:
+                    texts = source_of(example), patched.decode(), str(error)
+                    raise DisagreementError("\n".join(texts)) from None
+        most = max(most, len(group))
+    return most
 
 
 def check_memory(rule, example, **settings):

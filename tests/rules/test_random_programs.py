@@ -4,9 +4,9 @@ import random
 import textwrap
 
 import pytest
-from rule_harness import check
+from rule_harness import check, check_together
 
-from ndprof.rules.registry import source_rules
+from ndprof.rules.registry import rule_named, source_rules
 from ndprof.rules.rule import Example
 
 RULES = [rule for rule in source_rules() if ".statements." in rule.replacement.__module__]
@@ -92,3 +92,10 @@ def test_safe_patches_keep_the_result(batch):
     programs = [Writer(seed).program() for seed in range(6 * batch, 6 * (batch + 1))]
     examples = [Example(program, INPUTS, PREAMBLE) for program in programs]
     assert sum(check(rule, example) for example in examples for rule in RULES) > 5
+
+
+@pytest.mark.parametrize("batch", range(4))
+def test_patches_that_are_made_together_keep_the_result(batch):
+    rules = [*RULES, rule_named("needless-copy")]
+    programs = [Writer(seed).program() for seed in range(25 * batch, 25 * (batch + 1))]
+    assert max(check_together(rules, Example(each, INPUTS, PREAMBLE)) for each in programs) > 1

@@ -1,8 +1,12 @@
 """Code that changes or keeps an array where no plain call shows it stops a patch."""
 
+import ast
+
 import pytest
 from rule_harness import check
 
+from ndprof.manual import examples
+from ndprof.manual.inputs import Inputs
 from ndprof.rules.registry import source_rules
 from ndprof.rules.rule import Example
 
@@ -131,3 +135,39 @@ def test_a_function_of_scipy_that_draws_is_called_each_time(call, count):
         f"first = scipy.linalg.{call}\nsecond = scipy.linalg.{call}\nreturn (first - second).sum()"
     )
     assert patches("common-subexpression", code) == count
+
+
+@pytest.mark.parametrize(
+    ("rule", "preamble", "code"),
+    [
+        (
+            "in-place",
+            "from scipy.integrate import quad\ndef bell(x):\n    return 1 / (1 + x * x)",
+            "return bell(a) / quad(bell, 0, 1)[0]",
+        ),
+        (
+            "in-place",
+            "class Rate:\n    def hill(self, c):\n        return c / (0.5 + c)",
+            "return Rate().hill(a), Rate().hill(1.0)",
+        ),
+        (
+            "batch-loop",
+            "def rise(v):\n    t = 0.0\n    for i in range(len(v) - 1):\n"
+            "        t += (v[i + 1] - v[i]) ** 2\n    return t",
+            "return rise(a), rise([1.0, 2.0])",
+        ),
+    ],
+)
+def test_a_function_that_also_got_numbers_or_lists_keeps_working(rule, preamble, code):
+    alone = Example(code.partition("(a)")[0] + "(a)", {"a": "array(n)"}, preamble)
+    assert check(RULES[rule], alone)
+    found = examples.patches(RULES[rule], Example(code, {"a": "array(n)"}, preamble), Inputs())
+    assert all(each.assumption for each in found)
+
+
+def test_a_number_that_is_added_to_in_a_temporary_is_still_seen_as_a_number():
+    case = Example("total = 0.9\ntotal += np.exp(a * a)\nreturn total", {"a": "np.ones(99_999)"})
+    module = examples.patches(RULES["in-place"], case, Inputs())[0].module
+    (update,) = (each for each in ast.walk(module.file.tree) if isinstance(each, ast.AugAssign))
+    assert module.seen.is_number(update.target)
+    assert module.seen.arrays(update.value)

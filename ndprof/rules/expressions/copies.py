@@ -18,7 +18,7 @@ from ndprof.source.temporaries import runs_first
 from ndprof.source.values import is_dead_after, is_new_array, is_returned, is_whole_new_array
 
 #: Arithmetic that only copies floats.
-_IDLE = ("1.0 * a", "a * 1.0", "1 * a", "a * 1", "a + 0", "a + 0.0")
+_IDLE = ("1.0 * a", "a * 1.0", "1 * a", "a * 1")
 #: Each way to copy, and the same where a copy is made only if it must be.
 _WITHOUT_COPY = {
     "a.astype(dtype)": "a.astype(dtype, copy=False)",
@@ -127,7 +127,7 @@ NEEDLESS_COPY = SourceRule(
     more_examples=[
         example("a = np.array(a, float)\na /= 2\nreturn a.astype(float)", a="array(n)"),
         example("return a[a > 1].copy(), (a * 2).flatten()", a="array(n, m)"),
-        example("b = np.sin(a)\nc = 1.0 * b\nc += 1\nreturn c, (a + 0).sum()", a="array(n)"),
+        example("b = np.sin(a)\nc = 1.0 * b\nc += 1\nreturn c, (a * 1).sum()", a="array(n)"),
         example("return np.array(a, dtype=float).astype(np.float32)", a="array(n)"),
         example(
             "r = []\nfor x in a:\n    x = x.astype(float)\n    r.append(x.max())\nreturn r",

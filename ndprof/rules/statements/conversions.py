@@ -80,7 +80,8 @@ def _find(site: Site) -> Iterator[Operand]:
         reads = _reads(site.module, node) if is_path(node) and not seen.rows(node) else []
         if all(map(seen.operands, reads)):
             ways = {_conversion(loop, read, form) for read in reads for form in seen.forms(read)}
-            if len(ways) == 1 and (way := ways.pop()):
+            # In a function, only an index is sure to mean the same on the calls that left no row.
+            if len(ways) == 1 and (way := ways.pop()) and (reads == [node] or way[1] == "index"):
                 alike[ast.dump(node), *way].append(node)
     for (_, conversion, word), uses in alike.items():
         found = Operand(loop, uses, conversion, word)
@@ -92,7 +93,9 @@ def _find(site: Site) -> Iterator[Operand]:
 
 def _can_precede(found: Operand) -> bool:
     module, loop = found.loop.module, found.loop
-    is_reached = not all(is_switched(module, use, loop.node) for use in found.uses)
+    uses = (use for use in found.uses if not is_switched(module, use, loop.node))
+    reads = (read for use in uses for read in _reads(module, use))
+    is_reached = any(not is_switched(module, read, loop.node) for read in reads)
     return is_reached and is_at_hand(module, found.uses[0], loop.statement)
 
 
@@ -223,6 +226,13 @@ CONVERT_ONCE = SourceRule(
     pays=_pays,
     replacement=_convert_once,
     traps=[
+        example(
+            "return [pull(run, keep, n == 5) for run in runs]",
+            "def pull(x, ends, is_used):\n    return x[ends].sum() if is_used else 0",
+            runs="array(n, m)",
+            keep="[0, 1] if n == 5 else None",
+            n="n",
+        ),
         example(
             "return [pull(run, keep) for run in runs]",
             "def pull(x, ends):\n    return x[ends].sum(), ends + ends",

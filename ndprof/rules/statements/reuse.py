@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from ndprof.model.findings import PenaltyCause
@@ -11,7 +12,7 @@ from ndprof.rules.rule import Rewrite, Site, SourceRule, example
 from ndprof.rules.statements.repetition import Repetition
 from ndprof.source.aliases import holders
 from ndprof.source.draft import Draft
-from ndprof.source.effects import Effects, effects
+from ndprof.source.effects import Effects, effects, may_rebind
 from ndprof.source.module import Module
 from ndprof.source.scopes import Variable
 from ndprof.source.switches import is_at_hand
@@ -54,9 +55,8 @@ def _has_one_shape(found: Allocation) -> bool:
     module, change = found.loop.module, found.loop.change
     call = found.statement.value
     value = effects(module, call)
-    if value.loads and (change.unknown or not change.stores.isdisjoint(value.loads)):
-        return False
-    if change.unknown and any(map(module.scopes.is_bound_elsewhere, value.reads)):
+    own = {each for each in change.binds if _bindings(found, each)}  # these are judged below
+    if may_rebind(module, replace(change, binds=change.binds - own), value):
         return False
     made = operation(module, call)
     models = made.positional[:1] if made and made.name.endswith("_like") else ()

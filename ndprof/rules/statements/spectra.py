@@ -9,7 +9,15 @@ from ndprof.rules.conditions import where
 from ndprof.rules.patterns import literal, operation
 from ndprof.rules.rule import Rewrite, Site, SourceRule, example
 from ndprof.source.draft import Draft
-from ndprof.source.effects import Effects, effects, effects_between, is_path, is_pure, leaves_alone
+from ndprof.source.effects import (
+    Effects,
+    effects,
+    effects_between,
+    is_path,
+    is_pure,
+    leaves_alone,
+    may_rebind,
+)
 from ndprof.source.module import Module
 from ndprof.source.temporaries import runs_first
 
@@ -213,9 +221,7 @@ def _keeps(found: Transform, each: Filter) -> bool:
         return True
     change = effects(module, module.file.statement(found.forward))
     change |= effects_between(module, found.forward, each.inverse)
-    value = effects(module, found.forward.args[0])
-    is_replaced = value.loads and (change.unknown or change.stores & value.loads)
-    return change.binds.isdisjoint(value.reads) and not is_replaced
+    return not may_rebind(module, change, effects(module, found.forward.args[0]))
 
 
 def _filter(

@@ -182,6 +182,8 @@ class Statements:
                 self._assign(statement, targets, value)
             case ast.Expr(call) if out := output_of(module, call):
                 self._assign(statement, [out], call)
+            case ast.AugAssign(value=value) if is_array(module, value):
+                raise UnfusableError("a number becomes an array")
             case ast.Assign() | ast.AugAssign():
                 if effects(module, statement).mutates:
                     self._store(*dict(self._outlasting(statement)))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ndprof.rules.loops.nests.lowerer import Lowerer
 from ndprof.rules.loops.nests.nest import Assign, Loop, is_users, users
 from ndprof.rules.loops.nests.syntax import filled, leaves, name
-from ndprof.source.effects import effects, effects_between, is_path
+from ndprof.source.effects import effects, effects_between, is_path, may_rebind
 from ndprof.source.module import Module
 
 #: For each test: the direction in which the counter must go, and what the range adds to the bound.
@@ -52,7 +52,7 @@ def counting(module: Module, loop: ast.While) -> Counting | None:
     is_own &= not module.flow.is_live_after(loop, counter.id)
     inside, ends = effects(module, *loop.body[:-1]), effects(module, start, bound)
     changes = inside, effects_between(module, first, loop)
-    has_moved = any(c.binds & ends.reads or c.stores & ends.loads or c.unknown for c in changes)
+    has_moved = any(each.unknown or may_rebind(module, each, ends) for each in changes)
     if has_moved or not is_own or variable in inside.binds | ends.reads:
         return None
     unknowns = [n for n in variables if {each.name for each in module.seen.types(n)} != {"int"}]

@@ -24,6 +24,7 @@ from ndprof.rules.loops.nests.nest import (
 )
 from ndprof.rules.loops.nests.syntax import as_update, filled, is_same, name
 from ndprof.source.effects import is_path
+from ndprof.source.implicit import implicit_functions
 
 
 def normalise(nest: Nest) -> None:
@@ -49,6 +50,7 @@ def _name_attributes(nest: Nest) -> None:
         namesakes = {ast.unparse(each) for each in attributes if path.endswith(f".{each.attr}")}
         root = path.partition(".")[0]
         is_fixed = is_users(root) and root not in bound_in([nest.loop])
+        is_fixed &= not _is_seen_otherwise(nest, path, attributes)
         if namesakes != {path} or not is_fixed or path.endswith((".imag", ".real", ".shape")):
             raise UnbatchableError(f"it assigns to `{plain(path)}`")
 
@@ -65,6 +67,19 @@ def _name_attributes(nest: Nest) -> None:
             if isinstance(part, ast.expr) and key != "source":
                 setattr(statement, key, Namer().visit(part))
     nest.outputs |= paths
+
+
+def _is_seen_otherwise(nest: Nest, path: str, attributes: list[ast.Attribute]) -> bool:
+    """Whether code may read an attribute without naming it: as a global, or with its object."""
+    originals = (nest.origins.get(each) for each in attributes if ast.unparse(each) == path)
+    for module, node in filter(None, originals):
+        if module.scopes.qualified(node) or implicit_functions(module, node):
+            return True
+    nodes = list(nodes_in([nest.loop]))
+    called = {each.func for each in nodes if isinstance(each, ast.Call)}
+    bases = {each.value for each in attributes if each not in called}
+    wholes = (each for each in nodes if isinstance(each, ast.Attribute | ast.Name))
+    return any(path.startswith(f"{ast.unparse(each)}.") for each in wholes if each not in bases)
 
 
 def _join_appends(nest: Nest, block: list[Statement]) -> None:

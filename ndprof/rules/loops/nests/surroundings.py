@@ -22,7 +22,7 @@ from ndprof.rules.loops.nests.polynomials import Polynomial
 from ndprof.source.definitions import (
     assigned_value,
 )
-from ndprof.source.effects import effects, effects_between, is_path
+from ndprof.source.effects import Effects, effects, effects_between, is_path, may_rebind
 from ndprof.source.types import type_of
 
 _MAKERS = frozenset(f"numpy.{name}" for name in ("empty", "full", "ones", "zeros"))
@@ -186,9 +186,7 @@ class Surroundings(Mentions):
             return False
         value, change = effects(module, path), effects_between(module, since, self._at)
         own = effects(module, since).binds if isinstance(since, ast.stmt) else set()
-        is_open = value.loads or any(map(module.scopes.is_bound_elsewhere, value.reads))
-        is_rebound = value.reads & (change.binds | own) or value.loads & change.stores
-        return not (is_rebound or (is_open and change.unknown))
+        return not may_rebind(module, change | Effects(binds=own), value)
 
     def _equate(self, first: Polynomial, second: Polynomial | None) -> None:
         self._facts += [first - second, second - first] if second else []

@@ -23,7 +23,7 @@ from ndprof.source.definitions import (
     may_be_list,
 )
 from ndprof.source.draft import Draft
-from ndprof.source.effects import effects, is_path
+from ndprof.source.effects import effects, is_path, may_rebind
 from ndprof.source.module import Module
 from ndprof.source.operands import index_items
 from ndprof.source.scopes import Function
@@ -262,10 +262,8 @@ class _Rewriter:
         """Whether arithmetic on names has the same value before the loop as throughout it."""
         kinds = ast.Name, ast.Attribute, ast.Constant, ast.BinOp, ast.Add, ast.Sub, ast.expr_context
         value, change = effects(self.module, node), self._effects
-        is_open = value.loads or any(map(self.module.scopes.is_bound_elsewhere, value.reads))
-        is_rebound = value.reads & change.binds or value.loads & change.stores
         is_plain = all(isinstance(each, kinds) for each in ast.walk(node))
-        return is_plain and value.is_pure and not (is_rebound or (is_open and change.unknown))
+        return is_plain and value.is_pure and not may_rebind(self.module, change, value)
 
     def _always_runs(self, node: ast.expr) -> bool:
         file = self.module.file
