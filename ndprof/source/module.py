@@ -234,6 +234,10 @@ class Project:
                 if is_costly and (module := self.module(filename)):
                     yield module
 
+    @cached_property
+    def own_modules(self) -> list[Module]:
+        return list(self.modules())
+
     def module(self, filename: str) -> Module | None:
         if filename not in self._modules:
             source = self._sources.get(filename)
@@ -315,7 +319,7 @@ class Project:
         """The user's functions that yield."""
         return [
             (module, node)
-            for module in self.modules()
+            for module in self.own_modules
             if "yield" in module.file.text
             for node in module.file.children
             if isinstance(node, ast.FunctionDef) and is_generator(node)
@@ -323,7 +327,7 @@ class Project:
 
     def mentions(self, name: str) -> bool:
         """Whether the user's code reads an attribute of that name, or has it as a string."""
-        return name in self._mentioned or self._quiet.mention(name)
+        return name in self._mentioned or name in self._quiet.mentioned
 
     def is_property(self, name: str) -> bool:
         """Whether reading an attribute of that name may run the user's code."""
@@ -336,7 +340,7 @@ class Project:
         """The names to which a class's body assigns `property(...)`, or what may be like it."""
         has_own = self.defines("__get__") or self.defines("__set__")
         names = set()
-        for module in self.modules():
+        for module in self.own_modules:
             for node in module.file.children:
                 match node, module.file.parent(node):
                     case ast.Assign([ast.Name(name)], ast.Call(maker)), ast.ClassDef():
@@ -346,7 +350,7 @@ class Project:
     @cached_property
     def _mentioned(self) -> set[object]:
         names: set[object] = set()
-        for module in self.modules():
+        for module in self.own_modules:
             for node in module.file.children:
                 if isinstance(node, ast.Attribute) and is_read(node, module.file.parent(node)):
                     names.add(node.attr)
@@ -357,7 +361,7 @@ class Project:
     @cached_property
     def _members(self) -> dict[str, list[tuple[Module, ast.AST]]]:
         members: dict[str, list[tuple[Module, ast.AST]]] = defaultdict(list)
-        for module in self.modules():
+        for module in self.own_modules:
             for name, nodes in module.members.items():
                 members[name] += ((module, node) for node in nodes)
         return members

@@ -53,7 +53,7 @@ def _straight(module: Module, first: ast.stmt) -> set[ast.stmt]:
 
 @remembered
 def _rows_by_call(module: Module, function: ast.FunctionDef) -> list[set[int]]:
-    callers = (each for each in module.project.modules() if function.name in each.file.text)
+    callers = (each for each in module.project.own_modules if function.name in each.file.text)
     return [
         set(caller.seen.rows_from(call))
         for caller in callers

@@ -24,8 +24,8 @@ FILES = {
         def decay(x):
             return np.exp(x * dt).sum()
     """,
-    "plans/__init__.py": "from .cooling import (\n    Plan,\n    cooled,\n)",
-    "plans/cooling.py": """
+    "plans/__init__.py": "\ufefffrom .kühlung import (\n    Plan,\n    cooled,\n)",
+    "plans/kühlung.py": """
         class Plan:
             step = 0
 
