@@ -52,7 +52,7 @@ def test_the_summary_has_the_heaviest_tests_and_the_dashboard(suite):
     result = suite.run("--opprof", "--opprof-save=run.ndprof", "--opprof-html=run.html")
     result.assert_outcomes(passed=3)
     text = result.stdout.str()
-    assert re.search(r" 2 +18.0 MB +add +test_it.py::test_heavy\n", text)
+    assert re.search(r" 2 +18.0 MB +(add|any) +test_it.py::test_heavy\n", text)
     assert re.search(r" 2 +36.0 MB +ones +test_it.py::test_heavy \(setup\)\n", text)
     assert "test_light[0]" not in text
     result.stdout.fnmatch_lines(

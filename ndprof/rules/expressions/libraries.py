@@ -171,31 +171,32 @@ def _lapack_{name}({parameters}):
             return {returned}
     return scipy.linalg.{name}({original})
 """
-_FINITE = "a.size and np.isfinite(a).all()"
+_FINITE = "0 < a.size < 2**20 and np.isfinite(a).all()"
 _SYSTEM = f"b.size and a.shape == (len(b), len(b)) and {_FINITE} and np.isfinite(b).all()"
 #: For each wrapper: its parameters, its test, the routine's results, the call, and what it returns.
+#: The routines give F order, and the wrappers of newer versions C order.
 _ROUTINES = {
     "svd(a, full_matrices=full)": (
         "a, full",
         _FINITE,
         "u, s, vt",
         "dgesdd(a, full_matrices=full)",
-        "u, s, vt",
+        "u.copy(), s, vt.copy()",
     ),
-    "solve(a, b)": ("a, b", _SYSTEM, "lu, _, x", "dgesv(a, b)", "x"),
+    "solve(a, b)": ("a, b", _SYSTEM, "lu, _, x", "dgesv(a, b)", "x.copy()"),
     "solve_triangular(a, b, lower=lower)": (
         "a, b, lower",
         _SYSTEM,
         "x",
         "dtrtrs(a, b, lower=lower)",
-        "x",
+        "x.copy()",
     ),
     "cholesky(a, lower=lower)": (
         "a, lower",
         f"{_FINITE} and len(a) == a.shape[1]",
         "factor",
         "dpotrf(a, lower=lower)",
-        "factor",
+        "factor.copy()",
     ),
 }
 
