@@ -113,9 +113,31 @@ def test_a_plot_in_a_loop_changes_no_array(call, count):
     assert patches("hoist-invariant", loop(change=plot)) == count
 
 
+def test_an_array_that_a_plot_gave_out_may_change_with_the_plot():
+    show = "if len(a) > 99: import matplotlib.pyplot as plt; image = plt.imshow(a)"
+    change = "if len(a) > 99: image.set_data(a + 1)"
+    assert patches("hoist-invariant", loop(show, change=change)) == 1
+    assert patches("hoist-invariant", loop(f"{show}; a = image.get_array()", change=change)) == 0
+
+
+@pytest.mark.parametrize(("setup", "count"), [("figure()", 1), ("figure().canvas.mpl_connect", 0)])
+def test_a_pause_may_run_the_callbacks_of_a_figure(setup, count):
+    before = f"if len(a) > 99: import matplotlib.pyplot as plt; plt.{setup}"
+    assert patches("hoist-invariant", loop(before, change="if len(a) > 99: plt.pause(1)")) == count
+
+
+def test_invariants_leave_a_loop_only_as_far_as_their_memory_fits():
+    lines = (f"    total += (np.sin(a[:, None] + a * {k}) * step).sum()" for k in range(12))
+    code = "\n".join(["total = 0.0", "for step in range(3):", *lines, "return total"])
+    case = Example(code, {"a": "array(n)"})
+    found = examples.patches(RULES["hoist-invariant"], case, Inputs(sizes=(200, 1, 1)))
+    assert max(each.patch.count("= np.sin(") for each in found) == 2
+
+
 @pytest.mark.parametrize(
     ("keep", "read", "count"),
     [
+        ("if len(a) > 99: import matplotlib.pyplot as plt; plt.imshow(a)", "each", 0),
         ("kept.append(scipy.stats.norm(a))", "each.mean()", 0),
         ("kept.append(ValueError(a))", "each.args[0]", 0),
         ("a.setflags(write=False)", "each", 0),
@@ -163,6 +185,21 @@ def test_a_function_that_also_got_numbers_or_lists_keeps_working(rule, preamble,
     assert check(RULES[rule], alone)
     found = examples.patches(RULES[rule], Example(code, {"a": "array(n)"}, preamble), Inputs())
     assert all(each.assumption for each in found)
+
+
+@pytest.mark.parametrize(
+    ("method", "count"), [("__repr__(self)", 1), ("__setattr__(self, name, value)", 0)]
+)
+def test_a_total_in_an_attribute_is_stored_each_time_if_its_class_watches(method, count):
+    preamble = f"""
+        class Meter:
+            total = stores = 0.0
+
+            def {method}:
+                vars(self).update({{"stores": self.stores + 1, name: value}})
+    """
+    code = "meter = Meter()\nfor each in a:\n    meter.total += each\nreturn meter.stores"
+    assert check(RULES["batch-loop"], Example(code, {"a": "array(n)"}, preamble)) == count
 
 
 def test_a_number_that_is_added_to_in_a_temporary_is_still_seen_as_a_number():
