@@ -131,6 +131,7 @@ CACHE_BLOCKS = SourceRule(
     more_examples=[
         example("a[1:-1] = (a[2:] + a[:-2] - 2 * a[1:-1]) / np.sqrt(2)\nreturn a", a="array(n, m)"),
         example("return (a * a - a) / 2 > 1", a="array(n)"),
+        example("return np.exp(-np.random.rand(len(a)) ** 2) + 1", a="array(n)"),
         example(
             "gaps = a[:, None] - b\nreturn np.abs(gaps).max(axis=-1), (a * 2).sum(), (b > 1).any()",
             a="array(n, k)",
@@ -140,6 +141,7 @@ CACHE_BLOCKS = SourceRule(
     ],
     traps=[
         example("return (a * 2).sum(0), np.mean(a * 2), np.argmax(-a)", a="array(9000, 4)"),
+        example("return np.linalg.vector_norm(a * 2, axis=(1, 2, 3))", a="array(n, 2, 3, m)"),
         example("return (np.random.rand(4) - np.random.rand(4)) * 2 + 1"),
         example(
             "return a * 2 + raised(a) + 1", "def raised(a):\n    a += 1\n    return a", a="array(n)"

@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Callable, Collection, Mapping
+from itertools import permutations
 
 from ndprof.rules.expressions.spelling import dtype_code
 from ndprof.rules.naming import name_of, names_for
@@ -105,7 +106,7 @@ class Formula:
             for name, operand in self.operands.items()
             if any(each.ndim for each in module.seen.types(operand))
         }
-        if all(fits_into(module, a, b) for a in arrays.values() for b in arrays.values()):
+        if all(fits_into(module, a, b) for a, b in permutations(arrays.values(), 2)):
             return [], {name: name for name in arrays}
         stems = [names_for(module, a)[0] if _is_op(a) else name_of(a) for a in arrays.values()]
         numbered = [f"{s}_all{i + 1 if stems.count(s) > 1 else ''}" for i, s in enumerate(stems)]
