@@ -20,7 +20,7 @@ from ndprof.rules.loops.nests.nest import (
     plain,
 )
 from ndprof.rules.loops.nests.surroundings import Surroundings
-from ndprof.source.aliases import Origin, Overlap, origins, overlap
+from ndprof.source.aliases import ANYWHERE, Origin, Overlap, origins, overlap
 from ndprof.source.effects import Disjoint
 
 #: Each attempt learns one fact, and no nest has this many to learn.
@@ -152,7 +152,11 @@ def _origins(batch: Batch, code: str) -> set[Origin]:
     if code in batch.nest.initial:
         return set()
     found = batch.nest.origins.get(batch.arrays[code])
-    return origins(*found) if found and plain(code) == ast.unparse(found[1]) else {Origin()}
+    if found and plain(code) == ast.unparse(found[1]):
+        return origins(*found)
+    # An item of a list may be any array that was put there, also one of the function's own.
+    paths = (each for each in ast.walk(batch.arrays[code]) if each in batch.nest.origins)
+    return {ANYWHERE}.union(*(origins(*batch.nest.origins[each]) for each in paths))
 
 
 def _is_made_from_the_other(batch: Batch, first: str, second: str) -> bool:

@@ -80,7 +80,8 @@ def unary(batch: Batch, symbol: str, value: Value) -> Value:
 def truth(batch: Batch, value: Value) -> Value:
     if value.varies and (value.shape or value.dtype is None):
         raise UnbatchableError("it asks whether a whole array is true")
-    if value.dtype is None or value.shape:
+    # What is only guessed to be a number may be None, a string or a list.
+    if value.dtype is None or value.shape or (value.guesses and not value.varies):
         return Value(f"bool({value.code})", BOOL, is_weak=True, is_volatile=value.is_volatile)
     return batch.current(value) if value.kind == "b" else binary(batch, "!=", value, constant(0))
 

@@ -91,7 +91,8 @@ def with_sizes(made: Value, maker: str, size: Value) -> Value:
     )
     if maker.endswith("_like") and size.rank == made.rank:
         return replace(made, shape=size.shape)
-    if not (is_shape and len(sizes) == made.rank and not any(each.shape for each in sizes)):
+    are_lengths = not any(each.shape or each.dtype is None for each in sizes)  # and no whole shape
+    if not (is_shape and len(sizes) == made.rank and are_lengths):
         return made
     shape = (
         Extent.fixed(each.literal)
