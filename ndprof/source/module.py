@@ -280,7 +280,7 @@ class Project:
 
     def members(self, name: str) -> Sequence[ast.AST]:
         """Return the user's methods of that name, and the assignments to such an attribute."""
-        return [node for _, node in self._named_members(name)]
+        return [node for _, node in self.named_members(name)]
 
     def defines(self, name: str) -> bool:
         """Whether one of the user's classes has a method of that name."""
@@ -288,15 +288,16 @@ class Project:
 
     def methods(self, name: str) -> Sequence[tuple[Module, ast.FunctionDef]]:
         """Return the methods of that name in the user's classes."""
-        found = self._named_members(name)
+        found = self.named_members(name)
         return [(module, node) for module, node in found if isinstance(node, ast.FunctionDef)]
 
     def is_set_from_outside(self, name: str) -> bool:
         """Whether a global of that name is assigned through its module, as in `config.dt = 1`."""
-        found = self._named_members(name)
+        found = self.named_members(name)
         return any(type(n) is ast.Attribute and module.scopes.qualified(n) for module, n in found)
 
-    def _named_members(self, name: str) -> list[tuple[Module, ast.AST]]:
+    def named_members(self, name: str) -> list[tuple[Module, ast.AST]]:
+        """Return the `members` of that name, each with its module."""
         quiet = filter(None, map(self._quiet_module, self._quiet.defining(name)))
         more = [(module, node) for module in quiet for node in module.members.get(name, ())]
         return [*self._members.get(name, ()), *more]

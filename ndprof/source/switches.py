@@ -4,9 +4,10 @@ import ast
 from collections.abc import Iterator
 
 from ndprof.source.activity import JUMPS
-from ndprof.source.definitions import definitions_before, is_surely_set, may_be_none
+from ndprof.source.definitions import is_surely_set, may_be_none
 from ndprof.source.effects import effects
 from ndprof.source.module import Module
+from ndprof.source.presence import may_be_unset
 from ndprof.source.scopes import Function
 
 
@@ -27,11 +28,15 @@ def is_at_hand(module: Module, node: ast.expr, loop: ast.stmt) -> bool:
     for each in (each for each in paths if not module.scopes.qualified(each)):
         if may_be_none(module, each) and not is_surely_set(module, ast.unparse(each), loop):
             return False
-        if isinstance(each, ast.Name) and definitions_before(module, each.id, loop):
-            variable = module.scopes.variable_of(each)
-            if not module.flow.is_always_bound(variable, loop):
-                return False
+        if may_be_unset(module, each, loop):
+            return False
     return True
+
+
+def can_be_read(module: Module, path: ast.expr, loop: ast.stmt) -> bool:
+    """Whether a name or a path gives something before a loop, if only None."""
+    has_holder = not isinstance(path, ast.Attribute) or is_at_hand(module, path.value, loop)
+    return has_holder and not may_be_unset(module, path, loop)
 
 
 def _tests_before(module: Module, node: ast.AST, loop: ast.AST) -> Iterator[ast.expr]:

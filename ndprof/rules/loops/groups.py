@@ -8,7 +8,8 @@ from ndprof.model.findings import PenaltyCause
 from ndprof.rules.loops.busy import of_kind
 from ndprof.rules.loops.nests.syntax import SYMBOLS, is_same
 from ndprof.rules.rule import Rewrite, Site, SourceRule, example
-from ndprof.source.definitions import is_surely_set, loops_around, may_be_none
+from ndprof.rules.statements.repetition import Repetition
+from ndprof.source.definitions import loops_around
 from ndprof.source.draft import Draft
 from ndprof.source.effects import effects, is_path, is_pure, leaves_alone
 from ndprof.source.module import Module
@@ -125,6 +126,7 @@ def _sort_once(site: Site) -> Iterator[Rewrite]:
     statement, draft = module.file.statement(loop), Draft(module, loop)
     if isinstance(loop, ast.expr) and (hasattr(statement, "body") or not runs_first(module, loop)):
         return
+    repetition = Repetition(module, loop)
     names = (each for each in ast.walk(loop) if isinstance(each, ast.Name))
     bound = {each.id for each in names if isinstance(each.ctx, ast.Store)}
     finders: dict[tuple[str, str], str] = {}
@@ -135,7 +137,7 @@ def _sort_once(site: Site) -> Iterator[Rewrite]:
         keys, path = found.keys, ast.unparse(found.keys)
         if not is_path(keys) or path.partition(".")[0] in bound or is_switched(module, keys, loop):
             continue
-        if may_be_none(module, keys) and not is_surely_set(module, path, statement):
+        if (guard := repetition.guard_for(draft, [keys])) is None:
             continue
         apart = leaves_alone(module, effects(module, loop), effects(module, keys))
         if apart is None or not (uses := _uses(module, found)):
@@ -143,10 +145,8 @@ def _sort_once(site: Site) -> Iterator[Rewrite]:
         helper = _finder(draft, found)
         if (helper, path) not in finders:
             finders[helper, path] = draft.fresh("find")
-            parts = {"find": finders[helper, path], "helper": helper}
-            draft.insert_before(
-                statement, draft.fill("find = helper(keys)", parts | {"keys": keys})
-            )
+            made = draft.fill("helper(keys)", {"helper": helper, "keys": keys})
+            repetition.prepare(draft, finders[helper, path], made, guard)
         positions = f"{finders[helper, path]}({', '.join(map(draft.text, found.limits))})"
         if uses[0][0] is not found.mask:
             draft.replace(found.mask, positions)

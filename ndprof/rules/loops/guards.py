@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterable
 
 _TYPE = re.compile(r"type\(([\w.]+)\) (?:is|in) .*|(?:isinstance|np\.isscalar)\(([\w.]+)[,)].*")
+_PRESENCE = re.compile(r"hasattr\(.*|.* is not None")
 _EXACT = re.compile(r"type\(([\w.]+)\) is ([\w.]+)")
 _ITEMS = re.compile(r"set\(map\(type, ([\w.]+)\)\) == \{([\w.]+)\}")
 
 
 def joined(conditions: Iterable[str]) -> str:
-    """Those about a name's type come first: they cannot fail, and the others may need them."""
+    """Those about presence and types come first: they cannot fail, and the others may need them."""
     given = list(dict.fromkeys(conditions))
     implied: set[str] = set()
     for each in given:
@@ -29,7 +30,7 @@ def joined(conditions: Iterable[str]) -> str:
                 f"isinstance({first}, (int, float))",
             }
     kept = [each for each in given if each not in implied]
-    kept.sort(key=lambda each: not (_TYPE.fullmatch(each) or each.endswith(" is not None")))
+    kept.sort(key=lambda each: not (_TYPE.fullmatch(each) or _PRESENCE.fullmatch(each)))
     chains: dict[str, list[str]] = {}
     for each in kept:
         exact = _EXACT.fullmatch(each)

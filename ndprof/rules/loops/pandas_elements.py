@@ -13,6 +13,7 @@ from ndprof.rules.rule import Rewrite, Site, SourceRule, example
 from ndprof.source.draft import Draft, Filling
 from ndprof.source.effects import effects, is_path
 from ndprof.source.module import Module
+from ndprof.source.switches import is_at_hand
 
 _BY_POSITION = """
     def by_position(column):
@@ -90,7 +91,8 @@ def _elements(module: Module, loop: ast.For) -> list[_Element]:
     found: list[_Element] = []
     for element in filter(None, map(_element, nodes)):
         is_inner = any(module.file.is_within(element.node, each.node) for each in found)
-        if is_path(element.table) and _is_counter(module, element.row) and not is_inner:
+        is_ready = is_path(element.table) and is_at_hand(module, element.table, loop)
+        if is_ready and _is_counter(module, element.row) and not is_inner:
             found.append(element)
     # A call that makes no op is noticed only by chance, so one that was speaks for its table.
     tables = {ast.unparse(each.table) for each in found if _calls_pandas(module, each.node)}

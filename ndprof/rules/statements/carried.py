@@ -83,12 +83,11 @@ def _carry(found: Carried) -> Iterator[Rewrite]:
         return
     variable = _own_variable(found)
     name = variable or draft.fresh(*names_for(module, found.late))
-    fillings: dict[str, ast.expr | str] = {"name": name, "value": found.early, "guard": guard}
-    start = "name = value if guard else None" if guard else "name = value"
-    draft.insert_before(loop.statement, draft.fill(start, fillings))
+    loop.prepare(draft, name, found.early, guard)
     draft.replace(found.early, name)
     if not variable:
-        draft.insert_before(module.file.statement(found.late), draft.fill("name = value", fillings))
+        line = draft.fill("name = value", {"name": name, "value": found.early})
+        draft.insert_before(module.file.statement(found.late), line)
         draft.replace(found.late, name)
     inner = [each for each in ast.walk(found.early) if isinstance(each, ast.expr)]
     yield Rewrite(

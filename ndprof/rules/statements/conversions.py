@@ -20,7 +20,7 @@ from ndprof.source.effects import Disjoint, effects, is_path, leaves_alone
 from ndprof.source.module import Module
 from ndprof.source.operands import index_items
 from ndprof.source.scopes import Variable
-from ndprof.source.switches import is_at_hand, is_switched
+from ndprof.source.switches import is_switched
 from ndprof.source.values import computes, is_new_array, runs
 
 #: One conversion costs about what this many uses gain.
@@ -96,7 +96,7 @@ def _can_precede(found: Operand) -> bool:
     uses = (use for use in found.uses if not is_switched(module, use, loop.node))
     reads = (read for use in uses for read in _reads(module, use))
     is_reached = any(not is_switched(module, read, loop.node) for read in reads)
-    return is_reached and is_at_hand(module, found.uses[0], loop.statement)
+    return is_reached and loop.guard_for(Draft(module, loop.node), found.uses) is not None
 
 
 def _conversion(loop: Repetition, node: ast.expr, form: Argument) -> tuple[str, str] | None:
@@ -173,7 +173,8 @@ def _convert_once(found: Operand) -> Iterator[Rewrite]:
     module = loop.module
     draft = Draft(module, loop.node)
     name = draft.fresh(f"{name_of(first)}_{found.word}")
-    draft.insert_before(loop.statement, f"{name} = {draft.fill(found.conversion, {'x': first})}")
+    guard = loop.guard_for(draft, found.uses) or ""
+    loop.prepare(draft, name, draft.fill(found.conversion, {"x": first}), guard)
     for use in found.uses:
         draft.replace(use, name)
     op = max(found.ops, key=module.seen.own_nanoseconds)

@@ -14,7 +14,7 @@ from ndprof.source.control_flow import may_swallow
 from ndprof.source.draft import Draft, Filling
 from ndprof.source.effects import Access, Effects, effects, is_path
 from ndprof.source.module import Module
-from ndprof.source.switches import may_jump
+from ndprof.source.switches import is_at_hand, may_jump
 from ndprof.source.values import is_dead_after, is_new_array, runs
 
 _JOINS = frozenset({"concatenate", "hstack", "vstack"})
@@ -47,10 +47,14 @@ def _find(site: Site) -> Iterator[Growth]:
     found = Growth(inner, node, call, array, *parts[1:])
     while found.loop.outer:
         wider = found._replace(loop=found.loop.outer)
-        if not (_is_only_grown(wider) and _keeps_its_start(wider)):
+        if not (_is_only_grown(wider) and _keeps_its_start(wider) and _has_a_start(wider)):
             break
         found = wider
-    yield found
+    yield from [found] if _has_a_start(found) else ()
+
+
+def _has_a_start(found: Growth) -> bool:
+    return is_at_hand(found.loop.module, found.array, found.loop.statement)
 
 
 def _parts(module: Module, call: ast.Call) -> tuple[ast.expr, ast.expr, str] | None:

@@ -12,7 +12,7 @@ from ndprof.rules.rule import Rewrite, Site, SourceRule, example
 from ndprof.rules.statements.repetition import Repetition
 from ndprof.source.draft import Draft, Filling
 from ndprof.source.effects import Disjoint, effects, is_path, is_pure
-from ndprof.source.switches import is_switched
+from ndprof.source.switches import is_at_hand, is_switched
 from ndprof.source.values import runs
 
 #: An index of so many Python numbers fits into the memory that any patch may add.
@@ -50,11 +50,16 @@ def _find(site: Site) -> Iterator[Search]:
         is_ready = is_path(match["a"]) and is_pure(module, match["x"])
         if is_ready and (loop := next(filter(None, loops), None)):
             found = Search(loop, match, index, lookup)
-            while (outer := found.loop.outer) and found._replace(loop=outer).disjoint is not None:
+            while (outer := found.loop.outer) and _can_precede(found._replace(loop=outer)):
                 found = found._replace(loop=outer)
             is_inside = any(each is node for each in found.loop.expressions())
             if is_inside and not is_switched(module, match["a"], found.loop.node):
                 yield found
+
+
+def _can_precede(found: Search) -> bool:
+    module, loop = found.loop.module, found.loop
+    return found.disjoint is not None and is_at_hand(module, found.match["a"], loop.statement)
 
 
 def _searches(site: Site) -> Iterator[tuple[Match, str, str]]:
@@ -86,9 +91,11 @@ def _index_once(found: Search) -> Iterator[Rewrite]:
     loop, match = found.loop, found.match
     assert isinstance(match.node, ast.expr)
     draft = Draft(match.module, loop.node)
+    if (guard := loop.guard_for(draft, [match["a"]])) is None:
+        return
     name = draft.fresh(f"{name_of(match['a'])}_{'set' if 'set(' in found.table else 'places'}")
     parts: dict[str, Filling] = {**match.bindings, "index": name, "AS_WRITTEN": match.node}
-    draft.insert_before(loop.statement, draft.fill(f"index = {found.table}", parts))
+    loop.prepare(draft, name, draft.fill(found.table, parts), guard)
     draft.replace(match.node, draft.fill(found.lookup, parts))
     saving = 1 - _SEARCHES_PER_TABLE * loop.entries / max(runs(match.module, match.node), 1)
     yield Rewrite(

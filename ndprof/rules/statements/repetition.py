@@ -1,15 +1,16 @@
 """A `for`, a `while` or a comprehension, as what runs some code again and again."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from ndprof.source.activity import JUMPS
-from ndprof.source.draft import Draft
+from ndprof.source.draft import Draft, Filling
 from ndprof.source.effects import Disjoint, Effects, effects, is_path, leaves_alone
 from ndprof.source.iterators import reads_no_iterator
 from ndprof.source.module import Module
 from ndprof.source.scopes import Comprehension, Function
+from ndprof.source.switches import is_at_hand
 from ndprof.source.temporaries import runs_first
 from ndprof.source.values import computes, runs
 
@@ -132,6 +133,18 @@ class Repetition:
         if iterable is not None and is_path(iterable) and self._is_sized(iterable):
             return draft.fill("len(items)", {"items": iterable})
         return None
+
+    def guard_for(self, draft: Draft, uses: Sequence[ast.expr]) -> str | None:
+        """Return the same for whether an operand of its passes can be used before it."""
+        if is_at_hand(self.module, uses[0], self.statement):
+            return ""
+        return self.has_passes(draft) if any(map(self.reaches_on_first_pass, uses)) else None
+
+    def prepare(self, draft: Draft, name: str, value: Filling, guard: str) -> None:
+        """Assign a value before it, if a guard holds."""
+        template = "name = value if guard else None" if guard else "name = value"
+        line = draft.fill(template, {"name": name, "value": value, "guard": guard})
+        draft.insert_before(self.statement, line)
 
     def _first_test(self, draft: Draft, test: ast.expr) -> str | None:
         if isinstance(test, ast.Constant):

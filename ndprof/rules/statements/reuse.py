@@ -15,7 +15,7 @@ from ndprof.source.draft import Draft
 from ndprof.source.effects import Effects, effects, may_rebind
 from ndprof.source.module import Module
 from ndprof.source.scopes import Variable
-from ndprof.source.switches import is_at_hand
+from ndprof.source.switches import is_at_hand, is_switched
 from ndprof.source.values import runs
 
 _FILLS = {
@@ -113,25 +113,29 @@ def _lives_one_pass(found: Allocation) -> bool:
     )
 
 
+def _is_always_valid(found: Allocation) -> bool:
+    """Whether the array can be made even where the loop would not, as a copy of a shape can."""
+    module, loop, value = found.loop.module, found.loop, found.statement.value
+    made = operation(module, value)
+    assert made is not None
+    is_shape = any(getattr(each, "attr", "") == "shape" for each in made.positional[:1])
+    is_set = is_at_hand(module, value, loop.statement) and not is_switched(module, value, loop.node)
+    return is_set and (is_shape or made.name.endswith("_like"))
+
+
 def _allocate_once(found: Allocation) -> Iterator[Rewrite]:
-    loop, value = found.loop, found.statement.value
+    loop, value, name = found.loop, found.statement.value, found.name.id
     draft = Draft(loop.module, loop.node)
-    guard = loop.has_passes(draft)
-    is_like = any(
-        getattr(node, "attr", "") == "shape" for node in ast.walk(value)
-    ) or "_like" in ast.unparse(value)
-    is_like = is_like and is_at_hand(loop.module, value, loop.statement)
-    if guard is None and not is_like:  # a length could be negative where the loop has no pass
-        return
-    template = "name = value if guard else None" if guard and not is_like else "name = value"
-    draft.insert_before(
-        loop.statement,
-        draft.fill(template, {"name": found.name, "value": value, "guard": guard or ""}),
-    )
-    if found.fill:
-        draft.replace(found.statement, f"{found.name.id}.fill({found.fill})")
+    guard = loop.has_passes(draft) if loop.reaches_on_first_pass(value) else None
+    guard = "" if _is_always_valid(found) else guard
+    refill = f"{name}.fill({found.fill})" if found.fill else ""
+    if guard is None:
+        draft.insert_before(loop.statement, f"{name} = None")
+        first = draft.fill("if name is None:\n    name = value", {"name": name, "value": value})
+        draft.replace(found.statement, f"{first}\n{refill}".strip())
     else:
-        draft.delete(found.statement)
+        loop.prepare(draft, name, value, guard)
+        draft.replace(found.statement, refill) if refill else draft.delete(found.statement)
     yield Rewrite(draft, value, saving=0.5, affected=[value])
 
 
@@ -186,6 +190,34 @@ REUSE_BUFFER = SourceRule(
         )
     ),
     replacement=_allocate_once,
+    more_examples=[
+        example(
+            """
+            for x in rows:
+                if size < 0:
+                    continue
+                work = np.ones(size)
+                x += work.sum()
+            """,
+            **_ROWS,
+            size="n - 4",
+        ),
+        example(
+            """
+            for x in rows:
+                if prior is None:
+                    break
+                work = np.ones(prior.shape)
+                x += work.sum()
+            """,
+            **_ROWS,
+            prior="array(3) if n == 5 else None",
+        ),
+        example(
+            "for x in rows[2:]:\n    work = np.ones(rows.shape[0] - 2)\n    x += work.sum()",
+            **_ROWS,
+        ),
+    ],
     traps=[
         example(
             """

@@ -125,12 +125,21 @@ def _guard_narrow_counts(batch: Batch, block: str) -> None:
 
 def _guard_switched_names(batch: Batch, block: str) -> None:
     """What is evaluated before the nest must not fail on a name that it would have left alone."""
-    early = " ".join([block, *batch.preconditions])
-    batch.preconditions[:0] = (
-        f"type({code}) is np.ndarray" if code in batch.arrays else f"{code} is not None"
-        for code in sorted(batch.surroundings.switched)
-        if re.search(rf"\b{re.escape(code)}\b", early) and (code in batch.arrays or "." not in code)
-    )
+    known, early = batch.surroundings, " ".join([block, *batch.preconditions])
+    tests = []
+    for code in sorted(known.switched):
+        if not re.search(rf"\b{re.escape(code)}\b", early):
+            continue
+        holder, _, attribute = code.rpartition(".")
+        if known.may_be_unset(code):
+            if not holder:
+                raise UnbatchableError(f"`{plain(code)}` may have no value before it")
+            tests.append(f"hasattr({holder}, '{attribute}')")
+        if code in batch.arrays:
+            tests.append(f"type({code}) is np.ndarray")
+        elif not holder or f"{code}." in early:
+            tests.append(f"{code} is not None")
+    batch.preconditions[:0] = tests
 
 
 def _overlaps(batch: Batch) -> Iterator[tuple[tuple[str, str], Overlap]]:

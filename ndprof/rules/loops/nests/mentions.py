@@ -33,6 +33,7 @@ from ndprof.source.definitions import (
 )
 from ndprof.source.effects import is_path
 from ndprof.source.module import Module
+from ndprof.source.presence import may_be_unset
 from ndprof.source.scopes import Comprehension
 from ndprof.source.switches import is_switched
 from ndprof.source.types import Type, type_of
@@ -178,7 +179,7 @@ class Mentions:
 
     @cached_property
     def unproven(self) -> dict[str, int]:
-        """What may be None where a loop makes no pass, with the depth of the first such loop."""
+        """What may be None or unset where a loop makes no pass, with the first such depth."""
         loop = self._nest.loop
         inner = [each for each in walk(loop.body) if isinstance(each, Loop)]
         nested = {statement for each in inner for statement in walk(each.body)}
@@ -188,6 +189,9 @@ class Mentions:
         for code, nodes in self._mentions.items():
             is_own = code.partition(".")[0] in bound_in([loop]) or not is_users(code)
             originals = [] if is_own or not variables_in(code) else self._originals(code)
+            if originals and self.may_be_unset(code):
+                found[code] = 0
+                continue
             if not originals or self.is_holder(code) or code.rpartition(".")[2] in METADATA:
                 continue
             if is_surely_set(self._module, plain(code), self._at):
@@ -197,6 +201,12 @@ class Mentions:
             elif outer.isdisjoint(nodes):
                 found[code] = 1
         return found
+
+    def may_be_unset(self, code: str) -> bool:
+        """Whether a variable or an attribute may not be there at all when the nest starts."""
+        module, at = self._module, self._at
+        own = (node for home, node in self._originals(code) if home is module)
+        return any(may_be_unset(module, node, at) for node in own)
 
     def _originals(self, code: str) -> list[tuple[Module, ast.expr]]:
         origins = self._nest.origins

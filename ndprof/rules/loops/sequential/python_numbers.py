@@ -27,6 +27,7 @@ from ndprof.source.effects import effects, is_path, may_rebind
 from ndprof.source.module import Module
 from ndprof.source.operands import index_items
 from ndprof.source.scopes import Function
+from ndprof.source.switches import can_be_read
 from ndprof.source.types import type_of
 
 #: About what an element costs, with the arithmetic on it, and what a memory view costs to make.
@@ -225,6 +226,8 @@ class _Rewriter:
         *outer, last = indices
         if outer and self._has_pass and self._always_runs(node) and all(map(self._is_fixed, outer)):
             array, indices = f"{array}[{', '.join(map(self.draft.text, outer))}]", [last]
+        elif not (array := self._read_early(node.value)):
+            return None
         if array not in self.views:
             stem = ast.unparse(node.value).rpartition(".")[2]
             self.views[array] = self.draft.fresh(f"{stem}_{'row' if '[' in array else 'view'}")
@@ -234,6 +237,14 @@ class _Rewriter:
         return Code(
             f"{self.views[array]}[{', '.join(map(self.unboxer.index, indices))}]", Unboxed(name)
         )
+
+    def _read_early(self, path: ast.expr) -> str:
+        """Return code for an array that cannot fail before the loop, if there is any."""
+        if can_be_read(self.module, path, self.loop):
+            return self.draft.text(path)
+        if isinstance(path, ast.Attribute) and can_be_read(self.module, path.value, self.loop):
+            return self.draft.fill(f"getattr(x, '{path.attr}', None)", {"x": path.value})
+        return ""
 
     def _is_added(self, node: ast.expr) -> bool:
         """NumPy's integers wrap and Python's do not, so those are better left as they are."""
