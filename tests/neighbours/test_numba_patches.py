@@ -40,6 +40,21 @@ CASES = {
             total = total / 2 + x[t]
         return float(total)
     """,
+    "a list that may be empty": """
+        level, gains = 0.0, [0.5] * (len(x) == 5)
+        for t in range(len(x)):
+            for gain in gains:
+                level = gain * level + x[t]
+        return float(level)
+    """,
+    "an attribute that only some objects have": """
+        filter_, level = types.SimpleNamespace(), 0.0
+        if len(x) == 5:
+            filter_.gain = x
+        for t in range(len(x) if len(x) == 5 else 0):
+            level = filter_.gain[t] * level + x[t]
+        return float(level)
+    """,
     "a function that returns from its loop": """
         for t in range(len(x)):
             if x[t] > 3.5:
@@ -69,9 +84,35 @@ def safety_of_storing(value, dtype):
     return candidate.safety
 
 
-@pytest.mark.parametrize("value", ["math.sqrt(x[t - 1])", "round(float(x[t - 1]), 2)"])
+@pytest.mark.parametrize(
+    "value",
+    [
+        "math.sqrt(x[t - 1])",
+        "round(float(x[t - 1]), 2)",
+        "np.median(x[: t + 1])",
+        "x[t - 1] * 2 ** (9 - t)",
+    ],
+)
 def test_what_numba_does_otherwise_is_an_assumption(value):
     assert safety_of_storing(value, "f8") == "assumes"
+
+
+def test_a_power_that_counts_up_is_safe():
+    assert safety_of_storing("x[t - 1] * 2**t", "f8") == "safe"
+
+
+@pytest.mark.parametrize(
+    ("call", "is_named"),
+    [
+        ("np.argsort(x)[0]", True),
+        ("np.argsort(x, kind='mergesort')[0]", False),
+        ("np.linalg.det(np.diag(x))", True),
+    ],
+)
+def test_each_function_that_differs_is_named(call, is_named):
+    code = f"for t in range(len(x)):\n    x[t] = np.median(x) + {call}"
+    [candidate] = patches(RULE, example(code, x="array(n)"), Inputs())
+    assert (call.partition("(")[0] in candidate.assumption) == is_named
 
 
 def test_a_comparison_of_a_float32_is_safe_only_where_numpy_widens_it_too():

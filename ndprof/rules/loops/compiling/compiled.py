@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from ndprof.model.findings import PenaltyCause
 from ndprof.rules.loops.busy import cause_of, has_tiny_ops, is_busy, of_kind
+from ndprof.rules.loops.compiling.arguments import argument_tests
 from ndprof.rules.loops.compiling.calling import call_of, guarded, title_of
 from ndprof.rules.loops.compiling.divisions import Divisions, divisions_in
 from ndprof.rules.loops.compiling.guard import UnfusableError
@@ -58,7 +59,7 @@ def _extracted(interface: Interface, *, fuses: bool) -> Rewrite:
     if divisions.pythons and divisions.has_numpys:
         facts.append(f"`{ast.unparse(divisions.pythons[0])}` and other divisors are never zero")
     body = "\n".join(without_unread(without_copies(kernel.lines, kernel.fresh_names)))
-    tests[:0] = *interface.branches.tests, *kernel.conditions()
+    tests[:0] = *interface.branches.tests, *argument_tests(interface), *kernel.conditions()
     tests += writeable_tests(module, interface.code, interface.parameters)
     words = set(re.findall(r"\w+", body))
     interface.parameters = {k: name for k, name in interface.parameters.items() if name in words}

@@ -12,11 +12,22 @@ from ndprof.source.aliases import is_private, origins
 from ndprof.source.definitions import assigned_value, forms_before, inferred_forms
 from ndprof.source.draft import UnwritableError
 from ndprof.source.effects import effects
+from ndprof.source.failures import op_name
 from ndprof.source.module import Module, remembered
 from ndprof.source.types import type_of
 
 #: `math` raises outside their domains, where compiled code gives NaN.
 _PARTIAL = frozenset(f"math.{name}" for name in ("acos", "asin", "log", "log10", "log2", "sqrt"))
+#: Numba has its own versions of these functions, which agree with NumPy's only under a condition.
+_DIFFERING = {
+    "{} gets no NaN": "linalg.norm median sorted",
+    "{} gets only finite numbers": """histogram linalg.det linalg.eigh linalg.eigvalsh linalg.inv
+        linalg.qr linalg.slogdet linalg.solve nanpercentile nanquantile""",
+    "{} gets no value on the edge of a bin": "histogram",
+    "{} gets no equal values": "argsort",
+    "{} finds only real eigenvalues": "linalg.eig linalg.eigvals",
+    "the order within the parts of {} does not matter": "argpartition partition",
+}
 #: Numba makes these arrays as well as NumPy does: from a shape, or like another.
 FROM_SHAPE = frozenset({"empty", "full", "ones", "zeros"})
 ALIKE = frozenset({"copy", "empty_like", "full_like", "ones_like", "zeros_like"})
@@ -125,6 +136,8 @@ def assumptions(module: Module, code: Sequence[ast.AST], left: Sequence[ast.AST]
                 facts.append("no float32 is within rounding of a number that it is compared with")
             case ast.Call() if node in unfused and widens_unsigned(module, node):
                 facts.append("no difference of its unsigned integers is negative")
+            case ast.Call() if node in unfused:
+                facts += _needs_of_numbas_own(module, node)
             case ast.BinOp(one, op, other) | ast.AugAssign(one, op, other):
                 types = module.seen.types(one) | module.seen.types(other)
                 is_widened = node in unfused or not module.seen.rows(node)
@@ -136,6 +149,8 @@ def assumptions(module: Module, code: Sequence[ast.AST], left: Sequence[ast.AST]
                     and type(op) in _GROWING
                 ):
                     facts.append("no arithmetic on its 8-bit or 16-bit integers wraps around")
+                if isinstance(op, ast.Pow) and _may_give_fraction(module, one, other):
+                    facts.append("no integer is raised to a negative power")
                 if _compounds(module, node, one, op, other):
                     facts.append("Python's integers fit in 64 bits")
                 if node in unfused and _updates_from_itself(module, node):
@@ -144,6 +159,37 @@ def assumptions(module: Module, code: Sequence[ast.AST], left: Sequence[ast.AST]
                 if any(each.kind == "b" and each.ndim > 1 for each in module.seen.types(index)):
                     raise UnwritableError("Numba can corrupt memory for a mask with several axes")
     return list(dict.fromkeys(facts))
+
+
+def _needs_of_numbas_own(module: Module, call: ast.Call) -> list[str]:
+    """Return what must hold for Numba's version of a function to give what NumPy's does."""
+    name = op_name(module, call).removeprefix("builtins.")
+    kinds = {ast.unparse(each.value).strip("'") for each in call.keywords if each.arg == "kind"}
+    has_order = name == "linalg.norm" and bool(call.args[1:] or call.keywords)
+    is_plain = kinds == {"mergesort"} or (name == "linalg.norm" and not has_order)
+    facts = (fact for fact, names in _DIFFERING.items() if name in names.split())
+    return [] if is_plain else [fact.format(f"`{ast.unparse(call.func)}`") for fact in facts]
+
+
+def _may_give_fraction(module: Module, base: ast.expr, exponent: ast.expr) -> bool:
+    """Python's `2 ** -1` is 0.5, and Numba's is 0."""
+    is_quotient = any(isinstance(each, ast.Div) for each in ast.walk(exponent))
+    if is_quotient or isinstance(exponent, ast.Constant) or _counts_up(module, exponent):
+        return False
+    names = [{type_of(f).name for f in inferred_forms(module, e)} for e in (base, exponent)]
+    return names[0] == {"int"} and names[1] <= {"int"}
+
+
+def _counts_up(module: Module, node: ast.expr) -> bool:
+    """Whether it is the variable of a `range` that starts at 0."""
+    bindings = module.flow.definitions(node) if isinstance(node, ast.Name) else ()
+    headers = [getattr(module.file.parent(each), "iter", None) for each in bindings]
+    return bool(headers) and all(
+        isinstance(each, ast.Call)
+        and op_name(module, each) == "builtins.range"
+        and not each.args[1:]
+        for each in headers
+    )
 
 
 def _compares_singles(module: Module, node: ast.Compare, code: Sequence[ast.AST]) -> bool:
