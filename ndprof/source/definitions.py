@@ -80,7 +80,7 @@ def is_list(node: ast.expr) -> bool:
     match node:
         case ast.List() | ast.ListComp() | ast.BinOp(ast.List(), ast.Mult()):
             return True
-        case ast.Call(ast.Attribute(attr="tolist") | ast.Name("list")):
+        case ast.Call(ast.Attribute(attr="tolist") | ast.Name("list" | "sorted")):
             return True
     return False
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from ndprof.source.aliases import METADATA, Origin, Overlap, contents, is_private, origins, overlap
 from ndprof.source.behaviour import behaviour
 from ndprof.source.control_flow import parts_of
+from ndprof.source.definitions import may_be_list
 from ndprof.source.implicit import deferred_code, implicit_functions
 from ndprof.source.module import Helper, Module, is_generator, remembered
 from ndprof.source.scopes import Comprehension, Function, Variable, bound_name, is_read
@@ -275,6 +276,8 @@ def _updates_a_number(module: Module, update: ast.AugAssign) -> bool:
         return all(call.destination is None for call in seen.calls(update)) and bool(
             seen.rows(update)
         )
+    if isinstance(update.op, ast.Mult) and may_be_list(module, update.target):
+        return False
     return seen.is_number(update.target) or (seen.ran(update) and seen.is_number(update.value))
 
 

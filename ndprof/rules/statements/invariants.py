@@ -430,6 +430,8 @@ HOIST_INVARIANT = SourceRule(
             )
             for empty in ("list()", "nothing()")
         ),
+        example("for x in rows:\n    b = a.tolist()\n    b *= 2\n    x += len(b)", **_ROWS),
+        example("for x in rows:\n    b = sorted(-a[0])\n    b *= 2\n    x += len(b)", **_ROWS),
         example("if len(rows):\n    b = a[0]\nfor x in rows:\n    x += b * 2", **_ROWS),
         example("b = a[0] if len(rows) else None\nfor x in rows:\n    x += b * 2", **_ROWS),
         example(
