@@ -90,15 +90,17 @@ def safety_of_storing(value, dtype):
         "math.sqrt(x[t - 1])",
         "round(float(x[t - 1]), 2)",
         "np.median(x[: t + 1])",
+        "sorted(x)[0]",
         "x[t - 1] * 2 ** (9 - t)",
+        "x[t - 1] / (1 << t)",
     ],
 )
 def test_what_numba_does_otherwise_is_an_assumption(value):
     assert safety_of_storing(value, "f8") == "assumes"
 
 
-def test_a_power_that_counts_up_is_safe():
-    assert safety_of_storing("x[t - 1] * 2**t", "f8") == "safe"
+def test_powers_that_stay_small_are_safe():
+    assert safety_of_storing("x[t - 1] * (-1) ** t + t**2 + 2.0**t", "f8") == "safe"
 
 
 @pytest.mark.parametrize(

@@ -136,7 +136,7 @@ def assumptions(module: Module, code: Sequence[ast.AST], left: Sequence[ast.AST]
                 facts.append("no float32 is within rounding of a number that it is compared with")
             case ast.Call() if node in unfused and widens_unsigned(module, node):
                 facts.append("no difference of its unsigned integers is negative")
-            case ast.Call() if node in unfused:
+            case ast.Call():
                 facts += _needs_of_numbas_own(module, node)
             case ast.BinOp(one, op, other) | ast.AugAssign(one, op, other):
                 types = module.seen.types(one) | module.seen.types(other)
@@ -149,8 +149,8 @@ def assumptions(module: Module, code: Sequence[ast.AST], left: Sequence[ast.AST]
                     and type(op) in _GROWING
                 ):
                     facts.append("no arithmetic on its 8-bit or 16-bit integers wraps around")
-                if isinstance(op, ast.Pow) and _may_give_fraction(module, one, other):
-                    facts.append("no integer is raised to a negative power")
+                if _is_open_power(module, one, op, other):
+                    facts.append(f"`{ast.unparse(node)}` is a whole number that fits in 64 bits")
                 if _compounds(module, node, one, op, other):
                     facts.append("Python's integers fit in 64 bits")
                 if node in unfused and _updates_from_itself(module, node):
@@ -164,32 +164,22 @@ def assumptions(module: Module, code: Sequence[ast.AST], left: Sequence[ast.AST]
 def _needs_of_numbas_own(module: Module, call: ast.Call) -> list[str]:
     """Return what must hold for Numba's version of a function to give what NumPy's does."""
     name = op_name(module, call).removeprefix("builtins.")
-    kinds = {ast.unparse(each.value).strip("'") for each in call.keywords if each.arg == "kind"}
-    has_order = name == "linalg.norm" and bool(call.args[1:] or call.keywords)
-    is_plain = kinds == {"mergesort"} or (name == "linalg.norm" and not has_order)
+    settings = {each.arg: getattr(each.value, "value", None) for each in call.keywords}
+    is_euclidean = name == "linalg.norm" and not (call.args[1:] or "ord" in settings)
+    is_plain = is_euclidean or settings.get("kind") == "mergesort"
     facts = (fact for fact, names in _DIFFERING.items() if name in names.split())
     return [] if is_plain else [fact.format(f"`{ast.unparse(call.func)}`") for fact in facts]
 
 
-def _may_give_fraction(module: Module, base: ast.expr, exponent: ast.expr) -> bool:
-    """Python's `2 ** -1` is 0.5, and Numba's is 0."""
+def _is_open_power(module: Module, base: ast.expr, op: ast.operator, exponent: ast.expr) -> bool:
+    """Python's `2**n` may be a fraction or need many bits, and Numba's is then 0."""
+    if not isinstance(op, ast.Pow | ast.LShift) or ast.unparse(base) == "-1":
+        return False
     is_quotient = any(isinstance(each, ast.Div) for each in ast.walk(exponent))
-    if is_quotient or isinstance(exponent, ast.Constant) or _counts_up(module, exponent):
+    if is_quotient or isinstance(exponent, ast.Constant):
         return False
     names = [{type_of(f).name for f in inferred_forms(module, e)} for e in (base, exponent)]
     return names[0] == {"int"} and names[1] <= {"int"}
-
-
-def _counts_up(module: Module, node: ast.expr) -> bool:
-    """Whether it is the variable of a `range` that starts at 0."""
-    bindings = module.flow.definitions(node) if isinstance(node, ast.Name) else ()
-    headers = [getattr(module.file.parent(each), "iter", None) for each in bindings]
-    return bool(headers) and all(
-        isinstance(each, ast.Call)
-        and op_name(module, each) == "builtins.range"
-        and not each.args[1:]
-        for each in headers
-    )
 
 
 def _compares_singles(module: Module, node: ast.Compare, code: Sequence[ast.AST]) -> bool:
