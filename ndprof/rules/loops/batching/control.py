@@ -280,6 +280,8 @@ class Vectoriser(Scans):
                 value = replace(outside.initial(batch, variable), is_volatile=True, is_shared=True)
                 cell = Cell(batch, None, value, (), (), is_outside=True)
                 is_read = way not in (Way.LAST, Way.LIST)
+                if is_read:
+                    self._require_start(variable, way)
                 if is_read and value.guesses and not batch.surroundings.ran(variable):
                     batch.demand(f"np.isscalar({variable})")
             elif way is not Way.LIST:
@@ -290,6 +292,15 @@ class Vectoriser(Scans):
                 raise UnbatchableError(f"it builds the list `{plain(variable)}` in several steps")
             found[variable] = Shared(way, site, cell)
         return found
+
+    def _require_start(self, variable: str, way: Way) -> None:
+        """The batch reads a variable's first value, even if the loop's first pass assigns one."""
+        known = self.batch.surroundings
+        holder, _, attribute = variable.rpartition(".")
+        if not (holder or known.has_start(variable)):
+            raise UnbatchableError(f"`{plain(variable)}` is not assigned in every pass")
+        if holder and way is not Way.TOTAL and known.may_be_unset(variable):
+            self.batch.demand(f"hasattr({holder}, '{attribute}')", is_first=True)
 
     def _check(self, check: Check) -> None:
         batch = self.batch

@@ -263,6 +263,8 @@ class Statements(Expressions):
             raise SequentialError(f"it both appends to {batch.nest.quote(target)} and uses it")
         axes = sharing.axes_in_order(batch, Cell(batch, None, Value(text), (), ()))
         batch.lists.add(text)
+        if batch.surroundings.may_be_unset(text):
+            batch.require_passes()
         sharing.extend(batch, text, axes, value)
 
 

@@ -63,6 +63,12 @@ class Mentions:
             return inferred_forms(self._module, self._nest.initial[variable])
         return forms_before(self._module, plain(variable), self._at)
 
+    def has_start(self, variable: str) -> bool:
+        """Whether a variable that the nest assigns has a value before that."""
+        own = self._module.scopes.variable(plain(variable), self._at)
+        is_bound = is_users(variable) and self._module.flow.is_always_bound(own, self._at)
+        return is_bound or variable in self._nest.initial
+
     def is_sequence(self, node: ast.expr) -> bool:
         """Whether a name that a loop goes through holds a list or a tuple, which an index can."""
         module, original = self._nest.origins.get(node, (self._module, None))

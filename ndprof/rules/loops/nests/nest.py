@@ -129,7 +129,8 @@ class Nest:
     _numbers: Iterator[int] = field(default_factory=lambda: itertools.count(1))
 
     def fresh(self, wish: str, *, unnamed: bool = False) -> str:
-        variable = f"{plain(wish)}__{next(self._numbers)}"
+        stem = plain(wish).rpartition(".")[2]  # one for `self.level` is no attribute itself
+        variable = f"{stem}__{next(self._numbers)}"
         self.unnamed |= {variable} if unnamed else set()
         return variable
 
