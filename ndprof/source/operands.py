@@ -77,6 +77,8 @@ def _arguments(
                 return [] if is_square and ast.unparse(right) != "2" else [(0, left)]
             is_swapped = _is_swapped(node, left, right, call, is_array)
             return [] if is_swapped is None else [(int(is_swapped), left), (not is_swapped, right)]
+        case ast.AugAssign() if isinstance(call, LibraryCall) and _may_be_reflected(call):
+            return []
         case ast.AugAssign():
             is_unary = isinstance(call, Call) and call.op.inputs == 1
             sides: list[ast.expr] = [node.target] if is_unary else [node.target, node.value]
@@ -110,12 +112,17 @@ def _call_arguments(node: ast.Call, call: Call | LibraryCall) -> list[tuple[int,
     return [*enumerate(positional), *named]
 
 
+def _may_be_reflected(call: LibraryCall) -> bool:
+    """`0 + series` is a method of the series, and a library may give that any name."""
+    return "__r" in call.name or "__" not in call.name
+
+
 def _is_swapped(
     node: ast.AST, left: ast.expr, right: ast.expr, call: Call | LibraryCall, is_array: IsArray
 ) -> bool | None:
     """Whether an operator's arguments were recorded in the other order. None if unknown."""
     if isinstance(call, LibraryCall):
-        return None if "__r" in call.name or isinstance(node, ast.Compare) else False
+        return None if _may_be_reflected(call) or isinstance(node, ast.Compare) else False
     first, second = (isinstance(argument, Array) for argument in call.arguments[:2])
     if isinstance(node, ast.Compare):  # Python reflects `1 < a` to `a > 1`
         if not isinstance(node.ops[0], ast.Eq | ast.NotEq):

@@ -208,3 +208,11 @@ def test_a_number_that_is_added_to_in_a_temporary_is_still_seen_as_a_number():
     (update,) = (each for each in ast.walk(module.file.tree) if isinstance(each, ast.AugAssign))
     assert module.seen.is_number(update.target)
     assert module.seen.arrays(update.value)
+
+
+def test_a_series_that_is_added_to_a_number_is_not_seen_as_one():
+    code = "term = pd.Series(a)\nfor _ in range(300):\n    total = 0\n    total += term\n"
+    case = Example(f"{code}return np.exp(a * a)", {"a": "array(n)"}, "import pandas as pd")
+    module = examples.patches(RULES["in-place"], case, Inputs())[0].module
+    (update,) = (each for each in ast.walk(module.file.tree) if isinstance(each, ast.AugAssign))
+    assert not module.seen.is_number(update.value)
