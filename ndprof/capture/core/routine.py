@@ -13,6 +13,7 @@ from __future__ import annotations
 import cython
 from cython.cimports.ndprof.capture.core import lineage
 from cython.cimports.ndprof.capture.core import native as c
+from cython.cimports.ndprof.capture.core.clock import op_clock_ns
 from cython.cimports.ndprof.capture.core.glances import row_by_glance
 from cython.cimports.ndprof.capture.core.histories import (
     History,
@@ -58,6 +59,7 @@ from cython.cimports.ndprof.capture.core.native import (
 from cython.cimports.ndprof.capture.core.operations import Operation
 from cython.cimports.ndprof.capture.core.outcome import (
     Lap,
+    close_gap,
     count_parts,
     end_lap,
     note_lap,
@@ -110,10 +112,11 @@ def run(operation: Operation, call: Pending, indexes: Flag) -> Obj:
     thread: Thread = session.thread
     if c.unlikely(python.id != session.thread_id or not session.is_sampling):
         return intercept(operation, call)
-    is_busy: Address = cython.cast(Address, thread.active.row) | thread.muted
-    if c.unlikely(is_busy | cython.cast(Address, thread.gap_row) != 0):
+    if c.unlikely(cython.cast(Address, thread.active.row) | thread.muted != 0):
         return intercept(operation, call)
     thread.in_hook = True
+    if c.unlikely(thread.gap_row != cython.NULL):
+        close_gap(thread, op_clock_ns())
     frame: Frame = c.frame_of(python)
     arguments: Arguments = cython.address(call.arguments)
     key: u64 = site_key(operation, arguments, frame, thread, cython.NULL)
