@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from ndprof.source.aliases import origins
 from ndprof.source.module import Module, is_generator, remembered
+from ndprof.source.presence import is_always_found
 
 Definition = tuple[Module, ast.FunctionDef]
 
@@ -47,6 +48,8 @@ def implicit_functions(module: Module, node: ast.AST) -> list[Definition]:
             names, objects = [f"__{_BY_CONTEXT[type(context)]}item__"], [value]
         case ast.Attribute(value, name, context):
             names, objects = [f"__{_BY_CONTEXT[type(context)]}attr__"], [value]
+            if project.defines("__getattr__") and is_always_found(module, node):
+                names = [each for each in names if each != "__getattr__"]
             names += [name] if project.is_property(name) else []
         case ast.Call(ast.Name(name), [given]) if name in _CONVERSIONS:
             names, objects = [f"__{name}__"], [given]

@@ -21,6 +21,22 @@ def may_be_unset(module: Module, node: ast.expr, statement: ast.stmt) -> bool:
     return False
 
 
+def is_always_found(module: Module, node: ast.Attribute) -> bool:
+    """Whether `self.name` was set by its own constructor, so that no `__getattr__` runs for it."""
+    own, project = _class_around(module, node), module.project
+    if not (own and ast.unparse(node.value) == "self" and _gives(own, node.attr)):
+        return False
+    if project.members("__setattr__"):  # which may keep the value anywhere
+        return False
+    # A subclass that wraps another object leaves that constructor out.
+    owners = ((at, _class_around(at, method)) for at, method in project.methods("__getattr__"))
+    return all(each and each is not own and _is_root(at, each) for at, each in owners)
+
+
+def _is_root(module: Module, owner: ast.ClassDef) -> bool:
+    return all((module.scopes.qualified(b) or "").startswith("builtins.") for b in owner.bases)
+
+
 @remembered
 def _is_set_late(module: Module, node: ast.Attribute) -> bool:
     """Whether the program assigns an attribute, but no class gives it to all of its objects."""

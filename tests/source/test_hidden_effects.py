@@ -216,3 +216,39 @@ def test_a_series_that_is_added_to_a_number_is_not_seen_as_one():
     module = examples.patches(RULES["in-place"], case, Inputs())[0].module
     (update,) = (each for each in ast.walk(module.file.tree) if isinstance(each, ast.AugAssign))
     assert not module.seen.is_number(update.value)
+
+
+@pytest.mark.parametrize(
+    ("bases", "store", "used", "count"),
+    [
+        ("", "store", "Put(2.0)", 1),
+        ("(Put)", "store", "Proxy()", 0),
+        ("", "__setattr__", "Put(2.0)", 0),
+    ],
+)
+def test_a_class_that_forwards_attributes_stops_patches_only_where_it_may(
+    bases, store, used, count
+):
+    preamble = f"""
+        reads = []
+
+        class Put:
+            def __init__(self, strike):
+                self.strike = strike
+
+            def values(self, a):
+                return [np.tanh(self.strike - a).sum() for _ in range(3)]
+
+        class Proxy{bases}:
+            def __init__(self):
+                pass
+
+            def __getattr__(self, name):
+                reads.append(name)
+                return float(len(reads))
+
+            def {store}(self, name, value):
+                pass
+    """
+    case = Example(f"return {used}.values(a)", {"a": "array(n)"}, preamble)
+    assert len(examples.patches(RULES["hoist-invariant"], case, Inputs())) == count
