@@ -343,6 +343,16 @@ class Batch(Conditions):
             else:
                 self.demand(f"type({variable}) is {kind}")
 
+    def confirm_operands(self, operands: Sequence[Value]) -> None:
+        """Ask that what was taken for a Python number is one, if the program has others too."""
+        has_pythons = any(each.is_weak and each.axes for each in operands)
+        guesses = (name for each in operands if each.is_weak for name in each.guesses)
+        for name in sorted({each.removesuffix(ANY_REAL) for each in guesses}):
+            if is_users(name) and self.surroundings.may_be_unusual(
+                name, beside_pythons=has_pythons
+            ):
+                self.demand(f"isinstance({name}, (int, float))")
+
     def exact(self, value: Value) -> Value:
         """Note that a batch of Python's integers is used for more than sums and products."""
         if value.is_weak and value.kind == "i" and value.axes:

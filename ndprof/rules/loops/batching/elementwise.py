@@ -54,6 +54,7 @@ def apply(
     result = probe((like or scalar).format(*(value.sample() for value in values)))
     is_python_integer = result.is_weak and result.kind == "i"
     if axes:
+        batch.confirm_operands(values)
         values = [each.as_float or each for each in values] if result.dtype == FLOAT else values
         values = values if wraps and is_python_integer else list(map(batch.exact, values))
         values = coerced(batch, like or typed_by or template, like or typed_by or scalar, values)

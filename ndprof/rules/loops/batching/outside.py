@@ -51,7 +51,9 @@ def path(batch: Batch, node: ast.expr) -> Value | Place:
     if code in known.unproven:
         levels = set(batch.levels[known.unproven[code] :])
         batch.needs_passes.update(axis for axis in batch.axes if levels & set(axis.levels))
-    if value.guesses and not batch.surroundings.ran(code):  # it may be an array after all
+    if value.guesses and not is_number and known.is_passed_on(code):  # as a label may be
+        batch.demand(f"isinstance({code}, (int, float))")
+    elif value.guesses and not batch.surroundings.ran(code):  # it may be an array after all
         if batch.surroundings.is_operand(code):
             batch.demand(f"np.isscalar({code})")
         elif not batch.surroundings.is_holder(code):

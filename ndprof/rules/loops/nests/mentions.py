@@ -141,6 +141,18 @@ class Mentions:
         operators = ast.AugAssign | ast.BinOp | ast.UnaryOp
         return any(isinstance(each, operators) for each in parents)
 
+    def is_passed_on(self, code: str) -> bool:
+        """Whether a name is somewhere a value as it is: of a choice, a variable or a new item."""
+        for module, node in self._originals(code):
+            match module.file.parent(node):
+                case ast.IfExp(test) if test is not node:
+                    return True
+                case ast.Assign([ast.Name()], value) | ast.Call(
+                    ast.Attribute(attr="append"), [value]
+                ) if value is node:
+                    return True
+        return False
+
     def literal(self, code: str) -> object:
         """Return the number that is all that the source ever gives a name, if there is one."""
         scopes = self._module.scopes

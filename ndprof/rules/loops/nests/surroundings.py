@@ -7,7 +7,7 @@ from itertools import product
 
 from ndprof.model.calls import Array
 from ndprof.rules.loops.nests.mentions import Mentions, is_item
-from ndprof.rules.loops.nests.narrow import may_be_narrow
+from ndprof.rules.loops.nests.narrow import may_be_narrow, may_be_object, may_be_short
 from ndprof.rules.loops.nests.nest import (
     Loop,
     Nest,
@@ -78,6 +78,13 @@ class Surroundings(Mentions):
             for term in sorted(filter(is_users, terms & self.integers))
             if any(may_be_narrow(*each, self._at) for each in self._originals(term)[:1])
         ]
+
+    def may_be_unusual(self, code: str, *, beside_pythons: bool) -> bool:
+        """Whether a name with no rows may meet a batch otherwise than it met single numbers."""
+        return any(
+            may_be_object(*each) or (beside_pythons and may_be_short(*each, self._at))
+            for each in self._originals(code)[:1]
+        )
 
     @cached_property
     def facts(self) -> list[Polynomial]:
