@@ -4,7 +4,7 @@ import ast
 
 from ndprof.model.calls import Family
 from ndprof.ops.table import OpClass, Purity, facts_of
-from ndprof.source.module import Module
+from ndprof.source.module import Module, remembered
 from ndprof.source.types import type_of
 
 #: These fail on some values, or on an empty array, although the shapes fit.
@@ -55,6 +55,30 @@ def _divides_python_numbers(module: Module, node: ast.AST) -> bool:
         return False
     is_literal = isinstance(node.right, ast.Constant) and bool(node.right.value)
     return isinstance(node.op, ast.Div | ast.FloorDiv | ast.Mod | ast.Pow) and not is_literal
+
+
+@remembered
+def may_give_none(module: Module, node: ast.AST) -> bool:
+    """Whether it calls a function that returns None on a branch. An array stores that as NaN."""
+    for inner, each in module.with_helpers(node):
+        helper = inner.helper(each) if isinstance(each, ast.Call) else None
+        if helper and isinstance(function := helper.function, ast.FunctionDef):
+            values = [n.value for n in ast.walk(function) if isinstance(n, ast.Return)]
+            given = [v for v in values if v and ast.unparse(v) != "None"]
+            if given and (given != values or _may_reach_its_end(function.body)):
+                return True
+    return False
+
+
+def _may_reach_its_end(block: list[ast.stmt]) -> bool:
+    match block[-1:]:
+        case [ast.If(_, body, other)]:
+            return _may_reach_its_end(body) or _may_reach_its_end(other)
+        case [ast.While(ast.Constant(True)) as loop]:
+            return any(isinstance(each, ast.Break) for each in ast.walk(loop))
+        case [ast.Raise() | ast.Return()]:
+            return False
+    return True
 
 
 def op_name(module: Module, call: ast.Call) -> str:

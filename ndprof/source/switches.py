@@ -48,6 +48,8 @@ def _tests_before(module: Module, node: ast.AST, loop: ast.AST) -> Iterator[ast.
             yield from outer.values[:-1]
         if outer is loop or isinstance(outer, Function | ast.Lambda):
             return
+        if isinstance(outer, ast.For):  # its header may choose to make no pass
+            yield from (each.test for each in ast.walk(outer.iter) if isinstance(each, ast.IfExp))
         if isinstance(outer, ast.stmt):
             block = module.file.block(outer)
             for earlier in block[: block.index(outer)]:

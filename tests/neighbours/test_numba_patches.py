@@ -22,6 +22,12 @@ RATE = 0.5
 
 def damped(value):
     return RATE * value
+
+def magnitude(value):
+    if value < 0:
+        return -value
+    elif value >= 0:
+        return value
 """
 CASES = {
     "results, attributes and a helper": """
@@ -91,6 +97,7 @@ def safety_of_storing(value, dtype):
         "round(float(x[t - 1]), 2)",
         "np.median(x[: t + 1])",
         "sorted(x)[0]",
+        "magnitude(x[t - 1])",
         "x[t - 1] * 2 ** (9 - t)",
         "x[t - 1] / (1 << t)",
     ],

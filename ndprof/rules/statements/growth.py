@@ -11,6 +11,7 @@ from ndprof.rules.rule import Rewrite, Site, SourceRule, example
 from ndprof.rules.statements.repetition import Repetition
 from ndprof.source.aliases import origins
 from ndprof.source.control_flow import may_swallow
+from ndprof.source.definitions import may_be_list
 from ndprof.source.draft import Draft, Filling
 from ndprof.source.effects import Access, Effects, effects, is_path
 from ndprof.source.module import Module
@@ -115,7 +116,8 @@ def _collect(found: Growth) -> Iterator[Rewrite]:
     is_kept = is_stable or (_is_never_written(found) and not _may_hold_more(found))
     piece = "piece" if is_kept else "np.array(piece)"
     join = f"array = {found.join}"
-    if not is_dead_after(module, found.array, found.statement):  # with no pass, it stays itself
+    # With no pass, it stays itself.
+    if may_be_list(module, found.array) or not is_dead_after(module, found.array, found.statement):
         join = f"if len(pieces) > 1:\n    {join}"
     draft.insert_before(loop.statement, draft.fill("pieces = [array]", fillings))
     draft.replace(found.statement, draft.fill(f"pieces.append({piece})", fillings))
@@ -225,6 +227,10 @@ GROWING_ARRAY = SourceRule(
                     break
             return a
             """,
+            **_ROWS,
+        ),
+        example(
+            "a = rows[0] if len(rows) else []\nfor x in rows:\n    a = np.append(a, x)\nreturn a",
             **_ROWS,
         ),
         example("for x in rows:\n    a = np.append(a, x)\na += 1", **_ROWS, a="array(3)"),

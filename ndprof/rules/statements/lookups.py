@@ -133,4 +133,16 @@ SEARCH_IN_LOOP = SourceRule(
         example("return [np.where(a == x)[0][0] for x in a[::-1]]", a="array(n)"),
         example("return [(a == i).any() for i in range(-3, 300)]", a="array(n, m, dtype='i1')"),
     ],
+    traps=[
+        example(
+            """
+            hits = 0
+            for _ in range(3):
+                for x in wanted if a is not None else []:
+                    hits += x in a
+            return hits
+            """,
+            **_INTEGERS | {"a": "array(n, dtype='i8') if n == 5 else None"},
+        )
+    ],
 )

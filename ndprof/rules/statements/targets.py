@@ -11,6 +11,7 @@ from ndprof.rules.rule import Benchmark, Rewrite, Site, SourceRule, example
 from ndprof.rules.statements.formula import Formula
 from ndprof.source.draft import Draft
 from ndprof.source.effects import is_pure
+from ndprof.source.failures import is_integer_power
 from ndprof.source.module import Module
 from ndprof.source.operands import index_items
 from ndprof.source.shapes import elementwise_operands
@@ -92,6 +93,14 @@ WRITE_INTO_TARGET = SourceRule(
             "the result has the dtype and the rank of the part that takes it",
             _has_the_same_type,
             example("a[:] = b * 2\nreturn a", a="array(n, m, dtype='i8')", b="array(n, m)"),
+        ),
+        where(
+            "the op cannot raise halfway, as a negative power of integers does",
+            lambda found: not is_integer_power(found.module, found.statement.value),
+            example(
+                "try:\n    a[:] = a ** (a - 1)\nexcept ValueError:\n    pass",
+                a="array(n, m, dtype='i8')",
+            ),
         ),
     ],
     pays=lambda found: any(

@@ -59,6 +59,12 @@ def scaled_length(p):
         total += pow(p[i] / 2, 2)
     return math.sqrt(total)
 
+def magnitude(value):
+    if value < 0:
+        return -value
+    elif value >= 0:
+        return value
+
 def halve(row):
     row /= 2
 """

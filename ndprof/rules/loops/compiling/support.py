@@ -12,7 +12,7 @@ from ndprof.source.aliases import is_private, origins
 from ndprof.source.definitions import assigned_value, forms_before, inferred_forms
 from ndprof.source.draft import UnwritableError
 from ndprof.source.effects import effects
-from ndprof.source.failures import op_name
+from ndprof.source.failures import may_give_none, op_name
 from ndprof.source.module import Module, remembered
 from ndprof.source.types import type_of
 
@@ -136,6 +136,8 @@ def assumptions(module: Module, code: Sequence[ast.AST], left: Sequence[ast.AST]
                 facts.append("no float32 is within rounding of a number that it is compared with")
             case ast.Call() if node in unfused and widens_unsigned(module, node):
                 facts.append("no difference of its unsigned integers is negative")
+            case ast.Call(function) if module.helper(node) and may_give_none(module, node):
+                facts.append(f"`{ast.unparse(function)}` never returns None")
             case ast.Call():
                 facts += _needs_of_numbas_own(module, node)
             case ast.BinOp(one, op, other) | ast.AugAssign(one, op, other):

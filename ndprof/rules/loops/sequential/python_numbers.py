@@ -24,6 +24,7 @@ from ndprof.source.definitions import (
 )
 from ndprof.source.draft import Draft
 from ndprof.source.effects import effects, is_path, may_rebind
+from ndprof.source.failures import may_give_none
 from ndprof.source.module import Module
 from ndprof.source.operands import index_items
 from ndprof.source.scopes import Function
@@ -137,6 +138,8 @@ class _Rewriter:
             case ast.Name(), _ if self._is_own(target):
                 text, self._bindings[target], _ = unboxer.code(value)
                 yield value, text
+            case ast.Subscript(), _ if may_give_none(self.module, self.loop):
+                yield value, unboxer.boxed(value)
             case ast.Subscript(), _ if self._takes(target, (code := unboxer.code(value)).unboxed):
                 yield target, unboxer.code(target).text
                 yield value, code.text
