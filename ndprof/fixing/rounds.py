@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from ndprof.fixing.budget import Budget
 from ndprof.fixing.choosing import compatible
-from ndprof.fixing.judge import Judge, has_many_faults
+from ndprof.fixing.judge import LEAST_NOISE, Judge, has_many_faults
 from ndprof.fixing.options import Options
 from ndprof.fixing.outputs import Outputs
 from ndprof.fixing.ownership import Ownership
@@ -61,6 +61,18 @@ class Search:
     rejections: dict[object, Rejection] = field(default_factory=dict)
     settled: set[object] = field(default_factory=set)
     failures: Failures = field(default_factory=Failures)
+    #: About how long the original works, without its imports.
+    work_seconds: float = 0.0
+
+    def drop_if_slight(self) -> None:
+        """Give up all changes if together they save less than whole runs could ever show."""
+        saved = sum(change.seconds_saved for change in self.changes)
+        if saved < LEAST_NOISE * self.work_seconds:
+            reason = f"the whole patch would save only {duration(1e9 * saved, sampled=True)}"
+            for change in self.changes:
+                rejection = Rejection(change=change, outcome=Outcome.DOES_NOT_PAY, reason=reason)
+                self.rejections[change] = rejection
+            self.changes, self.contents, self.originals = [], {}, {}
 
 
 class Round:
@@ -75,6 +87,7 @@ class Round:
         alone += [each.seconds for each in search.judge.runs(search.contents)]
         #: About how long the program works, without its imports.
         self._work_seconds = min(alone)
+        search.work_seconds = search.work_seconds or self._work_seconds
 
     def run(self) -> bool:
         """Add to the search what this round finds. Return whether that was anything."""

@@ -78,6 +78,7 @@ class Session:
             if not (has_gained and (profiled := self._profile_again())):
                 break
             self._profiled = profiled
+        self._search.drop_if_slight()
         allocator = self._allocator()
         self._close()
         return self._result(allocator)
@@ -100,10 +101,8 @@ class Session:
         if not has_many_faults(run):
             return None
         gain = judge.weigh(contents, contents, None, variables=variables, ends_faults=True)
-        fails = isinstance(gain, Fault)
-        timing = judge.timing(contents, variables)
-        pays = not fails and timing and timing.seconds < (1 - SYSTEM_SHARE) * run.seconds
-        return Allocator(variables=variables, timing=timing) if pays and timing else None
+        timing = None if isinstance(gain, Fault) else judge.timing(contents, variables)
+        return Allocator(variables=variables, timing=timing) if timing else None
 
     def _close(self) -> None:
         """Write the patch if asked to, and let the code on disk have the last word in its files."""
@@ -139,6 +138,10 @@ class Session:
 
     def _result(self, allocator: Allocator | None) -> FixResult:
         search, judge, contents = self._search, self._judge, self._search.contents
+        # Only the last runs have shown how quick the program is without those settings.
+        without = min((run.seconds for run in judge.runs(contents)), default=0)
+        if allocator and allocator.timing.seconds > (1 - SYSTEM_SHARE) * without:
+            allocator = None
         names = {path: relative_path(path, str(Path.cwd())) for path in sorted(contents)}
         diffs = (
             unified_diff(names[path], search.originals[path], contents[path]) for path in names

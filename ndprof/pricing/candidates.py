@@ -8,6 +8,7 @@ from ndprof.model.calls import Argument, Effect, Items, Slice, Value, arrays_in
 from ndprof.model.findings import PenaltyCause, Safety
 from ndprof.model.record import NOWHERE
 from ndprof.ops.forms import scalar_dtype
+from ndprof.ops.layout import is_packed
 from ndprof.pricing.storage_changes import packing_changes, reordering_changes
 from ndprof.replay.allowed import is_pure_code
 from ndprof.replay.contents import Contents, contents_of
@@ -32,7 +33,9 @@ def saving_of(candidate: Candidate, costs: Costs) -> Saving | None:
     rewrite, seen = candidate.rewrite, candidate.module.seen
     nodes = [costs.flow.node(row) for row in candidate.rows]
     lines = costs.lines.shares(_line_stacks(candidate, nodes), rewrite.saving)
-    site, stack = _site(candidate, nodes, costs)
+    # Another order helps only the ops that skip through memory, not all that the loop calls.
+    skipping = [n for n in nodes if not all(is_packed(each, "C") for each in n.call.arrays)]
+    site, stack = _site(candidate, (rewrite.in_f_order and skipping) or nodes, costs)
     if (site is None and stack == NOWHERE) or _batches_in_vain(candidate, nodes):
         return None
     if rewrite.packed or rewrite.in_f_order:

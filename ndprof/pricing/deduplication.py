@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from ndprof.model.findings import PenaltyCause
 from ndprof.model.wall import WallClock
+from ndprof.rules.hints.python_loops import with_obstacle
+from ndprof.rules.rule import SourceRule
 from ndprof.rules.saving import Saving, Stage
 
 #: An earlier fix that takes less of an op than this is not worth a mention.
@@ -45,7 +47,7 @@ def deduplicate(savings: Sequence[Saving], wall: WallClock, least_ns: float) -> 
     counted: defaultdict[Cost, set[PenaltyCause]] = defaultdict(set)
     taken: set[Hashable] = set()
     for saving in sorted(
-        _staged(_named_truly(savings)), key=lambda s: (s.stage, -s.lost_ns * s.appeal)
+        _staged(_explained(_named_truly(savings))), key=lambda s: (s.stage, -s.lost_ns * s.appeal)
     ):
         shares = _in_wall_time(saving, wall)
         kinds = saving.stage, _family(saving)
@@ -100,6 +102,22 @@ def _named_truly(savings: Sequence[Saving]) -> list[Saving]:
         return saving
 
     return list(map(named, savings))
+
+
+def _explained(savings: Sequence[Saving]) -> list[Saving]:
+    """The hint for a loop has the better estimate, and the rule that gave up on it the reason."""
+    obstacles = {
+        row: saving.advice
+        for saving in savings
+        if saving.stage is Stage.BATCH and isinstance(saving.rule, SourceRule)
+        for row in saving.rows
+    }
+    return [
+        saving._replace(advice=with_obstacle(saving.advice, obstacles[saving.site.index]))
+        if saving.site and saving.site.index in obstacles
+        else saving
+        for saving in savings
+    ]
 
 
 def _staged(savings: Sequence[Saving]) -> Iterator[Saving]:

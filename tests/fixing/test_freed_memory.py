@@ -48,3 +48,16 @@ def test_the_line_runs_only_where_the_script_is_the_program(box):
     [candidate] = candidates(Project(Context(profile.data)), [KEEP_FREED_MEMORY])
     guarded = edited(candidate.module.file, candidate.edits).partition('"__main__":')[2]
     assert guarded.splitlines()[-2:] == ["    np.empty(4_000_000)", "    main()"]
+
+
+@pytest.mark.skipif(not has_glibc(), reason="needs glibc")
+def test_the_line_comes_after_an_import_of_numpy_that_it_adds(box):
+    profile = box.profile("""
+        from numpy import ones
+
+        for k in range(100):
+            ones(100_000) + k
+    """)
+    [candidate] = candidates(Project(Context(profile.data)), [KEEP_FREED_MEMORY])
+    program = edited(candidate.module.file, candidate.edits)
+    assert program.index("import numpy as np") < program.index("np.empty(4_000_000)")

@@ -91,6 +91,11 @@ def test_a_gain_in_one_place_that_is_lost_in_another_does_not_pay(fix):
     assert (result.diff, outcomes(result)) == ("", [Outcome.DOES_NOT_PAY])
 
 
+def test_a_patch_that_whole_runs_could_never_show_is_not_offered(fix):
+    result = fix("y = slow(x, 0.01)\nprint(slow(y, 0.6))", {"slow(x, 0.01)": "x"})
+    assert (result.diff, result.after, outcomes(result)) == ("", None, [Outcome.DOES_NOT_PAY])
+
+
 CHAOS = """
     y = slow(x) / 3 / 7
     for _ in range(200):

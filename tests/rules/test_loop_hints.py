@@ -150,3 +150,19 @@ def test_losses_inside_a_library_add_up_at_the_call_and_stay_as_details(tmp_path
         ("UNUSED_RESULT", 3),
         ("HIDDEN_COPY", 4),
     ]
+
+
+@pytest.mark.parametrize(
+    ("body", "reason"),
+    [
+        ("u[i] = np.tanh(u[i - 1] @ u[i - 1])", "each pass reads `u[i - 1]`"),
+        ("try: u[i] = u[i] * 2\n        except IndexError: pass", "it has `try:"),
+    ],
+)
+def test_a_loop_that_cannot_be_batched_says_why(body, reason, tmp_path):
+    source = f"\n    u = np.ones((5000, 3))\n    for i in range(1, 5000):\n        {body}\n"
+    data = recorded_file(source, tmp_path, gap_ns=500)
+    (finding,) = findings(data, only=("batch-loop", "loop-of-tiny-ops"))
+    assert finding.rule == "loop-of-tiny-ops"
+    assert f"This loop cannot be batched: {reason}" in finding.advice
+    assert "If each pass needs the one before" not in finding.advice

@@ -252,6 +252,11 @@ def _worded(costs: Costs, subject: str, lead: Expression, lost: dict[Expression,
     return Saving(rule, site, {}, advice + _on_subclass(costs, site), calls=calls)
 
 
+def with_obstacle(advice: str, obstacle: str) -> str:
+    """Put why a loop cannot be batched in the place of the advice to batch it."""
+    return advice.replace(_WHOLE_ARRAYS, obstacle).replace(_BATCH_OR_COMPILE, obstacle)
+
+
 def _on_wrapper(costs: Costs, subject: str, lead: Expression, has_others: bool) -> str:
     call = max(lead.wrapped, key=lambda each: each.total_ns)
     calls, name = lead.wrapper_calls, printable(call.name)

@@ -81,6 +81,8 @@ def _in_blocks(attempts: Attempts, kept: tuple[Loop, ...]) -> Iterator[Variant]:
         return
     found = []
     for elements in BLOCK_SIZES:
+        if block_code(code, elements) == "1" and not loops[1:]:
+            continue  # that would be the loop again
         longest = max(level.passes for level in whole.outermost)
         blocks = max(1, longest / max(1, elements // size))
         batch = attempts.batch(loops, block_code(code, elements))
@@ -88,6 +90,8 @@ def _in_blocks(attempts: Attempts, kept: tuple[Loop, ...]) -> Iterator[Variant]:
         found.append(Variant(batch, costs.saving(batch, passes, blocks), described, disjoint))
         if blocks == 1:
             break
+    if not found:
+        raise UnbatchableError("each pass already works on large arrays")
     # The estimate knows nothing of the cache, so a larger block must promise clearly more.
     is_starved = costs.multiplies_matrices(whole) and BLOCK_SIZES[0] < _FEW_PASSES * size
     is_clear = found[-1].saving > found[0].saving + 0.05 or is_starved

@@ -23,6 +23,8 @@ BLOCK_ELEMENTS = 16_384
 LEAST_BYTES = 2_000_000
 #: With fewer ops, the copy into the result takes what the blocks save.
 _FEWEST_OPS = 3
+#: A formula with more named steps would no longer read as one line.
+_MOST_TEMPORARIES = 3
 #: Over all elements, these give the same when they are applied to the results of blocks.
 COMBINING = ("all", "any", "max", "min", "sum")
 REDUCTION = code(
@@ -60,7 +62,8 @@ def _find(site: Site) -> Iterator[Whole]:
         return elementwise_operands(module, op) if size(module, op) == size(module, value) else []
 
     ops, temporaries = ops_behind(module, value, node, at_full_size)
-    if len(ops) >= (1 if reduction else _FEWEST_OPS) and module.seen.type(value):
+    has_enough = len(ops) >= (1 if reduction else _FEWEST_OPS)
+    if has_enough and len(temporaries) <= _MOST_TEMPORARIES and module.seen.type(value):
         yield Whole(module, node, ops, temporaries, reduction)
 
 
@@ -88,8 +91,10 @@ def _in_blocks(found: Whole) -> Iterator[Rewrite]:
     )
     lines, wholes = formula.broadcast()
     block = formula.text(value, lambda name: f"{wholes[name]}[rows]" if name in wholes else name)
-    step = max(1, BLOCK_ELEMENTS * largest.shape[0] // max(largest.size, 1))
-    first = next(iter(wholes.values()))
+    first, step = next(iter(wholes.values())), str(BLOCK_ELEMENTS)
+    if largest.shape[1:]:
+        lines.append(f"height = max(1, {step} * len({first}) // max(1, {first}.size))")
+        step = "height"
     if reduction:
         lines += [
             f"blocks = [slice(k, k + {step}) for k in range(0, len({first}) or 1, {step})]",

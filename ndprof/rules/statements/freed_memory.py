@@ -59,12 +59,18 @@ def _is_script_with_churn(found: Start) -> bool:
 
 def _free_a_block(found: Start) -> Iterator[Rewrite]:
     body = found.module.file.tree.body
-    draft = Draft(found.module, body[body.index(found.last_import) + 1])
+    later = body[body.index(found.last_import) + 1 :]
+    draft = Draft(found.module, later[0])
     match found.costliest:
         case ast.If(test, [first, *_]) if ast.unparse(test) == "__name__ == '__main__'":
             draft.insert_before(first, draft.fill(_LINES))
         case _:
-            draft.insert_after(found.last_import, "\n" + draft.fill(_LINES))
+            # Not right after the last import, since that of NumPy may be added there.
+            steps = (each for each in later if not isinstance(each, ast.FunctionDef | ast.ClassDef))
+            if step := next(steps, None):
+                draft.insert_before(step, draft.fill(_LINES))
+            else:
+                draft.insert_after(later[-1], "\n\n" + draft.fill(_LINES))
     # No region gets faster by itself, and a profiler hides the faults: whole runs must tell.
     yield Rewrite(draft, found.costliest, saving=0)
 

@@ -4,7 +4,10 @@ import pytest
 from loop_examples import COMPREHENSIONS, FUNCTIONS, GROUPS, LOOPS, SELECTIVE, SEQUENTIAL, TRAPS
 from rule_harness import check
 
+from ndprof.manual.examples import patches
+from ndprof.manual.inputs import Inputs
 from ndprof.rules.registry import rule_named
+from ndprof.rules.rule import example
 
 MUST_PATCH = {
     "batch-loop": LOOPS,
@@ -27,3 +30,14 @@ def test_it_is_patched_rightly(rule, title):
 def test_a_trap_is_left_alone_or_patched_rightly(title):
     for rule in MUST_PATCH:
         check(rule_named(rule), TRAPS[title])
+
+
+@pytest.mark.parametrize(("rows", "is_batched"), [(10, True), (1000, False)])
+def test_no_batch_has_a_single_pass(rows, is_batched):
+    code = f"""
+        total = 0.0
+        for k in range(size):
+            total += np.sin(np.ones(({rows}, 1000)) * k).sum()
+        return total
+    """
+    assert bool(patches(rule_named("batch-loop"), example(code, size="k"), Inputs())) == is_batched

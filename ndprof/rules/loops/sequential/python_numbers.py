@@ -37,6 +37,8 @@ _ELEMENT_NS, _VIEW_NS = 100, 1000
 _FLAT_SHARE, _INDEXED_SHARE = 0.6, 0.4
 #: The interpreter still has to go through the loop.
 _MOST_SAVING = 0.85
+#: The most of a loop's time that may go to ops on whole arrays, which stay as they are.
+_MOST_STAYING = 0.85
 #: Each round settles one more assignment in a chain of them.
 _MOST_ROUNDS = 12
 #: An array from a file may name its byte order or be unaligned, and `memoryview` reads neither.
@@ -375,6 +377,16 @@ def _unbox(site: Site) -> Iterator[Rewrite]:
                 yield Rewrite(rewriter.draft, loop, _saving(rewriter), assumption=assumption)
 
 
+def _pays(site: Site) -> bool:
+    """Where whole arrays take nearly all the time, a trial's noise would pass for a gain."""
+    seen = site.module.seen
+    calls = {row: seen.context.call(row) for row in seen.rows_in(site.node)}
+    on_arrays = (row for row, call in calls.items() if call.effect is not Effect.ELEMENT)
+    large = (row for row in on_arrays if any(array.size > 1 for array in calls[row].arrays))
+    stays_ns = sum(seen.context.data.rows[row].timing.total_ns for row in large)
+    return is_busy(site) and stays_ns <= _MOST_STAYING * seen.nanoseconds(site.node)
+
+
 def _saving(rewriter: _Rewriter) -> float:
     """Return the share of the loop's time that it saves, by the ops that go and those that stay."""
     module, loop, seen = rewriter.module, rewriter.loop, rewriter.module.seen
@@ -416,7 +428,7 @@ PYTHON_NUMBERS = SourceRule(
         signal="array(n)",
     ),
     pattern=of_kind(ast.For, ast.While),
-    pays=is_busy,
+    pays=_pays,
     replacement=_unbox,
     more_examples=[
         example(
