@@ -1,5 +1,7 @@
 """When a change of an array's order in memory is safe."""
 
+import textwrap
+
 import pytest
 
 from ndprof.manual.examples import patches
@@ -19,9 +21,10 @@ HELPERS = "def total(c):\n    return c.sum()\n\ndef flat(c):\n    c.ravel()[0] =
         ("return np.exp(b * 2).sum(axis=0)", Safety.SAFE),
         ("return total(b + 1)", Safety.SAFE),
         ("b.ravel()[0] = 1", Safety.ASSUMES),
-        ("c = b * 2\nc.reshape(-1)[0] = 1", Safety.ASSUMES),
+        ("c = b * 2\nc.reshape(-1)[0] = 1", Safety.SAFE),
         ("flat(b)", Safety.ASSUMES),
-        ("return b * 2", Safety.ASSUMES),
+        ("return b * 2", Safety.SAFE),
+        ("return b.T * 2", Safety.ASSUMES),
         ("return b[0]", Safety.ASSUMES),
         ("return b.strides", Safety.ASSUMES),
         ("return len(b.flatten('K'))", Safety.ASSUMES),
@@ -32,3 +35,16 @@ def test_safety(after, safety):
     sample = example(LOOP + after, HELPERS, a="array(n, m)")
     found = patches(rule_named("store-by-columns"), sample, Inputs())
     assert [each.safety for each in found] == [safety]
+
+
+@pytest.mark.parametrize(("after", "count"), [("return b * 2", 1), ("return (b * 2).sum()", 0)])
+def test_c_order_comes_back_only_where_the_new_order_would_show(after, count):
+    sample = example(LOOP + after, a="array(n, m)")
+    [found] = patches(rule_named("store-by-columns"), sample, Inputs())
+    assert found.patch.count("np.ascontiguousarray(b * 2)") == count
+
+
+def test_a_call_with_a_single_column_does_not_keep_an_array_in_c_order():
+    helper = "def filled(a):\n" + textwrap.indent(LOOP + "return b.sum()", "    ")
+    sample = example("return filled(a), filled(a[:, :1])", helper, a="array(n, m)")
+    assert patches(rule_named("store-by-columns"), sample, Inputs())

@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Iterator
+from itertools import chain, permutations
 from typing import NamedTuple
 
 from ndprof.model.findings import PenaltyCause
@@ -86,8 +87,9 @@ def indexed_by_column(module: Module, node: ast.Subscript) -> ast.Name | None:
             is_ellipsis = getattr(first, "value", None) is ...
             is_full = all(is_ellipsis or len(each.shape) == len(middle) + 2 for each in arrays)
             is_spread = is_ellipsis or isinstance(first, ast.Slice) or seen.arrays(first)
-            is_c = all(is_packed(each, "C") and not is_packed(each, "F") for each in arrays)
-            if arrays and is_full and is_spread and is_c and seen.is_number(last):
+            is_c = all(is_packed(each, "C") for each in arrays)
+            has_gaps = not all(is_packed(each, "F") for each in arrays)
+            if has_gaps and is_full and is_spread and is_c and seen.is_number(last):
                 return name
     return None
 
@@ -141,11 +143,10 @@ def _store_by_columns(found: Columns) -> Iterator[Rewrite]:
         draft.replace(value, _in_order(draft, value, "F"))
     for value in _followers(found):
         draft.replace(value, _in_order(draft, value, "C"))
-    reads = (read for variable in found.makers for read in module.scopes.reads(variable))
-    returned = [read for read in reads if _is_returned(module, read)]
-    is_hidden = is_order_hidden(module, found.makers, returned)
-    for read in returned if is_hidden else ():
-        draft.replace(read, draft.fill("np.ascontiguousarray(x)", {"x": read}))
+    restored = _restored(found)
+    is_hidden = restored is not None
+    for value in restored or ():
+        draft.replace(value, draft.fill("np.ascontiguousarray(x)", {"x": value}))
     names = ", ".join(sorted(f"`{variable.name}`" for variable in found.makers))
     yield Rewrite(
         draft,
@@ -158,6 +159,38 @@ def _store_by_columns(found: Columns) -> Iterator[Rewrite]:
         variant=f"only {names}" if found.spared else "",
         assumption="" if is_hidden else f"no code relies on the memory order of {names}",
     )
+
+
+def _restored(found: Columns) -> list[ast.expr] | None:
+    """Return the values that need C order back to hide the new one, or None if that fails."""
+    module, loop = found.module, found.loop
+    reads = [read for variable in found.makers for read in module.scopes.reads(variable)]
+    returned = [read for read in reads if _is_returned(module, read)]
+    ordered = [*chain.from_iterable(found.makers.values()), *_followers(found)]
+    later = (
+        read
+        for read in reads
+        if read.lineno > (loop.end_lineno or 0)
+        and not any(module.file.is_within(read, each) for each in ordered)
+    )
+    formulas = list(dict.fromkeys(filter(None, (_formula_of(module, read) for read in later))))
+    if not is_order_hidden(module, found.makers, [*returned, *formulas]):
+        return None
+    for formula in list(formulas):
+        others = [each for each in formulas if each is not formula]
+        if is_order_hidden(module, found.makers, [*returned, *others]):
+            formulas = others
+    is_nested = any(module.file.is_within(a, b) for a, b in permutations(formulas, 2))
+    return None if is_nested else [*returned, *formulas]
+
+
+def _formula_of(module: Module, read: ast.Name) -> ast.expr | None:
+    """Return the outermost elementwise op that an array goes into, whose result is a new array."""
+    node: ast.expr = read
+    while node in elementwise_operands(module, parent := module.file.parent(node) or node):
+        assert isinstance(parent, ast.expr)
+        node = parent
+    return None if node is read else node
 
 
 def _followers(found: Columns) -> Iterator[ast.expr]:
@@ -242,6 +275,15 @@ STORE_BY_COLUMNS = SourceRule(
                 kept[:, t] = gains[:, t]
                 kept[gains[:, t] > 1, t + 1 :] = -1
             return kept.sum(axis=0)
+            """,
+            a="array(n, m)",
+        ),
+        example(
+            """
+            logs = np.random.normal(size=a.shape)
+            for t in range(1, a.shape[1]):
+                logs[:, t] += logs[:, t - 1]
+            return {"prices": 100 * np.exp(logs), "spread": (logs**2).mean()}
             """,
             a="array(n, m)",
         ),
