@@ -283,3 +283,27 @@ def test_code_that_writes_a_file_is_not_run_twice(tried):
     assert (fault, proposal.checks.compared) == (None, 0)
     assert "writes a file" in proposal.checks.unchecked
     assert (tried["folder"] / "log.txt").read_text() == "once" * 2
+
+
+def test_a_close_race_of_one_turn_is_left_to_whole_runs(box):
+    box.write(
+        "main.py",
+        """
+        import time
+        import numpy as np
+
+        def slow(x, seconds):
+            end = time.thread_time() + seconds
+            while time.thread_time() < end:
+                pass
+            return x + 1
+
+        print(slow(np.ones(3), 0.3))
+        """,
+    )
+    rule = made_rule({"slow(np.ones(3), 0.3)": "slow(np.ones(3), 0.28)"})
+    with contextlib.chdir(box.folder):
+        program = Program(["main.py"], box.temporary, lambda line: None)
+        [found] = candidates(Project(Context(program.profile("", {})[1])), [rule])
+        _, faults = run_trials(program, {}, [proposal := Proposal(found, 1)], 0.1)
+    assert (faults, proposal.checks.compared, proposal.is_timed) == ({}, 1, False)

@@ -139,12 +139,15 @@ def _note_times(
         profiled = region.module.seen.nanoseconds(*region.nodes) / 1e9
         scale = min(_PROFILE_SLACK * profiled / old, 1) or 1
         old, new = scale * old, scale * new
+    turns = sum(record.turns for record in timed)
+    margin = _LEAST_GAIN + _NOISE_OF_ONE_TURN / turns
+    if turns == 1 and abs(new - old) < margin * old and not proposal.dependency:
+        return None  # one turn cannot tell, so whole runs will
     proposal.compile_seconds = max(record.compile_ns for record in timed) / 1e9
     proposal.start_seconds = timed[0].start_ns / 1e9 if proposal.dependency else 0
     proposal.seconds_saved, proposal.seconds_left = old - new, new
     proposal.region_seconds = unprofiled_nanoseconds(region.module, *region.nodes) / 1e9
     proposal.is_timed = True
-    margin = _LEAST_GAIN + _NOISE_OF_ONE_TURN / sum(record.turns for record in timed)
     if new > old * (1 - margin):
         return Fault(Outcome.DOES_NOT_PAY, f"it takes {percent(new, old)} of the old code's time")
     return None
