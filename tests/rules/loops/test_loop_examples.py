@@ -41,3 +41,16 @@ def test_no_batch_has_a_single_pass(rows, is_batched):
         return total
     """
     assert bool(patches(rule_named("batch-loop"), example(code, size="k"), Inputs())) == is_batched
+
+
+def test_no_gain_is_promised_for_a_diagonal_of_unknown_length():
+    code = """
+        for _ in range(size):
+            for i in range(1, len(square) - 1):
+                square[i] += square[i - 1] + square[i + 1]
+                for j in range(1, len(square)):
+                    square[i, j] = (square[i, j] * square[i, j - 1]) / 9
+    """
+    case = example(code, square="array(n, n)", size="k")
+    found = patches(rule_named("batch-loop"), case, Inputs(sizes=(40, 1, 7)))
+    assert max(each.rewrite.saving for each in found if "diagonal" in each.patch) < 0.5

@@ -32,6 +32,8 @@ _OUT_OF_CACHE, _IN_BLAS = 1.2, 0.2
 SMALL = 100
 #: Where nothing tells how many passes a loop makes.
 _USUAL_PASSES = 30
+#: The same where the run has never made such a loop, as one along a diagonal of time steps.
+_PASSES_AFTER_REORDERING = 4
 
 
 def passes_of(nest: Nest) -> dict[Loop, float]:
@@ -45,6 +47,8 @@ def passes_of(nest: Nest) -> dict[Loop, float]:
                 *_indexed_lengths(nest, loop),
                 *([total / outer_total] if total and outer_total else []),
             ]
+            if loop.facts and not known:
+                known = [_PASSES_AFTER_REORDERING]
             known = [each for each in (*known, total) if each]
             literal = literal_passes(loop)
             passes[loop] = max(literal or min(known, default=_USUAL_PASSES), 1)
