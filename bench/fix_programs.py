@@ -27,9 +27,6 @@ from resource import RUSAGE_CHILDREN, getrusage
 from public_programs import PROGRAMS, REPLACED, SEEN, SIMULATIONS, UNSEEN, Program
 from tabulate import tabulate
 
-TURNS = 3
-
-
 STAND_IN = """
 class StandIn:
     def __call__(self, *arguments, **keywords):
@@ -127,7 +124,9 @@ def seconds(program: Program, place: Place, timer: Path) -> tuple[float, float]:
     return min(wall, busy), float(done.stderr.split()[-1])
 
 
-def measure(program: Program, checkout: Path, folder: Path, options: list[str]) -> list[object]:
+def measure(
+    program: Program, checkout: Path, folder: Path, options: list[str], rounds: int
+) -> list[object]:
     old, new = (prepare(program, checkout, folder / name) for name in ("old", "new"))
     for place in (old, new) if program.preparation else ():
         python(*program.preparation, place)
@@ -139,7 +138,7 @@ def measure(program: Program, checkout: Path, folder: Path, options: list[str]) 
     (timer := folder / "timer").mkdir()
     (timer / "sitecustomize.py").write_text(WORK_TIMER)
     places = (old, new) if result["changes"] else (old,)
-    turns = [[seconds(program, place, timer) for place in places] for _ in range(TURNS)]
+    turns = [[seconds(program, place, timer) for place in places] for _ in range(rounds)]
     row: list[object] = []
     for part in (0, 1):
         before, after = (min(turn[side][part] for turn in turns) for side in (0, -1))
@@ -155,6 +154,7 @@ def main() -> None:
         "--keep", type=Path, help="a new folder in which to leave the patched copies"
     )
     parser.add_argument("--fix-option", action="append", default=[], help="as --numba")
+    parser.add_argument("--rounds", type=int, default=3, help="a time is the best of so many")
     args = parser.parse_args()
     checkouts = {path.resolve().name: path.resolve() for path in args.checkouts}
     rows = []
@@ -162,7 +162,9 @@ def main() -> None:
         for name in args.only or PROGRAMS:
             program, folder = PROGRAMS[name], (args.keep or Path(scratch)).resolve() / name
             if checkout := checkouts.get(program.repository.partition("/")[2]):
-                rows.append([name, *measure(program, checkout, folder, args.fix_option)])
+                rows.append(
+                    [name, *measure(program, checkout, folder, args.fix_option, args.rounds)]
+                )
                 whole, work = rows[-1][3], rows[-1][6]
                 print(f"{name}: {whole:.2f}x, its work {work:.2f}x", file=sys.stderr, flush=True)
     if not rows:
