@@ -139,8 +139,8 @@ class Session:
     def _result(self, allocator: Allocator | None) -> FixResult:
         search, judge, contents = self._search, self._judge, self._search.contents
         # Only the last runs have shown how quick the program is without those settings.
-        without = min((run.seconds for run in judge.runs(contents)), default=0)
-        if allocator and allocator.timing.seconds > (1 - SYSTEM_SHARE) * without:
+        after = judge.timing(contents)
+        if allocator and after and allocator.timing.seconds > (1 - SYSTEM_SHARE) * after.seconds:
             allocator = None
         names = {path: relative_path(path, str(Path.cwd())) for path in sorted(contents)}
         diffs = (
@@ -160,11 +160,9 @@ class Session:
             program=tuple(self._program.words),
             runs_tests=self._program.is_pytest,
             before=judge.timing({}),
-            after=judge.timing(contents) if contents else None,
+            after=after if contents else None,
             agreement=judge.agreement(contents) if contents else None,
-            changes=tuple(
-                _sharing_the_gain(search.changes, judge.timing({}), judge.timing(contents))
-            ),
+            changes=tuple(_sharing_the_gain(search.changes, judge.timing({}), after)),
             rejected=tuple(search.rejections.values()),
             diff=b"".join(diffs).decode(errors="surrogateescape"),
             files=tuple(names.values()),

@@ -33,9 +33,7 @@ def saving_of(candidate: Candidate, costs: Costs) -> Saving | None:
     rewrite, seen = candidate.rewrite, candidate.module.seen
     nodes = [costs.flow.node(row) for row in candidate.rows]
     lines = costs.lines.shares(_line_stacks(candidate, nodes), rewrite.saving)
-    # Another order helps only the ops that skip through memory, not all that the loop calls.
-    skipping = [n for n in nodes if not all(is_packed(each, "C") for each in n.call.arrays)]
-    site, stack = _site(candidate, (rewrite.in_f_order and skipping) or nodes, costs)
+    site, stack = _site(candidate, nodes, costs)
     if (site is None and stack == NOWHERE) or _batches_in_vain(candidate, nodes):
         return None
     if rewrite.packed or rewrite.in_f_order:
@@ -111,6 +109,8 @@ def _site(candidate: Candidate, nodes: Sequence[Node], costs: Costs) -> tuple[No
     seen, site = candidate.module.seen, candidate.rewrite.site
     if own := seen.rows(site):
         return max(map(costs.flow.node, own), key=lambda node: node.steady_ns), NOWHERE
+    if candidate.rewrite.in_f_order:  # which helps only the ops that skip through memory
+        nodes = [n for n in nodes if not all(is_packed(a, "C") for a in n.call.arrays)] or nodes
     calls = seen.library_calls(site) or candidate.library_calls
     if calls and sum(call.total_ns for call in calls) >= sum(n.steady_ns for n in nodes):
         return None, max(calls, key=lambda call: call.total_ns).stack

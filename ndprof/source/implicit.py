@@ -47,9 +47,9 @@ def implicit_functions(module: Module, node: ast.AST) -> list[Definition]:
         case ast.Subscript(value, _, context):
             names, objects = [f"__{_BY_CONTEXT[type(context)]}item__"], [value]
         case ast.Attribute(value, name, context):
-            names, objects = [f"__{_BY_CONTEXT[type(context)]}attr__"], [value]
-            if project.defines("__getattr__") and is_always_found(module, node):
-                names = [each for each in names if each != "__getattr__"]
+            hook, objects = f"__{_BY_CONTEXT[type(context)]}attr__", [value]
+            may_look_up = hook == "__getattr__" and project.defines(hook)
+            names = [] if may_look_up and is_always_found(module, node) else [hook]
             names += [name] if project.is_property(name) else []
         case ast.Call(ast.Name(name), [given]) if name in _CONVERSIONS:
             names, objects = [f"__{name}__"], [given]

@@ -81,11 +81,12 @@ def _in_blocks(attempts: Attempts, kept: tuple[Loop, ...]) -> Iterator[Variant]:
         return
     found = []
     for elements in BLOCK_SIZES:
-        if block_code(code, elements) == "1" and not loops[1:]:
+        block = block_code(code, elements)
+        if block == "1" and not loops[1:]:
             continue  # that would be the loop again
         longest = max(level.passes for level in whole.outermost)
         blocks = max(1, longest / max(1, elements // size))
-        batch = attempts.batch(loops, block_code(code, elements))
+        batch = attempts.batch(loops, block)
         described = ", ".join(filter(None, [title, f"in blocks of {elements:,} elements"]))
         found.append(Variant(batch, costs.saving(batch, passes, blocks), described, disjoint))
         if blocks == 1:

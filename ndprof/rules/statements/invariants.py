@@ -10,7 +10,7 @@ from ndprof.model.findings import PenaltyCause
 from ndprof.rules.conditions import where
 from ndprof.rules.naming import names_for
 from ndprof.rules.rule import Condition, Rewrite, Site, SourceRule, example
-from ndprof.rules.statements.repetition import Repetition
+from ndprof.rules.statements.repetition import Repetition, guarded_assignment
 from ndprof.source.draft import Draft
 from ndprof.source.effects import Disjoint, Effects, effects, is_path
 from ndprof.source.iterators import reads_no_iterator
@@ -223,8 +223,7 @@ def _move(draft: Draft, found: Invariant, guard: str) -> str:
     """Compute it before the loop, and return the name that holds it."""
     module = draft.module
     name = found.variable.name if found.variable else draft.fresh(*names_for(module, found.node))
-    template = "name = value if guard else None" if guard else "name = value"
-    line = draft.fill(template, {"name": name, "value": found.node, "guard": guard})
+    line = guarded_assignment(draft, name, found.node, guard)
     if found.variable:
         draft.move(module.file.statement(found.node), found.loop.statement, line)
     else:

@@ -142,9 +142,7 @@ class Repetition:
 
     def prepare(self, draft: Draft, name: str, value: Filling, guard: str) -> None:
         """Assign a value before it, if a guard holds."""
-        template = "name = value if guard else None" if guard else "name = value"
-        line = draft.fill(template, {"name": name, "value": value, "guard": guard})
-        draft.insert_before(self.statement, line)
+        draft.insert_before(self.statement, guarded_assignment(draft, name, value, guard))
 
     def _first_test(self, draft: Draft, test: ast.expr) -> str | None:
         if isinstance(test, ast.Constant):
@@ -156,3 +154,9 @@ class Repetition:
     def _is_sized(self, iterable: ast.expr) -> bool:
         names = {each.name for each in self.module.seen.types(iterable)}
         return bool(names) and names <= {"list", "numpy.ndarray", "tuple"}
+
+
+def guarded_assignment(draft: Draft, name: str, value: Filling, guard: str) -> str:
+    """Return the line that gives a name its value, or None where a guard fails."""
+    template = "name = value if guard else None" if guard else "name = value"
+    return draft.fill(template, {"name": name, "value": value, "guard": guard})

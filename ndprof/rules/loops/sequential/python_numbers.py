@@ -377,14 +377,14 @@ def _unbox(site: Site) -> Iterator[Rewrite]:
                 yield Rewrite(rewriter.draft, loop, _saving(rewriter), assumption=assumption)
 
 
-def _pays(site: Site) -> bool:
-    """Where whole arrays take nearly all the time, a trial's noise would pass for a gain."""
+def _is_mostly_on_arrays(site: Site) -> bool:
+    """Whether whole arrays take so much of a loop that a trial's noise would pass for a gain."""
     seen = site.module.seen
     calls = {row: seen.context.call(row) for row in seen.rows_in(site.node)}
     on_arrays = (row for row, call in calls.items() if call.effect is not Effect.ELEMENT)
     large = (row for row in on_arrays if any(array.size > 1 for array in calls[row].arrays))
     stays_ns = sum(seen.context.data.rows[row].timing.total_ns for row in large)
-    return is_busy(site) and stays_ns <= _MOST_STAYING * seen.nanoseconds(site.node)
+    return stays_ns > _MOST_STAYING * seen.nanoseconds(site.node)
 
 
 def _saving(rewriter: _Rewriter) -> float:
@@ -428,7 +428,7 @@ PYTHON_NUMBERS = SourceRule(
         signal="array(n)",
     ),
     pattern=of_kind(ast.For, ast.While),
-    pays=_pays,
+    pays=lambda site: is_busy(site) and not _is_mostly_on_arrays(site),
     replacement=_unbox,
     more_examples=[
         example(
