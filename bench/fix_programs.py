@@ -3,9 +3,9 @@
     python bench/fix_programs.py [--only NAME ...] [--keep FOLDER] CHECKOUT ...
 
 Each checkout is a clone of a repository in `public_programs.py`, under its own name, and is left as
-it is. In a copy, only step counts are changed and plotting is turned off. Packages for plots and
-progress bars are replaced by one that prints a sum of each array that it gets, so the results are
-compared.
+it is. In a copy, only step counts are changed and plotting is turned off; five programs also run
+with larger arrays. Packages for plots and progress bars are replaced by one that prints a sum of
+each array that it gets, so the results are compared.
 
 The gain is given for the whole process, and for its work: that is without Python's start and end
 and without imports, which no patch can shorten. For the gain of rewrites alone, with the allocator
@@ -24,7 +24,7 @@ import time
 from pathlib import Path
 from resource import RUSAGE_CHILDREN, getrusage
 
-from public_programs import PROGRAMS, REPLACED, SEEN, SIMULATIONS, UNSEEN, Program
+from public_programs import GROUPS, PROGRAMS, REPLACED, Program
 from tabulate import tabulate
 
 STAND_IN = """
@@ -149,7 +149,13 @@ def measure(
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("checkouts", nargs="+", type=Path)
-    parser.add_argument("--only", action="append", choices=PROGRAMS, metavar="NAME")
+    parser.add_argument(
+        "--only",
+        action="append",
+        choices=[*PROGRAMS, *GROUPS],
+        metavar="NAME",
+        help=f"a program, or one of these groups: {', '.join(GROUPS)}",
+    )
     parser.add_argument(
         "--keep", type=Path, help="a new folder in which to leave the patched copies"
     )
@@ -159,7 +165,9 @@ def main() -> None:
     checkouts = {path.resolve().name: path.resolve() for path in args.checkouts}
     rows = []
     with tempfile.TemporaryDirectory() as scratch:
-        for name in args.only or PROGRAMS:
+        for name in dict.fromkeys(
+            n for only in args.only or GROUPS for n in GROUPS.get(only, [only])
+        ):
             program, folder = PROGRAMS[name], (args.keep or Path(scratch)).resolve() / name
             if checkout := checkouts.get(program.repository.partition("/")[2]):
                 rows.append(
@@ -171,10 +179,10 @@ def main() -> None:
         parser.error("none of these is a checkout of a program that this knows")
     headers = ["program", "process, s", "after", "speed-up", "work, s", "after", "speed-up"]
     print(tabulate(rows, [*headers, "ndprof fix, s", "rules"], floatfmt=".2f"))
-    for title, group in ("seen", SEEN), ("unseen", UNSEEN), ("simulations", SIMULATIONS):
+    for title, group in GROUPS.items():
         if part := [row for row in rows if row[0] in group]:
             whole, work = (statistics.geometric_mean(row[at] for row in part) for at in (3, 6))
-            print(f"geometric mean of {len(part)} {title}: {whole:.2f}x, their work {work:.2f}x")
+            print(f"geometric mean of {len(part)}, {title}: {whole:.2f}x, their work {work:.2f}x")
 
 
 if __name__ == "__main__":

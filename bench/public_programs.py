@@ -1,5 +1,6 @@
 """The public programs of `fix_programs.py`: where each is, and how it is run."""
 
+import math
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,32 +31,55 @@ from FMNM.Processes import Diffusion_process
 
 np.random.seed(0)
 option = Option_param(S0=100, K=100, T=1, exercise="American", payoff="put")
-print(BS_pricer(option, Diffusion_process(r=0.1, sig=0.2)).LSM(N=1000, paths=10000))
+print(BS_pricer(option, Diffusion_process(r=0.1, sig=0.2)).LSM(N={steps}, paths=10000))
 """
 LEARNING = "eriklindernoren/ML-From-Scratch"
 ROBOTICS = "AtsushiSakai/PythonRobotics"
 FLUIDS = "Ceyron/machine-learning-and-simulation"
+
+
+def _first_five(times: int) -> dict[str, Program]:
+    """Return five programs with arrays so many times as large, and as many times fewer steps.
+
+    The pricer's steps are its arrays' columns. It gets more of them, up to its own default.
+    """
+    side = math.isqrt(times)
+    simulations = {
+        "nbody": (
+            "nbody",
+            ("N         = 100", f"N = {100 * side}"),
+            ("tEnd      = 10.0", f"tEnd = {150 / times}"),
+        ),
+        "lattice-boltzmann": (
+            "latticeboltzmann",
+            ("Nx = 400", f"Nx = {400 * side}"),
+            ("Ny = 100", f"Ny = {100 * side}"),
+            ("Nt = 4000", f"Nt = {400 // times}"),
+        ),
+        "pic": (
+            "pic",
+            ("N = 40000", f"N = {40000 * times}"),
+            ("tEnd = 50", f"tEnd = {2500 // times}"),
+        ),
+        "navier-stokes": (
+            "navier-stokes-spectral",
+            ("N = 400", f"N = {400 * side}"),
+            ("tEnd = 1 ", f"tEnd = {0.06 / times} "),
+        ),
+    }
+    programs = {
+        name: Program(f"pmocz/{script}-python", [f"{script}.py"], settings=(NO_LIVE_PLOT, *sizes))
+        for name, (script, *sizes) in simulations.items()
+    }
+    pricing = LSM.format(steps=min(1000 * times, 10_000))
+    programs["lsm"] = Program(
+        "cantaro86/Financial-Models-Numerical-Methods", ["-c", pricing], "src"
+    )
+    return {name if times == 1 else f"{name}-x{times}": each for name, each in programs.items()}
+
+
 #: Rules were added after reading these.
-SEEN = {
-    "nbody": Program(
-        "pmocz/nbody-python",
-        ["nbody.py"],
-        settings=(NO_LIVE_PLOT, ("tEnd      = 10.0", "tEnd = 150.0")),
-    ),
-    "lattice-boltzmann": Program(
-        "pmocz/latticeboltzmann-python",
-        ["latticeboltzmann.py"],
-        settings=(NO_LIVE_PLOT, ("Nt = 4000", "Nt = 400")),
-    ),
-    "pic": Program(
-        "pmocz/pic-python", ["pic.py"], settings=(NO_LIVE_PLOT, ("tEnd = 50", "tEnd = 2500"))
-    ),
-    "navier-stokes": Program(
-        "pmocz/navier-stokes-spectral-python",
-        ["navier-stokes-spectral.py"],
-        settings=(NO_LIVE_PLOT, ("tEnd = 1 ", "tEnd = 0.06 ")),
-    ),
-    "lsm": Program("cantaro86/Financial-Models-Numerical-Methods", ["-c", LSM], "src"),
+SEEN = _first_five(1) | {
     "sph": Program(
         "pmocz/sph-python", ["sph.py"], settings=(NO_LIVE_PLOT, ("tEnd = 12", "tEnd = 4"))
     ),
@@ -226,7 +250,15 @@ SIMULATIONS = (
     | _simulation("springnetwork-python", NO_LIVE_PLOT, ("Nt = 400", "Nt = 20000"))
     | _simulation("superconductor-spectral", NO_LIVE_PLOT, ("tEnd = 100", "tEnd = 20"))
 )
-PROGRAMS = SEEN | UNSEEN | SIMULATIONS
+GROUPS = {
+    "five": _first_five(1),
+    "five-x4": _first_five(4),
+    "five-x16": _first_five(16),
+    "seen": SEEN,
+    "unseen": UNSEEN,
+    "simulations": SIMULATIONS,
+}
+PROGRAMS = {name: program for group in GROUPS.values() for name, program in group.items()}
 
 #: Modules that the programs import, and that have no part in what they compute.
 REPLACED = (
