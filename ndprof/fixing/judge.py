@@ -125,7 +125,7 @@ class Judge:
                 return Fault(Outcome.DOES_NOT_PAY, "it ends few page faults")
             is_last = turn == _MOST_TURNS or self._budget.left < 3 * self.wait_seconds(old)
             is_sure = ends_faults or saving is not None
-            gain = _best(before) - _best(after) if is_sure else _gain(before, after)
+            gain = _expected_gain(before, after) if is_sure else _gain(before, after)
             if (pays := _pays(gain, before, after, saving, is_last=is_last)) is not None:
                 break
         if pays:
@@ -198,10 +198,25 @@ def faults_differ(one: Run, other: Run) -> bool:
 
     In a virtual machine the same faults can take seconds longer in one run than in the next.
     """
-    fewer, more = sorted((one.page_faults, other.page_faults))
+    return _system_times_differ(one, other) and _fault_counts_differ(one, other)
+
+
+def _system_times_differ(one: Run, other: Run) -> bool:
     change = abs(one.system_seconds - other.system_seconds)
-    is_slower = change > _FAULTS_SHARE * one.seconds + _FAULTS_SECONDS
-    return is_slower and more - fewer > _FAULTS_SHARE * more
+    return change > _FAULTS_SHARE * one.seconds + _FAULTS_SECONDS
+
+
+def _fault_counts_differ(one: Run, other: Run) -> bool:
+    fewer, more = sorted((one.page_faults, other.page_faults))
+    return more - fewer > _FAULTS_SHARE * more
+
+
+def _expected_gain(before: Sequence[Run], after: Sequence[Run]) -> float:
+    """Return the seconds gained, without a loss that the system caused for as many page faults."""
+    old, new = (min(runs, key=lambda run: run.seconds) for runs in (before, after))
+    is_chance = _system_times_differ(old, new) and not _fault_counts_differ(old, new)
+    bad_luck = max(new.system_seconds - old.system_seconds, 0) if is_chance else 0
+    return old.seconds - new.seconds + bad_luck
 
 
 def _gain(before: Sequence[Run], after: Sequence[Run]) -> float:

@@ -13,7 +13,7 @@ from ndprof.fixing.outputs import Outputs
 from ndprof.fixing.ownership import Ownership
 from ndprof.fixing.proposals import Fault, Proposal, characters, contents_with
 from ndprof.fixing.runs import Program, Run
-from ndprof.fixing.trials.evidence import run_nudged, run_trials
+from ndprof.fixing.trials.evidence import needs_no_trial, run_nudged, run_trials
 from ndprof.graph.context import Context
 from ndprof.model.data import ProfileData
 from ndprof.model.findings import PenaltyCause
@@ -42,6 +42,8 @@ _TRIALS_SHARE = 1 / 3
 _CURE_RUNS, _ROUND_RUNS = 2, 20
 #: The limits are the whole process's, so they must save this share, and half that of the original.
 _CURE_SHARE = 0.2
+#: A change that promises this share of the time is judged before any other.
+_LEADING_SHARE = 0.3
 
 
 @dataclass
@@ -94,11 +96,18 @@ class Round:
         search = self._search
         proposals = self._proposals()
         cures = [each for each in proposals if each.candidate.cause is PenaltyCause.PAGE_FAULTS]
-        self._choose(self._tried([each for each in proposals if each not in cures]))
-        # A rewrite that needs less memory helps on every system, so the allocator comes last.
-        run_seconds = search.judge.wait_seconds(self._contents_with())
-        if cures and (not self._kept or search.budget.left < _ROUND_RUNS * run_seconds):
-            self._end_faults(cures[0])
+        rewrites = [each for each in proposals if each not in cures]
+        # What removes much of the time goes in alone. Each later run is then short, and is like
+        # those of the final program.
+        for cure in cures[:1]:
+            self._end_faults(cure, _LEADING_SHARE)
+        if not (self._kept or self._take_lead(rewrites)):
+            self._choose(self._tried(self._unsettled(rewrites)))
+            # A rewrite that needs less memory helps on every system, so it has the first turn.
+            run_seconds = search.judge.wait_seconds(self._contents_with())
+            if not self._kept or search.budget.left < _ROUND_RUNS * run_seconds:
+                for cure in self._unsettled(cures[:1]):
+                    self._end_faults(cure, _CURE_SHARE)
         for proposal in self._kept:
             search.originals.setdefault(proposal.path, edited_bytes(proposal.file, ()))
             search.changes.append(proposal.change())
@@ -129,8 +138,20 @@ class Round:
                     found[proposal.path, *sorted(candidate.edits)] = proposal
         return sorted(found.values(), key=lambda each: -each.seconds_saved)[:_MOST_CANDIDATES]
 
-    def _end_faults(self, cure: Proposal) -> None:
-        """Keep a change to the allocator's limits if whole runs show that it pays."""
+    def _unsettled(self, proposals: list[Proposal]) -> list[Proposal]:
+        return [each for each in proposals if each.identity not in self._search.settled]
+
+    def _take_lead(self, proposals: list[Proposal]) -> bool:
+        """Keep the first if it promises much, and whole runs alone can judge it."""
+        for lead in proposals[:1]:
+            is_large = lead.seconds_saved >= _LEADING_SHARE * self._work_seconds
+            uses = Counter(lead.candidate.rewrite.draft.imports)
+            if is_large and needs_no_trial(lead) and not self._objection(lead, uses, 1):
+                self._confirm([lead])
+        return bool(self._kept)
+
+    def _end_faults(self, cure: Proposal, share: float) -> None:
+        """Keep a change to the allocator's limits if the system takes that share, and it pays."""
         search, judge, old = self._search, self._search.judge, self._contents_with()
         has_time = search.budget.left >= _CURE_RUNS * judge.wait_seconds(old)
         if not has_time or search.program.is_pytest or any(map(cure.replaces, self._kept)):
@@ -138,7 +159,7 @@ class Round:
         run = min(judge.runs(old) or [judge.run(old)], key=lambda each: each.seconds)
         original = (judge.runs({}) or [run])[-1]
         least = max(_CURE_SHARE * run.seconds, _CURE_SHARE / 2 * original.seconds)
-        if run.system_seconds < least or not has_many_faults(run):
+        if run.system_seconds < max(least, share * run.seconds) or not has_many_faults(run):
             return
         cure.assumption, cure.checks = "", Checks(identical=True, unchecked="it computes nothing")
         gain = judge.weigh(old, self._contents_with([cure]), run.system_seconds, ends_faults=True)

@@ -67,9 +67,11 @@ class Candidate:
 
     @cached_property
     def region(self) -> list[ast.stmt]:
-        """The fewest neighbouring statements that hold every edit but the imports."""
-        file, edits = self.module.file, self.rewrite.draft.edits
-        first, last = min(edit.start for edit in edits), max(edit.end for edit in edits)
+        """The fewest neighbouring statements that hold what it spans and edits, imports aside."""
+        file = self.module.file
+        spans = [(edit.start, edit.end) for edit in self.rewrite.draft.edits]
+        spans += [(file.start(each), file.end(each)) for each in self.rewrite.spanned]
+        first, last = min(start for start, _ in spans), max(end for _, end in spans)
         statement = file.statement(self.rewrite.site)
         for outer in (statement, *file.ancestors(statement)):
             if not isinstance(outer, ast.stmt):

@@ -49,6 +49,8 @@ class Rule:
     example: Example | None = None
     #: A package that its patches make the program need. It is tried only when that is asked for.
     dependency: str = ""
+    #: It fits almost any formula, and other rules can do little with the code that it leaves.
+    comes_last: bool = False
 
 
 class Site(NamedTuple):
@@ -93,6 +95,8 @@ class Rewrite(NamedTuple):
     assumption: str = ""
     #: Arrays that must not overlap. `ndprof fix` checks them, and otherwise they are assumed.
     disjoint: Disjoint = frozenset()
+    #: Statements that it does not edit, but that must run before old and new code agree again.
+    spanned: Sequence[ast.stmt] = ()
     benchmark: Benchmark | None = None
     #: Tells apart the rewrites of one place, as `blocks of 4096` does.
     variant: str = ""

@@ -1,5 +1,7 @@
 """Among changes to the same text, the combination that leaves the least time wins."""
 
+from dataclasses import replace
+
 import pytest
 from rule_harness import check_together, either_of
 
@@ -31,6 +33,19 @@ def test_parts_win_if_together_they_save_more(rivals, left, is_whole_better):
     whole = timed(rivals[0], old=1, new=left, profiled=1)
     parts = [timed(each, old=0.4, new=0.05, profiled=0.4) for each in rivals[1:]]
     assert compatible([whole, *parts]) == ([whole] if is_whole_better else parts)
+
+
+@pytest.mark.parametrize(("left", "do_blocks_wait"), [(0.7, True), (0.9, False)])
+def test_a_change_that_comes_last_waits_for_one_that_saves_half_as_much(left, do_blocks_wait):
+    case = example("return np.exp(a * b) + a * b + 1", a="array(n)", b="array(n)")
+    rules = rule_named("common-subexpression"), rule_named("cache-blocks")
+    found = sorted(patches(either_of(rules), case, Inputs()), key=lambda each: len(each.patch))
+    sharing, blocks = (
+        Proposal(replace(each, rule=rule), 1) for each, rule in zip(found, rules, strict=True)
+    )
+    timed(blocks, old=1, new=0.5, profiled=1)
+    timed(sharing, old=1, new=left, profiled=1)
+    assert compatible([blocks, sharing]) == [sharing if do_blocks_wait else blocks]
 
 
 def test_a_slow_trial_of_the_old_code_gives_no_advantage(rivals):

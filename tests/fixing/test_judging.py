@@ -8,7 +8,11 @@ from made_rule import made_rule
 
 from ndprof.fixing import rounds, runs
 from ndprof.fixing.applying import ChangedFileError, apply
+from ndprof.fixing.budget import Budget
+from ndprof.fixing.judge import Judge
 from ndprof.fixing.options import Options
+from ndprof.fixing.outputs import Outputs
+from ndprof.fixing.proposals import Fault
 from ndprof.fixing.session import Session
 from ndprof.model.fixes import Agreement, Outcome
 from ndprof.model.output import OutputError
@@ -94,6 +98,44 @@ def test_a_gain_in_one_place_that_is_lost_in_another_does_not_pay(fix):
 def test_a_patch_that_whole_runs_could_never_show_is_not_offered(fix):
     result = fix("y = slow(x, 0.01)\nprint(slow(y, 0.6))", {"slow(x, 0.01)": "x"})
     assert (result.diff, result.after, outcomes(result)) == ("", None, [Outcome.DOES_NOT_PAY])
+
+
+def test_a_large_change_that_no_trial_can_check_goes_in_before_the_others(fix):
+    program = """
+        def items():
+            for k in (1, 2):
+                yield slow(x, 0.2) * k
+
+        print(list(items()), slow(x, 0.05) + 1)
+    """
+    loop = "for k in (1, 2):\n    yield slow(x, 0.2) * k"
+    result = fix(program, {loop: "yield from (x, 2 * x)", "slow(x, 0.05) + 1": "x + 1"})
+    assert [(each.round, each.checks.compared > 0) for each in result.changes] == [
+        (1, False),
+        (2, True),
+    ]
+
+
+class Scripted:
+    """A program whose runs take the given times, by whether they are patched."""
+
+    is_pytest = True
+
+    def __init__(self, old, new):
+        self.old, self.new = old, new
+
+    def run(self, purpose, contents, **options):
+        user, system, faults = self.new if contents else self.old
+        return runs.Run(0, b"", b"", 0, user + system, user + system, system, 0, faults)
+
+
+@pytest.mark.parametrize(("faults", "is_kept"), [(30_000, True), (900_000, False)])
+def test_the_systems_time_counts_against_a_patch_only_with_more_page_faults(box, faults, is_kept):
+    program = Scripted(old=(5, 0.2, 30_000), new=(4, 2, faults))
+    first = program.run("", {})
+    with contextlib.chdir(box.folder):
+        judge = Judge(program, Budget(600), first, Outputs(first, [], 0))
+        assert isinstance(judge.weigh({}, {"a.py": b""}, saving=1), Fault) != is_kept
 
 
 CHAOS = """

@@ -307,3 +307,30 @@ def test_a_close_race_of_one_turn_is_left_to_whole_runs(box):
         [found] = candidates(Project(Context(program.profile("", {})[1])), [rule])
         _, faults = run_trials(program, {}, [proposal := Proposal(found, 1)], 0.1)
     assert (faults, proposal.checks.compared, proposal.is_timed) == ({}, 1, False)
+
+
+def test_short_time_goes_to_the_slow_region_that_promises_most(box):
+    box.write(
+        "main.py",
+        """
+        import time
+        import numpy as np
+
+        def slow(x):
+            end = time.thread_time() + 0.5
+            while time.thread_time() < end:
+                pass
+            return x + 1
+
+        x = np.ones(3) + 1
+        y = slow(x) + 1
+        print(y, slow(x) + 2)
+        """,
+    )
+    rule = made_rule({"slow(x) + 1": "x + 2", "slow(x) + 2": "x + 3"})
+    with contextlib.chdir(box.folder):
+        program = Program(["main.py"], box.temporary, lambda line: None)
+        found = candidates(Project(Context(program.profile("", {})[1])), [rule])
+        proposals = sorted((Proposal(c, 1) for c in found), key=lambda p: -p.change().lineno)
+        run_trials(program, {}, proposals, 0.1)
+    assert [each.checks.unchecked for each in proposals] == ["", "there was no time to try it"]

@@ -31,12 +31,11 @@ _OVERRUN_SECONDS = 90
 def run_trials(
     program: Program, contents: Contents, proposals: Sequence[Proposal], seconds: float
 ) -> tuple[Run | None, dict[Proposal, Fault]]:
-    """Note on each proposal what about `seconds` of trials show. Return the run, and the faults."""
-    stations = stations_for(proposals)
-    obstacles = {each.proposal: s.region.obstacle for s in stations for each in s.contenders}
-    for proposal in proposals:
-        proposal.checks = Checks(unchecked=obstacles.get(proposal, "its parts lie too far apart"))
-    if not (stations := [each for each in stations if each.pairs or not each.region.obstacle]):
+    """Note on each proposal what about `seconds` of trials show. Return the run, and the faults.
+
+    The proposals come in the order of their promise.
+    """
+    if not (stations := _affordable(_stations(proposals), seconds)):
         return None, {}
     purpose = f"trying {counted(len(proposals), 'candidate')} on the program's own values"
     plans = Plans(plans=_plans(stations), probe_seconds=_PROBE_SECONDS, total_seconds=seconds)
@@ -60,6 +59,35 @@ def run_trials(
             elif fault := _fault(found) or _note_times(proposal, station.region, found, counts):
                 faults[proposal] = fault
     return run, faults
+
+
+def needs_no_trial(proposal: Proposal) -> bool:
+    """Whether trials could show nothing about it. If so, its checks now say why."""
+    return not _stations([proposal])
+
+
+def _stations(proposals: Sequence[Proposal]) -> list[Station]:
+    """Return the places where a probe can learn something, and note why it cannot elsewhere."""
+    stations = stations_for(proposals)
+    obstacles = {each.proposal: s.region.obstacle for s in stations for each in s.contenders}
+    for proposal in proposals:
+        proposal.checks = Checks(unchecked=obstacles.get(proposal, "its parts lie too far apart"))
+    return [each for each in stations if each.pairs or not each.region.obstacle]
+
+
+def _affordable(stations: Sequence[Station], seconds: float) -> list[Station]:
+    """Leave out slow regions that would take the time of earlier ones, which promise more."""
+    found = []
+    for station in stations:
+        region = station.region
+        cost = 0 if region.obstacle else region.seconds_an_entry * (1 + len(station.contenders))
+        if not found or cost <= max(seconds, _PROBE_SECONDS):
+            found.append(station)
+            seconds -= cost
+        else:
+            for proposal, _ in station.contenders:
+                proposal.checks = Checks(unchecked="there was no time to try it")
+    return found
 
 
 def run_nudged(program: Program, contents: Contents, proposals: Sequence[Proposal]) -> Run:

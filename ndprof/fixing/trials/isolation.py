@@ -77,3 +77,10 @@ class Isolation:
         if is_outward and event not in _LOOKING and self._deadline is not None:
             self._went_outward = True
             raise Outward
+
+
+def system_nanoseconds() -> int:
+    """Return how long the system has worked for this process."""
+    import resource
+
+    return int(resource.getrusage(resource.RUSAGE_SELF).ru_stime * 1e9)

@@ -7,6 +7,8 @@ from ndprof.model.fixes import Outcome
 PLANS, RECORDS, COUNTS = "plans", "records", "counts"
 #: What the function of a version gives where the code itself does not return.
 ENDINGS = GOES_ON, BREAKS, CONTINUES = "\0goes on", "\0breaks", "\0continues"
+#: Old code that takes longer than this on one entry is left to whole runs.
+LONGEST_OLD_SECONDS, TOO_LONG = 8.0, "one call of it takes too long to repeat"
 
 
 class Version(msgspec.Struct, frozen=True, kw_only=True):

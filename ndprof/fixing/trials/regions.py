@@ -6,12 +6,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from ndprof.fixing.trials.records import LONGEST_OLD_SECONDS, TOO_LONG
 from ndprof.rules.candidate import Candidate
+from ndprof.rules.loops.busy import unprofiled_nanoseconds
 from ndprof.source.aliases import origins
 from ndprof.source.edits import Edit, edited
 from ndprof.source.effects import effects, is_path
 from ndprof.source.module import Module
 from ndprof.source.scopes import Function, is_read
+from ndprof.source.values import runs
 
 _SUSPENDS = (ast.Await, ast.Yield, ast.YieldFrom, ast.AsyncFor, ast.AsyncWith)
 #: What these do outside the process passes through Python, where a trial can stop it.
@@ -37,11 +40,22 @@ class Region:
         """Why it cannot be run twice, if it cannot."""
         if any(isinstance(node, _SUSPENDS) for node in self._inner):
             return "it hands control to other code"
+        if self.seconds_an_entry > LONGEST_OLD_SECONDS:
+            return TOO_LONG
         seen = self.module.seen
         stacks = seen.stacks_in(*self.nodes) if self.is_guarded else ()
         called = (call.name for call in seen.context.data.library_calls if call.stack in stacks)
         others = (name for name in called if name.partition(".")[0] not in _COMPUTING_PACKAGES)
         return next((f"it calls {name}" for name in others), "")
+
+    @cached_property
+    def seconds_an_entry(self) -> float:
+        """About how long it takes once. In doubt this is too low, so that a trial is made."""
+        module, first = self.module, self.nodes[0]
+        block = module.file.block(first) if isinstance(first, ast.stmt) else []
+        counts = (runs(module, each) for each in block if not hasattr(each, "body"))
+        entries = max(counts, default=0) or runs(module, first)
+        return unprofiled_nanoseconds(module, *self.nodes) / entries / 1e9 if entries else 0
 
     @cached_property
     def is_guarded(self) -> bool:
@@ -200,7 +214,8 @@ def region_of(candidate: Candidate) -> Region | None:
     )
     if is_apart or isinstance(frame, ast.ClassDef):
         return None
-    if candidate.rewrite.disjoint:  # those are known by their names at the first statement
+    # Disjoint arrays are known by their names at the first statement.
+    if candidate.rewrite.disjoint or candidate.rewrite.spanned:
         return region
     around = _expressions_around(module, site, candidate.rewrite.draft.edits)
     expressions = [Region(module, (each,)) for each in around]

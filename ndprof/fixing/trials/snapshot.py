@@ -199,6 +199,8 @@ def copy_of(array: Any) -> Any:
     if array.nbytes < _MAPPED_BYTES or array.dtype.hasobject:
         return array.copy(order="K")
     memory = mmap.mmap(-1, array.nbytes, access=mmap.ACCESS_COPY)
+    with contextlib.suppress(AttributeError, OSError):  # far fewer page faults, where it works
+        memory.madvise(mmap.MADV_HUGEPAGE)
     copy = np.ndarray(array.shape, array.dtype, memory, order="F" if np.isfortran(array) else "C")
     np.copyto(copy, array)
     return copy

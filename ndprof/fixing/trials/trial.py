@@ -10,8 +10,8 @@ from typing import Any, NamedTuple, Protocol
 
 from ndprof.fixing.trials import perturbing
 from ndprof.fixing.trials.comparing import Difference, Frozen, as_array, difference, freeze
-from ndprof.fixing.trials.isolation import Isolation, Outward, Overdue
-from ndprof.fixing.trials.records import ENDINGS, Plan
+from ndprof.fixing.trials.isolation import Isolation, Outward, Overdue, system_nanoseconds
+from ndprof.fixing.trials.records import ENDINGS, LONGEST_OLD_SECONDS, TOO_LONG, Plan
 from ndprof.fixing.trials.snapshot import NotRepeatableError, Snapshot
 from ndprof.model.fixes import Outcome
 from ndprof.replay.clock import Clock
@@ -20,12 +20,12 @@ Function = Callable[[], Any]
 
 #: The number of the old code, where the others have their positions in the plan.
 _OLD = -1
-#: Old code that takes longer than this on one entry is left to whole runs.
-_LONGEST_OLD_SECONDS = 8.0
 #: New code is stopped at so many times the old code's time, plus what starting or compiling takes.
-_SLOWEST_RATIO, _START_SECONDS, _COMPILE_SECONDS = 3, 1.0, 30.0
+_SLOWEST_RATIO, _START_SECONDS, _COMPILE_SECONDS = 1.5, 1.0, 30.0
 #: The old code runs on perturbed values for this long, or once if that takes less than this.
 _PERTURBING_NS, _LONGEST_PERTURBED_NS = 0.3e9, 1.5e9
+#: On those, it may take so many times as long.
+_PERTURBED_RATIO = 3
 _SMALL_COUNT = 3
 #: Versions are timed in turns until this much time has gone, or there have been so many turns.
 _TIMING_NS, _MOST_TURNS = 30e6, 25
@@ -46,6 +46,8 @@ class _Result(NamedTuple):
     values: dict[str, Frozen]
     warnings: set[str]
     nanoseconds: int
+    #: The system's part of that time.
+    system_ns: int
     #: For `Snapshot.restore`.
     written: set[int]
 
@@ -88,8 +90,8 @@ class _Trial:
         self._snapshot = Snapshot(functions)
 
     def run(self) -> bool:
-        if (old := self._observe(_OLD, _LONGEST_OLD_SECONDS)) is None:
-            raise NotRepeatableError("one call of it takes too long to repeat")
+        if (old := self._observe(_OLD, LONGEST_OLD_SECONDS)) is None:
+            raise NotRepeatableError(TOO_LONG)
         versions = self._plan.versions
         agreeing: dict[int, tuple[_Result, Difference]] = {}
         for number in range(len(versions)):
@@ -101,7 +103,10 @@ class _Trial:
             return bool(agreeing)
         best, turns = self._time({_OLD: old} | {n: result for n, (result, _) in agreeing.items()})
         for number, (result, found) in agreeing.items():
-            times = {"turns": turns, "old_ns": best[_OLD], "new_ns": best[number]}
+            # The first code to run in a fork pays for copying each page that it writes to.
+            copying_ns = max(old.system_ns - result.system_ns, 0) if turns == 1 else 0
+            old_ns = max(best[_OLD] - copying_ns, 1)
+            times = {"turns": turns, "old_ns": old_ns, "new_ns": best[number]}
             compile_ns = result.nanoseconds - best[number] if versions[number].compiles else 0
             self._record(number, **_figures(found), **times, compile_ns=compile_ns)
         faster = [n for n in agreeing if versions[n].is_general and best[n] < best[_OLD]]
@@ -122,7 +127,7 @@ class _Trial:
         if (new := self._observe(number, limit)) is None:
             if perturbed:
                 return None
-            outcome, reason = Outcome.DOES_NOT_PAY, "it is many times slower"
+            outcome, reason = Outcome.DOES_NOT_PAY, "it is much slower"
         elif new.raised != old.raised:
             outcome = Outcome.FAILS
             reason = f"it raises {new.raised}" if new.raised else f"it does not raise {old.raised}"
@@ -140,13 +145,13 @@ class _Trial:
         """Return what differs by more than the old code's own sensitivity to rounding explains."""
         if not (found.mismatch or found.excess):
             return ""
-        repeated = self._difference(number, old, self._observe(_OLD, _LONGEST_OLD_SECONDS))
+        repeated = self._difference(number, old, self._observe(_OLD, LONGEST_OLD_SECONDS))
         if repeated.mismatch or repeated.excess:
             raise NotRepeatableError("the old code gives another result when it is run again")
         if found.mismatch:
             return found.mismatch
         perturbing.nudge(self._snapshot.objects.values())
-        moved = self._difference(number, old, self._observe(_OLD, _LONGEST_OLD_SECONDS))
+        moved = self._difference(number, old, self._observe(_OLD, LONGEST_OLD_SECONDS))
         place, share = max(found.excess.items(), key=lambda pair: pair[1])
         is_explained = moved.explains(found, _NUDGES)
         return "" if is_explained else f"{place} is off by {share:.0e} of its largest value"
@@ -165,7 +170,7 @@ class _Trial:
         """Try so many perturbations as there is time for."""
         for may_raise in itertools.islice(self._perturbations(), ceil(_PERTURBING_NS / old_ns)):
             self._snapshot = Snapshot(self._functions.values())
-            old = self._observe(_OLD, _SLOWEST_RATIO * old_ns / 1e9)
+            old = self._observe(_OLD, _PERTURBED_RATIO * old_ns / 1e9)
             # A patch need not raise for an index beyond a shape.
             if old and (not old.raised or (may_raise and old.raised != IndexError.__name__)):
                 for number in numbers:
@@ -191,7 +196,7 @@ class _Trial:
         started, turns = thread_time_ns(), 1
 
         def run_again(number: int) -> None:
-            with self._isolation.running(_LONGEST_OLD_SECONDS), contextlib.suppress(Exception):
+            with self._isolation.running(LONGEST_OLD_SECONDS), contextlib.suppress(Exception):
                 best[number] = min(best[number], self._call(number)[1])
             self._snapshot.restore(results[number].written)
 
@@ -216,19 +221,21 @@ class _Trial:
 
     def _observe(self, number: int, limit_seconds: float) -> _Result | None:
         """Run one version, and put everything back. Return None if it takes too long."""
-        raised, values, nanoseconds = "", {}, 1
+        raised, values, nanoseconds, system_ns = "", {}, 1, 0
         with warnings.catch_warnings(record=True, action="always") as caught:
             try:
                 self._define(number)
                 with self._isolation.running(limit_seconds):
+                    before = system_nanoseconds()
                     ending, nanoseconds = self._call(number)
+                    system_ns = system_nanoseconds() - before
             except (Exception, Overdue, SystemExit) as error:
                 raised = type(error).__name__
         if not raised:
             values = {place: freeze(value) for place, value in self._left_behind(ending)}
         self._snapshot.restore(written := self._snapshot.written())
         warned = {each.category.__name__ for each in caught or ()}
-        result = _Result(raised, values, warned, nanoseconds, written)
+        result = _Result(raised, values, warned, nanoseconds, system_ns, written)
         return None if raised == Overdue.__name__ else result
 
     def _define(self, number: int) -> None:

@@ -132,6 +132,7 @@ CACHE_BLOCKS = SourceRule(
     pattern=_find,
     pays=_pays,
     replacement=_in_blocks,
+    comes_last=True,
     reorders=True,
     more_examples=[
         example("a[1:-1] = (a[2:] + a[:-2] - 2 * a[1:-1]) / np.sqrt(2)\nreturn a", a="array(n, m)"),

@@ -136,4 +136,5 @@ SHORT_BUFFERS = SourceRule(
     ),
     pattern=_find,
     replacement=_shorten,
+    comes_last=True,
 )

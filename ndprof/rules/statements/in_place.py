@@ -203,6 +203,7 @@ IN_PLACE = SourceRule(
     ],
     pays=_pays,
     replacement=_rewrite,
+    comes_last=True,
     more_examples=[
         example("y = 1 - np.exp(-np.sin(a[:, None] - a) / 2)\nreturn y", a="array(n)"),
         example("return np.sin(a[1:-1]) + a[2:] + a[:-2]", a="array(n, m)"),

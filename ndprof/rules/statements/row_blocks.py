@@ -234,6 +234,7 @@ STATEMENTS_IN_BLOCKS = SourceRule(
     pattern=_find,
     pays=_pays,
     replacement=lambda work: map(_in_blocks, _best_blocks(work)),
+    comes_last=True,
     reorders=True,
     more_examples=[
         example(

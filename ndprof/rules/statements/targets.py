@@ -107,6 +107,7 @@ WRITE_INTO_TARGET = SourceRule(
         array.nbytes >= _LEAST_BYTES for array in found.module.seen.arrays(found.statement.value)
     ),
     replacement=_write_directly,
+    comes_last=True,
     more_examples=[
         example("for j in range(2):\n    a[:, j] = a[:, 1] * b[:, j]", **_PAIR),
         example("b[1:-1] = 0.5 * (a[:-2] + a[2:])\nreturn b", **_PAIR),
