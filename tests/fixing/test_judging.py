@@ -103,8 +103,9 @@ def test_a_patch_that_whole_runs_could_never_show_is_not_offered(fix):
 def test_a_large_change_that_no_trial_can_check_goes_in_before_the_others(fix):
     program = """
         def items():
-            for k in (1, 2):
-                yield slow(x, 0.2) * k
+            if len(x):
+                for k in (1, 2):
+                    yield slow(x, 0.2) * k
 
         print(list(items()), slow(x, 0.05) + 1)
     """

@@ -1,14 +1,16 @@
-"""Single random draws whose checks cost more than the draw. The stream stays the same."""
+"""Random draws whose checks cost more than the draw. The stream stays the same."""
 
 import ast
 from collections.abc import Iterator
 
 from ndprof.model.findings import PenaltyCause
+from ndprof.rules.conditions import where
 from ndprof.rules.expressions.gathers import is_integer
 from ndprof.rules.expressions.sizes import often
 from ndprof.rules.patterns import Match, ran_plainly
 from ndprof.rules.rule import Rewrite, Site, SourceRule, example
-from ndprof.rules.templates import guarded, rewritten
+from ndprof.rules.templates import guarded, name_of, rewritten
+from ndprof.source.draft import Draft
 
 _BOUNDS = "low", "high"
 _WEIGHTED = """
@@ -116,4 +118,91 @@ UNIFORM_OF_ONE = SourceRule(
         ),
     ],
     traps=[example("return np.random.uniform(-x, x)", x="1.0 if n == 5 else 1e308")],
+)
+
+#: The method with which SciPy draws from each distribution, before it scales and shifts.
+_STANDARD_DRAWS = {
+    "norm.rvs": "standard_normal",
+    "uniform.rvs": "random",
+    "expon.rvs": "standard_exponential",
+}
+#: About what its checks take. For a large draw the copies count, which take a tenth of the time.
+_RVS_NS = 20_000
+#: For a scale of 0 SciPy draws nothing, and for a negative one it raises.
+_RVS = """
+def _{name}_rvs(loc=0.0, scale=1.0, size=None):
+    if isinstance(loc, int | float) and isinstance(scale, int | float) and scale > 0:
+        return np.random.{method}(() if size is None else size) * scale + loc
+    return scipy.stats.{name}.rvs(loc, scale, size)
+"""
+
+
+def _scipy_draws(site: Site) -> Iterator[Match]:
+    module, node = site
+    if isinstance(node, ast.Call) and module.seen.library_calls(node):
+        package, _, name = (module.scopes.qualified(node.func) or "").rpartition(".stats.")
+        has_no_state = {each.arg for each in node.keywords} <= {"loc", "scale", "size"}
+        is_plain = not (node.args[3:] or any(isinstance(each, ast.Starred) for each in node.args))
+        if package == "scipy" and name in _STANDARD_DRAWS and has_no_state and is_plain:
+            yield Match(module, node, name, ops=(node,))
+
+
+def _shares_the_stream(match: Match) -> bool:
+    stores = (node for _, node in match.module.project.named_members("random_state"))
+    return all(ast.unparse(n.value) == "self" for n in stores if isinstance(n, ast.Attribute))
+
+
+def _standard_draw(match: Match) -> Iterator[Rewrite]:
+    call = match.node
+    assert isinstance(call, ast.Call)
+    helper = _RVS.format(
+        name=match.pattern.removesuffix(".rvs"), method=_STANDARD_DRAWS[match.pattern]
+    )
+    draft = Draft(match.module, call)
+    draft.replace(call.func, draft.define(name_of(helper), helper))
+    each_ns = match.module.seen.own_nanoseconds(call) / match.module.seen.count(call)
+    yield Rewrite(
+        draft, call, saving=max(min(_RVS_NS / max(each_ns, 1), 0.9), 0.1), affected=[call]
+    )
+
+
+_STATS = "from scipy import stats"
+
+DRAW_THROUGH_SCIPY = SourceRule(
+    name="draw-through-scipy",
+    cause=PenaltyCause.SLOW_IDIOM,
+    explanation="`rvs` parses and checks its arguments, draws from `np.random`, and copies the "
+    "result twice. Drawing directly gives the same numbers, and the same ones afterwards.",
+    example=example("return stats.norm.rvs(1.5, s, size=n)", _STATS, s="number()", n="n"),
+    pattern=_scipy_draws,
+    conditions=[
+        where(
+            "the program gives no distribution a `random_state` of its own",
+            _shares_the_stream,
+            example(
+                """
+                old, stats.norm.random_state = stats.norm.random_state, 1
+                drawn = stats.norm.rvs(size=3)
+                stats.norm.random_state = old
+                return drawn
+                """,
+                _STATS,
+            ),
+        )
+    ],
+    replacement=_standard_draw,
+    more_examples=[
+        example(
+            "return stats.uniform.rvs(), stats.expon.rvs(scale=s), stats.norm.rvs(s, 2, (n, 2))",
+            _STATS,
+            s="number()",
+            n="n",
+        )
+    ],
+    traps=[
+        example("return stats.norm.rvs(0, s, 3)", _STATS, s="float(n - 3)"),
+        example(
+            "return stats.norm.rvs(a), stats.uniform.rvs(random_state=1)", _STATS, a="array(n)"
+        ),
+    ],
 )
