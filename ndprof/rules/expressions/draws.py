@@ -1,6 +1,7 @@
 """Random draws whose checks cost more than the draw. The stream stays the same."""
 
 import ast
+import math
 from collections.abc import Iterator
 
 from ndprof.model.findings import PenaltyCause
@@ -11,6 +12,7 @@ from ndprof.rules.patterns import Match, ran_plainly
 from ndprof.rules.rule import Rewrite, Site, SourceRule, example
 from ndprof.rules.templates import guarded, name_of, rewritten
 from ndprof.source.draft import Draft
+from ndprof.source.module import Module
 
 _BOUNDS = "low", "high"
 _WEIGHTED = """
@@ -85,16 +87,31 @@ def _are_floats(match: Match) -> bool:
     return all(each and each.name in ("float", "numpy.float64") for each in types)
 
 
+def _fixed(module: Module, node: ast.expr) -> float | None:
+    """Return the value of a bound such as `-1` or `2 * np.pi`."""
+    match node:
+        case ast.Constant(int() | float() as value):
+            return value
+        case ast.UnaryOp(ast.USub(), operand) if (size := _fixed(module, operand)) is not None:
+            return -size
+        case ast.BinOp(ast.Constant(int() | float() as factor), ast.Mult(), right):
+            return None if (size := _fixed(module, right)) is None else factor * size
+    return math.pi if module.scopes.qualified(node) in ("math.pi", "numpy.pi") else None
+
+
 def _scaled_draw(match: Match) -> Iterator[Rewrite]:
-    low, high = (match.literal(n) if n in match.bindings else k for k, n in enumerate(_BOUNDS))
+    low, high = (
+        _fixed(match.module, match[name]) if name in match.bindings else default
+        for default, name in enumerate(_BOUNDS)
+    )
     if (low, high) == (0, 1):
         template = "source.random()"
     else:
-        width = "high" if low == 0 else "(high - low)"
+        is_fixed = low is not None and high is not None and 0 <= high - low < math.inf
+        width = "high" if low == 0 else "2 * high" if high and low == -high else "(high - low)"
         template = f"{'' if low == 0 else 'low + '}{width} * source.random()"
         if any(each.name == "numpy.float64" for n in _BOUNDS for each in match.types(n)):
             template = f"float({template})"
-        is_fixed = isinstance(low, int | float) and isinstance(high, int | float) and low <= high
         template = guarded(template, "" if is_fixed else f"0 < {width.strip('()')} < math.inf")
     yield rewritten(match, template, saving=0.7, benchmark=None)
 
@@ -110,6 +127,7 @@ UNIFORM_OF_ONE = SourceRule(
     replacement=_scaled_draw,
     more_examples=[
         example("return np.random.uniform(), np.random.uniform(0, 1.0), np.random.uniform(2, 5)"),
+        example("return np.random.uniform(-np.pi, np.pi), np.random.uniform(0, 2 * np.pi)"),
         example(
             "return rng.uniform(0, x), rng.uniform(low=y, high=x + y)",
             rng="np.random.default_rng(1)",
@@ -126,7 +144,7 @@ _STANDARD_DRAWS = {
     "uniform.rvs": "random",
     "expon.rvs": "standard_exponential",
 }
-#: About what its checks take. For a large draw the copies count, which take a tenth of the time.
+#: About what its checks take. Beside a large draw, they and the copies hardly count.
 _RVS_NS = 20_000
 #: For a scale of 0 SciPy draws nothing, and for a negative one it raises.
 _RVS = """
@@ -161,9 +179,7 @@ def _standard_draw(match: Match) -> Iterator[Rewrite]:
     draft = Draft(match.module, call)
     draft.replace(call.func, draft.define(name_of(helper), helper))
     each_ns = match.module.seen.own_nanoseconds(call) / match.module.seen.count(call)
-    yield Rewrite(
-        draft, call, saving=max(min(_RVS_NS / max(each_ns, 1), 0.9), 0.1), affected=[call]
-    )
+    yield Rewrite(draft, call, saving=min(_RVS_NS / max(each_ns, 1), 0.9), affected=[call])
 
 
 _STATS = "from scipy import stats"
@@ -171,8 +187,8 @@ _STATS = "from scipy import stats"
 DRAW_THROUGH_SCIPY = SourceRule(
     name="draw-through-scipy",
     cause=PenaltyCause.SLOW_IDIOM,
-    explanation="`rvs` parses and checks its arguments, draws from `np.random`, and copies the "
-    "result twice. Drawing directly gives the same numbers, and the same ones afterwards.",
+    explanation="`rvs` takes far longer to check its arguments than to draw a few numbers "
+    "from `np.random`. Drawing directly gives the same numbers, and the same ones afterwards.",
     example=example("return stats.norm.rvs(1.5, s, size=n)", _STATS, s="number()", n="n"),
     pattern=_scipy_draws,
     conditions=[

@@ -11,7 +11,7 @@ from ndprof.rules.expressions.sizes import LARGE, is_c_ordered, large, result_si
 from ndprof.rules.expressions.spelling import at_axis, axes_of, fits_in_memory, length
 from ndprof.rules.patterns import Match, code
 from ndprof.rules.rule import Rewrite, SourceRule, example
-from ndprof.rules.templates import guarded, rewritten, variants, written_by
+from ndprof.rules.templates import guarded, rewritten, variants, written_as, written_by
 from ndprof.source.types import Type
 
 #: Each way to put one index on one axis.
@@ -80,6 +80,54 @@ TAKE_FOR_ROWS = SourceRule(
     more_examples=[
         example("return a[:, i], a[..., i]", a="array(n, m, m)", i="indices(2, k, below=m)")
     ],
+)
+
+
+#: A negative `i` counts from the end either way.
+_TAKE_PAIRS = '''
+def _take_pairs(a, i, j):
+    """Return a[..., i, j], through positions in the flat array."""
+    *stack, height, width = a.shape
+    if a.flags.c_contiguous and j.size and j.min() >= 0 and j.max() < width:
+        return a.reshape(*stack, height * width).take(i * width + j, axis=-1)
+    return a[..., i, j]
+'''
+#: Each way to put two indices on the last axes, and the ranks for which it does that.
+_PAIRS = {"a[i, j]": range(2, 3), "a[:, i, j]": range(3, 4), "a[..., i, j]": range(2, 65)}
+
+
+def _is_pair(match: Match) -> bool:
+    are_arrays = all(map(match.is_array, "aij"))
+    return are_arrays and match.ndim("a") in _PAIRS[match.pattern]
+
+
+TAKE_FOR_PAIRS = SourceRule(
+    name="take-for-pairs",
+    cause=PenaltyCause.SLOW_IDIOM,
+    explanation="Two index arrays go through a general iterator for each element that they pick. "
+    "Combined into positions in the flat array, they can be given to `take`.",
+    example=example(
+        "return a[i, j]", a="array(n, m)", i="indices(k, below=n)", j="indices(k, below=m)"
+    ),
+    pattern=code(*_PAIRS).where(_is_pair),
+    conditions=[
+        where(
+            "both hold int64",
+            lambda match: match.dtype("i") == match.dtype("j") == "<i8",
+            example("return a[i, i]", a="array(99, 99)", i="np.array([98, 3], 'i1')"),
+        )
+    ],
+    pays=lambda match: result_size(match) >= LARGE and is_c_ordered(match, "a"),
+    replacement=written_as("_take_pairs(a, i, j)", helper=_TAKE_PAIRS, saving=0),
+    more_examples=[
+        example(
+            "return a[:, i[:, None], j]",
+            a="array(2, n, m)",
+            i="indices(k, below=n)",
+            j="indices(3, below=m)",
+        )
+    ],
+    traps=[example("return a[-i, -i]", a="array(n, n)", i="indices(k, below=n)")],
 )
 
 

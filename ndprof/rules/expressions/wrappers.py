@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from ndprof.model.findings import PenaltyCause
 from ndprof.rules.conditions import dtypes
-from ndprof.rules.expressions.sizes import often, small_and_often
+from ndprof.rules.expressions.sizes import LARGE, often, size, small_and_often
 from ndprof.rules.expressions.spelling import axes_of, length, sums_several
 from ndprof.rules.patterns import Match, code
 from ndprof.rules.rule import Rewrite, SourceRule, example
@@ -152,7 +152,7 @@ FUNCTION_FOR_METHOD = SourceRule(
             and match.module.scopes.qualified(match.node.func)
         )
     ),
-    pays=small_and_often,
+    pays=lambda match: often(match) and size(match, "a") <= 4 * LARGE,
     replacement=_as_method,
     more_examples=[
         example("return np.argsort(a + 1), np.amax(a, 0)", a="array(n, m)"),
