@@ -133,7 +133,7 @@ class Round:
                 spent_ns = spent_ns or seen.nanoseconds(rewrite.site)
                 share = spent_ns / self._profiled_ns
                 proposal.seconds_spent = share * self._work_seconds
-                proposal.seconds_saved = rewrite.saving * proposal.seconds_spent
+                proposal.seconds_saved = (rewrite.saving or rewrite.hope) * proposal.seconds_spent
                 if spent_ns >= least_ns and proposal.identity not in search.settled:
                     found[proposal.path, *sorted(candidate.edits)] = proposal
         return sorted(found.values(), key=lambda each: -each.seconds_saved)[:_MOST_CANDIDATES]

@@ -104,6 +104,8 @@ class Rewrite(NamedTuple):
     cause: PenaltyCause | None = None
     #: The share of a program's work that it must save, if it asks more of a reader than its length.
     least_share: float = 0
+    #: For a setting of the whole process, which only whole runs can judge: the share it may save.
+    hope: float = 0
     #: For a change to how data is stored, in place of a benchmark: the operands that are now
     #: converted once to a packed array, and the expressions that now give their array in F order.
     packed: Sequence[ast.expr] = ()

@@ -61,3 +61,17 @@ def test_the_line_comes_after_an_import_of_numpy_that_it_adds(box):
     [candidate] = candidates(Project(Context(profile.data)), [KEEP_FREED_MEMORY])
     program = edited(candidate.module.file, candidate.edits)
     assert program.index("import numpy as np") < program.index("np.empty(4_000_000)")
+
+
+@pytest.mark.skipif(not has_glibc(), reason="needs glibc")
+def test_the_line_does_not_part_a_statement_from_its_comment(box):
+    profile = box.profile("""
+        import numpy as np
+        # How many.
+        count = 100
+        for k in range(count):
+            np.ones(100_000) + k
+    """)
+    [candidate] = candidates(Project(Context(profile.data)), [KEEP_FREED_MEMORY])
+    program = edited(candidate.module.file, candidate.edits)
+    assert "np.empty(4_000_000)\n\n# How many.\ncount = 100" in program

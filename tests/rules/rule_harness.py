@@ -26,6 +26,7 @@ class DisagreementError(AssertionError):
     pass
 
 
+@np.errstate()  # which also undoes a patch's change to the buffer size
 def check(rule, example, aliased=False, **settings):
     """Hold each patch to the contract, and return how many there were."""
     found = patches(rule, example, Inputs(**settings))

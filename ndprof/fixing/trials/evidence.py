@@ -71,7 +71,9 @@ def _stations(proposals: Sequence[Proposal]) -> list[Station]:
     stations = stations_for(proposals)
     obstacles = {each.proposal: s.region.obstacle for s in stations for each in s.contenders}
     for proposal in proposals:
-        proposal.checks = Checks(unchecked=obstacles.get(proposal, "its parts lie too far apart"))
+        is_setting = proposal.candidate.rewrite.hope
+        reason = "it holds for the whole run" if is_setting else "its parts lie too far apart"
+        proposal.checks = Checks(unchecked=obstacles.get(proposal, reason))
     return [each for each in stations if each.pairs or not each.region.obstacle]
 
 

@@ -212,7 +212,7 @@ def region_of(candidate: Candidate) -> Region | None:
         for node in (site, *candidate.rewrite.affected)
         if isinstance(node, ast.expr | ast.stmt)
     )
-    if is_apart or isinstance(frame, ast.ClassDef):
+    if is_apart or isinstance(frame, ast.ClassDef) or candidate.rewrite.hope:
         return None
     # Disjoint arrays are known by their names at the first statement.
     if candidate.rewrite.disjoint or candidate.rewrite.spanned:

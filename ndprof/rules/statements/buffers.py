@@ -1,7 +1,7 @@
 """Long rows that ufuncs copy through their buffers, although they could read them in place."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ from ndprof.model.findings import PenaltyCause
 from ndprof.ops.layout import is_packed
 from ndprof.ops.table import OpClass, facts_of
 from ndprof.rules.rule import Rewrite, Site, SourceRule, example
+from ndprof.rules.statements.script_start import Start, start_of, starts
 from ndprof.source.draft import Draft
 from ndprof.source.edits import Edit
 from ndprof.source.effects import effects
@@ -23,7 +24,10 @@ _ROW_LENGTHS = range(3 * _BUFFER_LENGTH // 4, 4097)
 _FEWEST_ELEMENTS = 20_000
 #: Few readers know this setting, so it must save this share of a program's work.
 _LEAST_SHARE = 0.1
+#: About the share of their time that such ops save.
+_USUAL_SAVING = 0.4
 _COMMENT = "# With a short buffer, ufuncs read long rows in place instead of copying them."
+_SETTING, _ACCESSORS = f"setbufsize({_BUFFER_LENGTH})", ("getbufsize", "setbufsize")
 
 
 class Stretch(NamedTuple):
@@ -84,13 +88,27 @@ def _find(site: Site) -> Iterator[Stretch]:
     if gains(node) and not any(map(gains, straight(block[:position][::-1]))):
         run = straight(block[position:])
         found = Stretch(module, run[: max(k for k, each in enumerate(run) if gains(each)) + 1])
-        yield from [found] if _adds_in_double(found) else ()
+        is_sound = _adds_in_double(module, module.seen.rows_in(*found.statements))
+        yield from [found] if is_sound and not _is_left_to_a_script(module) else ()
 
 
-def _adds_in_double(found: Stretch) -> bool:
+def _is_left_to_a_script(module: Module) -> bool:
+    """One line at the start is plainer than a `try` at each place."""
+    scripts = filter(None, map(module.project.module, module.project.scripts))
+    return any(_suits_the_process(each, each.file.tree) for each in scripts)
+
+
+@remembered
+def _suits_the_process(script: Module, tree: ast.Module) -> bool:
+    """Whether a script can take the setting, or has it."""
+    is_free = _SETTING in script.file.text or not any(map(script.project.mentions, _ACCESSORS))
+    has_place = start_of(script, tree) is not None
+    return is_free and has_place and _adds_in_double(script, script.seen.context.ops)
+
+
+def _adds_in_double(module: Module, rows: Iterable[int]) -> bool:
     """Each buffer's sum is added in turn, so short buffers round more."""
-    seen = found.module.seen
-    calls = map(seen.context.call, seen.rows_in(*found.statements))
+    calls = map(module.seen.context.call, rows)
     others = (c for c in calls if facts_of(c.op.name).op_class is OpClass.ACCUMULATION)
     return not any(each.dtype[1:] in ("f2", "f4", "c8") for call in others for each in call.arrays)
 
@@ -136,5 +154,37 @@ SHORT_BUFFERS = SourceRule(
     ),
     pattern=_find,
     replacement=_shorten,
+    comes_last=True,
+)
+
+
+def _buffered_share(found: Start) -> float:
+    seen = found.module.seen
+    rows = [row for row in seen.rows_in(found.costliest) if _is_buffered(seen.context.call(row))]
+    buffered_ns = sum(seen.context.data.rows[row].timing.total_ns for row in rows)
+    return min(buffered_ns / max(seen.nanoseconds(found.costliest), 1), 1)
+
+
+def _pays_throughout(found: Start) -> bool:
+    script = found.module
+    is_open = found.is_script and _SETTING not in script.file.text
+    return is_open and _buffered_share(found) > 0 and _suits_the_process(script, script.file.tree)
+
+
+def _shorten_throughout(found: Start) -> Iterator[Rewrite]:
+    draft = found.draft_with(f"{_COMMENT}\nnp.{_SETTING}")
+    hope = _USUAL_SAVING * _buffered_share(found)
+    yield Rewrite(draft, found.costliest, saving=0, hope=hope, least_share=_LEAST_SHARE)
+
+
+SHORT_BUFFERS_THROUGHOUT = SourceRule(
+    name="short-buffers-throughout",
+    cause=PenaltyCause.NON_CONTIGUOUS,
+    explanation="Ufuncs copy long rows through a buffer in many places of a script. One line at "
+    "its start shortens that buffer for the whole run, as `short-buffers` does in one place.",
+    example=example("return (a[:, None] - a).sum()", a="array(n)"),
+    pattern=starts,
+    pays=_pays_throughout,
+    replacement=_shorten_throughout,
     comes_last=True,
 )
