@@ -72,7 +72,7 @@ def sources(module: Module, node: ast.expr | None, depth: int = _MOST_DEPTH) -> 
             yield from [node] if node else []
             return
     for binding in bindings:
-        for value in (*_values(module, binding), _default(module, binding)):
+        for value in (*_values(module, binding), default_of(module, binding)):
             yield from sources(module, value, depth - 1)
 
 
@@ -126,7 +126,7 @@ def is_surely_set(module: Module, path: str, loop: ast.stmt) -> bool:
     return False
 
 
-def _default(module: Module, parameter: ast.AST) -> ast.expr | None:
+def default_of(module: Module, parameter: ast.AST) -> ast.expr | None:
     if not isinstance(given := module.file.parent(parameter), ast.arguments):
         return None
     positional = zip([*given.posonlyargs, *given.args][::-1], given.defaults[::-1], strict=False)

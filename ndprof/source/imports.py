@@ -22,14 +22,25 @@ class QuietFiles:
     def __init__(self, recorded: Collection[Path]) -> None:
         self._definers: defaultdict[str, list[Path]] = defaultdict(list)
         self.mentioned: set[str] = set()
+        self._stems: dict[Path, Path] = {}
+        self._roots = set(map(_root, recorded))
         for path, text in _imported_files(recorded):
             if path not in recorded:
+                self._stems[path.parent if path.stem == "__init__" else path.with_suffix("")] = path
                 self.mentioned.update(_MENTIONED.findall(text))
                 for name in set(_DEFINED.findall(text)) if "class " in text else ():
                     self._definers[name].append(path)
 
     def defining(self, name: str) -> list[Path]:
         return self._definers.get(name, [])
+
+    def named(self, dotted: str, importer: Path) -> list[Path]:
+        """Return those that an import of a module may mean."""
+        name = dotted.lstrip(".")
+        level = len(dotted) - len(name)
+        folders = importer.parents[level - 1 : level] if level else self._roots
+        stems = (Path(each, *name.split(".")) for each in folders)
+        return [self._stems[each] for each in stems if each in self._stems]
 
 
 def _imported_files(recorded: Collection[Path]) -> Iterator[tuple[Path, str]]:

@@ -259,6 +259,13 @@ class Project:
             self._named[tail] = self._ending_in(tail, is_whole=level > 0)
         return self._named[tail]
 
+    def readable(self, dotted: str, by: Module) -> Module | None:
+        """Return the same, or else such a file that ran no op, as one of settings does."""
+        if found := self.imported(dotted, by):
+            return found
+        paths = self._quiet.named(dotted, Path(self.context.data.directory, by.file.filename))
+        return self._quiet_module(paths[0]) if len(paths) == 1 else None
+
     def _ending_in(self, tail: tuple[str, ...], *, is_whole: bool) -> Module | None:
         paths = self._module_paths
         if found := [filename for filename, parts in paths.items() if parts[-len(tail) :] == tail]:

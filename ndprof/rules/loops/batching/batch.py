@@ -343,9 +343,9 @@ class Batch(Conditions):
             else:
                 self.demand(f"type({variable}) is {kind}")
 
-    def confirm_operands(self, operands: Sequence[Value]) -> None:
-        """Ask that what was taken for a Python number is one, if the program has others too."""
-        has_pythons = any(each.is_weak and each.axes for each in operands)
+    def confirm_operands(self, operands: Sequence[Value], *, beside_pythons: bool = False) -> None:
+        """Ask that what was taken for a Python number is one, if it may be another."""
+        has_pythons = beside_pythons or any(each.is_weak and each.axes for each in operands)
         guesses = (name for each in operands if each.is_weak for name in each.guesses)
         for name in sorted({each.removesuffix(ANY_REAL) for each in guesses}):
             if is_users(name) and self.surroundings.may_be_unusual(

@@ -247,6 +247,8 @@ def _summed(batch: Batch, value: Value, axes: Sequence[Axis], dtype: DType | Non
         value, lacking = batch.spread(value, batch.ordered([*axes, *value.axes])), []
     if len(lacking) < len(axes):
         value = summed(batch, value, set(axes) - set(lacking), dtype)
+    if lacking:
+        batch.confirm_operands([value], beside_pythons=True)
     if value.kind == "f":  # no times an infinity is NaN
         batch.needs_passes.update(lacking)
     factors = list(map(batch.length, lacking))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from ndprof.model.calls import Argument
 from ndprof.source.definitions import inferred_forms
 from ndprof.source.module import Module, remembered
+from ndprof.source.provenance import may_be_scalar_of
 from ndprof.source.types import type_of
 
 #: These have no room for the sum of two lengths, or none for a negative difference.
@@ -13,7 +14,8 @@ _NARROW = frozenset(
     f"numpy.{name}" for name in ("int8", "int16", "uint8", "uint16", "uint32", "uint64")
 )
 #: These keep their type beside a Python number, and lose it beside an array of such numbers.
-_SHORT = _NARROW | {f"numpy.{name}" for name in ("int32", "float16", "float32", "complex64")}
+_SINGLE = frozenset(f"numpy.{name}" for name in ("float16", "float32", "complex64"))
+_SHORT = _NARROW | _SINGLE | {"numpy.int32"}
 #: Beside an array, these make one of objects.
 _EXACT = frozenset({"decimal.Decimal", "fractions.Fraction", "mpmath.mpf"})
 _OPERATORS = ("add", "sub", "mul", "truediv", "pow")
@@ -34,6 +36,11 @@ def may_be_short(module: Module, node: ast.expr, loop: ast.stmt) -> bool:
     return _may_be(module, node, _Search(_SHORT, loop))
 
 
+def may_be_single(module: Module, node: ast.expr, loop: ast.stmt) -> bool:
+    """The same for a float that would round a Python float to its own precision."""
+    return _may_be(module, node, _Search(_SINGLE, loop))
+
+
 def may_be_object(module: Module, node: ast.expr) -> bool:
     """Whether an operand may be of a class with an arithmetic of its own."""
     methods = (f"__{side}{name}__" for side in ("", "r") for name in _OPERATORS)
@@ -42,9 +49,14 @@ def may_be_object(module: Module, node: ast.expr) -> bool:
 
 
 def _may_be(module: Module, node: ast.expr, search: _Search) -> bool:
-    """Where nothing shows its type, it may be if any such number was made outside the loop."""
+    """Where nothing shows its type, it may be if it can come from such a number, or from anywhere.
+
+    A trace misses what is stored under a second name, so a number that the run made counts too.
+    """
     if forms := inferred_forms(module, node):
         return any(_is_of(form, search.types) for form in forms)
+    if may_be_scalar_of(module, node, search.types):
+        return True
     # To call the type itself is no op.
     return _is_any_called(module, search.types) or _is_any_made_outside(module, search)
 

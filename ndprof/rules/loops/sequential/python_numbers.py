@@ -14,6 +14,7 @@ from ndprof.rules.loops.busy import is_busy, of_kind, unprofiled_nanoseconds
 from ndprof.rules.loops.nests.headers import has_narrow_floats, saw_other_types, walked_forms
 from ndprof.rules.loops.nests.nest import UnbatchableError
 from ndprof.rules.loops.patches import dedented
+from ndprof.rules.loops.sequential.precision import doubtful_numbers
 from ndprof.rules.loops.sequential.unboxing import DOUBLE, Code, Unboxed, Unboxer, either
 from ndprof.rules.rule import Rewrite, Site, SourceRule, example
 from ndprof.source.aliases import is_private, origins
@@ -100,7 +101,13 @@ class _Rewriter:
         body = dedented(self.module, loop, self.draft.text_with(loop, changes))
         text = "\n".join([*lines, *before_loop, body, *after_loop])
         if self.has_rows:
-            return f"if {self._has_pass}:\n{textwrap.indent(text, '    ')}"
+            text = f"if {self._has_pass}:\n{textwrap.indent(text, '    ')}"
+        doubtful = doubtful_numbers(self.module, loop)
+        if tests := [fill("isinstance(x, (int, float))", {"x": each}) for each in doubtful]:
+            new, old = (
+                textwrap.indent(each, "    ") for each in (text, dedented(self.module, loop))
+            )
+            return f"if {' and '.join(tests)}:\n{new}\nelse:\n{old}"
         return text
 
     def _viewing(self, array: ast.expr | str) -> str:
