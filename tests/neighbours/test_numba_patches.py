@@ -129,6 +129,26 @@ def test_a_comparison_of_a_float32_is_safe_only_where_numpy_widens_it_too():
     assert safety_of_storing("x[t - 1] > 0.1", "f4") == ("safe" if is_widened else "assumes")
 
 
+@pytest.mark.parametrize(
+    ("value", "safeties"),
+    [
+        ("~(t > 2)", []),
+        ("~is_on", []),
+        ("~(is_on & (t > 2))", []),
+        ("(x[t] > 1) + (x[t - 1] > 1)", []),
+        ("~given", ["assumes"]),
+        ("~t", ["safe"]),
+        ("~(x[t] > 1)", ["safe"]),
+        ("~(is_on & (x[t] > 1))", ["safe"]),
+        ("is_on + (t > 2)", ["safe"]),
+    ],
+)
+def test_truth_values_compute_as_they_did(value, safeties):
+    code = f"is_on = len(x) > 2\nfor t in range(len(x)):\n    x[t] = x[t - 1] + ({value})"
+    found = patches(RULE, example(code, x="array(n)", given="3"), Inputs())
+    assert sorted({each.safety for each in found}) == safeties
+
+
 def test_random_draws_are_not_compiled():
     case = example("for t in range(len(x)):\n    x[t] += x[t - 1] * np.random.rand()", x="array(n)")
     assert not patches(RULE, case, Inputs())

@@ -39,9 +39,9 @@ def _divisions(module: Module, code: Sequence[ast.AST]) -> Divisions:
         match node:
             case ast.BinOp(left, op, right) | ast.AugAssign(left, op, right):
                 if isinstance(op, _DIVISIONS) and (found := list(_factors(right))):
-                    is_numpys = _is_numpys(module, left) or _is_numpys(module, right)
-                    factors += [] if is_numpys else found
-                    has_numpys |= bool(is_numpys)
+                    is_theirs = is_numpys(module, left) or is_numpys(module, right)
+                    factors += [] if is_theirs else found
+                    has_numpys |= bool(is_theirs)
             case ast.Call():  # of no elements
                 has_numpys |= any(call.op.name == "mean" for call in module.seen.calls(node))
     return Divisions(factors, has_numpys)
@@ -58,17 +58,17 @@ def _factors(node: ast.expr) -> Iterator[ast.expr]:
 
 
 @unless_circular
-def _is_numpys(module: Module, node: ast.expr) -> bool:
+def is_numpys(module: Module, node: ast.expr) -> bool:
     """A number of which nothing is known is taken for Python's."""
     if forms := inferred_forms(module, node):
         return not all(type_of(form).is_python_number for form in forms)
     match node:
         case ast.BinOp(left, _, right):
-            return bool(_is_numpys(module, left) or _is_numpys(module, right))
+            return bool(is_numpys(module, left) or is_numpys(module, right))
         case ast.UnaryOp(operand=operand):
-            return bool(_is_numpys(module, operand))
+            return bool(is_numpys(module, operand))
         case ast.Name():
             statements = map(module.file.statement, module.flow.definitions(node))
             values = (getattr(each, "value", None) for each in statements)
-            return any(value and _is_numpys(module, value) for value in values)
+            return any(value and is_numpys(module, value) for value in values)
     return bool(module.seen.rows(node))

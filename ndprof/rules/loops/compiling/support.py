@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 from ndprof.model.calls import Array, Effect
 from ndprof.rules.loops.compiling.branches import Branches
 from ndprof.rules.loops.compiling.interface import is_data
+from ndprof.rules.loops.compiling.truths import needs_of_truths
 from ndprof.rules.loops.nests.headers import has_narrow_floats
 from ndprof.rules.loops.nests.syntax import root_of
 from ndprof.source.aliases import is_private, origins
@@ -124,6 +125,7 @@ def assumptions(module: Module, code: Sequence[ast.AST], left: Sequence[ast.AST]
     """
     facts, unfused = [], {inner for each in left for inner in ast.walk(each)}
     for node in dict.fromkeys(inner for each in (*code, *left) for inner in ast.walk(each)):
+        facts += needs_of_truths(module, node)
         match node:
             case ast.Call(function, [argument]) if module.scopes.qualified(function) in _PARTIAL:
                 if not (ast.unparse(function).endswith("sqrt") and _is_positive(module, argument)):
