@@ -4,6 +4,7 @@ import ast
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 
+from ndprof.rules.loops.batching.errors import errors_in
 from ndprof.rules.loops.batching.recurrences import SOLVER, SOLVER_NAME
 from ndprof.rules.loops.nests.nest import VARIABLE, Nest, bound_in, is_users, plain
 from ndprof.source.draft import Draft, UnwritableError
@@ -127,7 +128,10 @@ def _conjuncts(test: ast.expr) -> list[ast.expr]:
 
 def _move(name: str, value: ast.expr, rest: list[ast.stmt]) -> bool:
     """Write a value in the one place that reads it, if it will be evaluated there just once."""
+    errors = errors_in(ast.unparse(value))
     for statement in rest:
+        if errors and errors_in(ast.unparse(statement)) - errors:  # the other would come first
+            return False
         if isinstance(statement, ast.If) and isinstance(value, ast.Subscript):
             if _move(name, value, statement.body):
                 return True

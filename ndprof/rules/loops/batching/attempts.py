@@ -10,6 +10,7 @@ from itertools import combinations, product
 from ndprof.rules.loops.batching.batch import Batch, Lessons, RetryError
 from ndprof.rules.loops.batching.control import Vectoriser
 from ndprof.rules.loops.batching.dependence import conflict
+from ndprof.rules.loops.batching.errors import errors_in
 from ndprof.rules.loops.batching.outside import NotAsSeenError
 from ndprof.rules.loops.nests.nest import (
     CAUGHT,
@@ -27,8 +28,6 @@ from ndprof.source.effects import Disjoint
 _MOST_ATTEMPTS = 60
 #: The code must be the same for each combination of the types that its arrays had.
 _MOST_COMBINATIONS = 8
-#: New code that raises for the values of some passes.
-_RAISES = re.compile(r"^ *(assert|int|raise)\b|linalg\.(cholesky|eig|inv|lstsq|solve|svd)", re.M)
 
 
 @dataclass
@@ -84,8 +83,11 @@ class Attempts:
                 continue
             if reason := conflict(batch.accesses, batch.facts):
                 raise SequentialError(reason)
-            if self.nest.is_caught and _RAISES.search("\n".join(batch.lines)):
-                raise UnbatchableError(CAUGHT)
+            errors = errors_in("\n".join(batch.lines))
+            if len(errors) > 1 and not lessons.has_rival_errors:
+                lessons.has_rival_errors = True
+                continue
+            _mind_handlers(self.nest, errors)
             _guard_aliases(batch)
             _guard_narrow_counts(batch, block)
             _guard_switched_names(batch, block)
@@ -97,6 +99,14 @@ def disjoint_arrays(batch: Batch) -> Disjoint:
     """Return the arrays that the dependence test has taken to be different, and may not be."""
     pairs = (pair for pair, verdict in _overlaps(batch) if verdict is Overlap.UNLIKELY)
     return frozenset((plain(first), plain(second)) for first, second in pairs)
+
+
+def _mind_handlers(nest: Nest, errors: set[str]) -> None:
+    """A batch raises for its first line that fails in any pass, not for the first pass."""
+    if errors and nest.is_caught:
+        raise UnbatchableError(CAUGHT)
+    if errors and nest.tells_errors_apart and (len(errors) > 1 or nest.rest_may_fail):
+        raise UnbatchableError("it can raise errors of several types, which a handler tells apart")
 
 
 def _guard_aliases(batch: Batch) -> None:

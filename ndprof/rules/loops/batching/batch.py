@@ -54,6 +54,8 @@ class Lessons:
     in_place: set[Hashable] = field(default_factory=set)
     varying: set[Hashable] = field(default_factory=set)
     totals: set[Hashable] = field(default_factory=set)
+    #: Whether it raises errors of several kinds, so that their order shows.
+    has_rival_errors: bool = False
 
 
 class Step(NamedTuple):

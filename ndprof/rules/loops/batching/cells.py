@@ -42,6 +42,7 @@ class Cell:
     #: It is the user's own variable, in which anything can stand.
     is_outside: bool = False
     _dtypes: set[DType | None] = field(default_factory=set)
+    _in_places: set[bool] = field(default_factory=set)
     _stores: int = 0
 
     @staticmethod
@@ -128,11 +129,17 @@ class Cell:
             batch, how, old, batch.current(as_array(batch, value)), extra, is_reversed=is_reversed
         )
         new = combination(batch, how, batch.current(old), value)
-        if (new.dtype, new.rank, new.is_weak) != (old.dtype, old.rank, old.is_weak) or old.guesses:
+        is_retyped = (new.dtype, new.rank, new.is_weak) != (old.dtype, old.rank, old.is_weak)
+        # With no pass, the variable must still be the very array that it was.
+        if is_retyped or old.guesses or (old.shape and not is_augmented):
             batch.needs_passes.update(extra if self.is_outside else ())
         if self.is_outside:
             batch.confirm_guesses(value)
             self._dtypes.add(value.dtype)
+            self._in_places.add(is_augmented)
+            if new.shape and len(self._in_places) > 1:
+                name = plain(old.code)
+                raise UnbatchableError(f"it both changes `{name}` in place and replaces it")
             is_selection = how in ("max", "min")  # it keeps the type of the value that wins
             is_settled = old.kind in "fc" and new.dtype == old.dtype
             if (value.is_mixed and (is_selection or not is_settled)) or (

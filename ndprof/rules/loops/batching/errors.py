@@ -1,6 +1,7 @@
 """Keeps the errors that single numbers raise, where arrays of them would only warn or wrap."""
 
 import math
+import re
 import sys
 
 from ndprof.rules.loops.batching.batch import Batch
@@ -17,6 +18,16 @@ from ndprof.rules.loops.batching.values import (
 from ndprof.rules.loops.nests.nest import UnbatchableError, bound_in
 
 _DIVISIONS = ("/", "//", "%")
+_RAISING = re.compile(
+    r"^ *raise (\w[\w.]*)|^ *(assert|int)\b|np\.vectorize\((math\.(?:fmod|l?gamma|log|pow))"
+    r"|(linalg)\.(?:cholesky|eig|inv|lstsq|solve|svd)",
+    re.MULTILINE,
+)
+
+
+def errors_in(code: str) -> set[str]:
+    """Return a word for each kind of error that new code raises for the values of some passes."""
+    return {"".join(groups) for groups in _RAISING.findall(code)}
 
 
 def check_finite(batch: Batch, value: Value) -> None:

@@ -12,6 +12,7 @@ from ndprof.rules.loops.batching.bounds import COUNT, hull
 from ndprof.rules.loops.batching.call import Call
 from ndprof.rules.loops.batching.dispatch import evaluate, operator
 from ndprof.rules.loops.batching.elementwise import apply, as_array
+from ndprof.rules.loops.batching.errors import errors_in
 from ndprof.rules.loops.batching.indexing import Index, load, one_wide, subscripted
 from ndprof.rules.loops.batching.operators import binary, choice, logical, truth, unary
 from ndprof.rules.loops.batching.shapes import transposed
@@ -260,7 +261,10 @@ class Expressions:
         values = [self.value(each, may_pad=True) for each in arguments]
         keywords = {each.arg or "": self.value(each.value) for each in node.keywords}
         facts = facts_of(name.removeprefix("np."), method=is_method)
-        return evaluate(self.batch, node, Call(name, facts, values, keywords, is_method))
+        result = evaluate(self.batch, node, Call(name, facts, values, keywords, is_method))
+        # It must raise before the checks of what follows it in a pass.
+        is_urgent = self.batch.lessons.has_rival_errors and errors_in(result.code)
+        return self.batch.keep(result) if is_urgent else result
 
     def _length(self, node: ast.Call) -> Value:
         batch, [argument] = self.batch, node.args

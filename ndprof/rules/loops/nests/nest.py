@@ -119,6 +119,9 @@ class Nest:
     has_own_dtype: bool = False
     #: Whether a caller goes on after an error, and can then see what the earlier passes did.
     is_caught: bool = False
+    #: Whether a handler takes only some types of error, and whether what stays a loop may raise.
+    tells_errors_apart: bool = False
+    rest_may_fail: bool = False
     #: Whether some of its arrays stand for one of the user's, and so must not outlive it.
     has_copies: bool = False
     #: Expressions that must equal a length at the start.

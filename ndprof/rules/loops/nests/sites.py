@@ -1,7 +1,7 @@
 """The nest of each kind of loop: a `for`, a comprehension, or NumPy calling a function."""
 
 import ast
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from ndprof.model.record import NOWHERE
 from ndprof.ops.table import FACTS, Batching
@@ -35,6 +35,15 @@ from ndprof.source.module import Helper, Module
 _CONVERTERS = {f"numpy.{name}" for name in ("array", "asarray", "stack", "vstack")} | {
     f"numpy.{name}" for name, facts in FACTS.items() if facts.batching is Batching.REDUCTION
 }
+#: A handler for one of these takes all the errors that a value can cause, or none.
+_UNCHOOSY = (
+    "BaseException",
+    "Exception",
+    "ImportError",
+    "KeyboardInterrupt",
+    "OSError",
+    "SystemExit",
+)
 _AS_OBJECTS = {"<f8": "float", "<i8": "int", "|b1": "bool"}
 
 
@@ -56,6 +65,7 @@ def of_part(
 ) -> Nest:
     """Return the nest of some of a loop's statements, which also gives names to some values."""
     nest = _for_a_loop(module, loop)
+    nest.rest_may_fail = any(may_fail(module, e) for e in loop.body if e not in statements)
     lowering = Lowering(nest)
 
     def body() -> None:
@@ -201,7 +211,8 @@ def _for_a_loop(module: Module, loop: ast.stmt) -> Nest:
     if expects_bad_index or (handlers and may_fail(module, loop)):
         raise UnbatchableError(CAUGHT)
     nest = _for_a_site(module, loop)
-    nest.is_caught = _leaves_traces(module, loop) and _is_caught_by_a_caller(module, loop)
+    is_survived = any(map(_goes_on, _handlers_of_callers(module, loop)))
+    nest.is_caught = is_survived and _leaves_traces(module, loop)
     return nest
 
 
@@ -216,20 +227,26 @@ def _leaves_traces(module: Module, loop: ast.stmt) -> bool:
     return bool(change.stores or change.draws) or not all(map(is_private, changed))
 
 
-def _is_caught_by_a_caller(module: Module, loop: ast.stmt) -> bool:
-    """Whether the run came to a loop through a `try` of the user's that goes on after an error."""
+def _handlers_of_callers(module: Module, site: ast.AST) -> Iterator[ast.ExceptHandler]:
+    """Yield those of each `try` of the user's through which the run came to a loop."""
     data, above = module.seen.context.data, set()
-    for stack in module.seen.stacks_in(loop):
+    for stack in module.seen.stacks_in(site):
         while (stack := data.stacks[stack].parent) != NOWHERE and stack not in above:
             above.add(stack)
     for frame in {data.frames[data.stacks[stack].frame] for stack in above}:
         caller = None if frame.library else module.project.module(frame.filename)
         node = caller and caller.seen.node_at(frame)
-        for handler in _handlers(caller, node) if caller and node else ():
-            is_interrupt = getattr(handler.type, "id", "") in ("KeyboardInterrupt", "SystemExit")
-            if not (is_interrupt or isinstance(handler.body[-1], ast.Raise)):
-                return True
-    return False
+        yield from _handlers(caller, node) if caller and node else ()
+
+
+def _goes_on(handler: ast.ExceptHandler) -> bool:
+    """Whether the program goes on after an error that it takes."""
+    is_interrupt = getattr(handler.type, "id", "") in ("KeyboardInterrupt", "SystemExit")
+    return not (is_interrupt or isinstance(handler.body[-1], ast.Raise))
+
+
+def _is_choosy(handler: ast.ExceptHandler) -> bool:
+    return handler.type is not None and getattr(handler.type, "id", "") not in _UNCHOOSY
 
 
 def _for_a_site(module: Module, site: ast.expr | ast.stmt) -> Nest:
@@ -237,7 +254,9 @@ def _for_a_site(module: Module, site: ast.expr | ast.stmt) -> Nest:
     parts = [(module, site), *((each.module, each.function) for each in helpers if each)]
     if any(saw_other_types(*each) for each in parts):
         raise UnbatchableError("some calls gave it arrays, and others lists or numbers")
-    return Nest(module, module.file.statement(site), site)
+    handlers = [*_handlers(module, site), *_handlers_of_callers(module, site)]
+    is_choosy = any(map(_is_choosy, handlers))
+    return Nest(module, module.file.statement(site), site, tells_errors_apart=is_choosy)
 
 
 def _for_a_result(
