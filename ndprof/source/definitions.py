@@ -103,29 +103,6 @@ def loops_around(module: Module, node: ast.AST) -> int:
     return sum(isinstance(each, ast.For | ast.While) for each in module.file.ancestors(node))
 
 
-def is_surely_set(module: Module, path: str, loop: ast.stmt) -> bool:
-    """Whether a path's definition, or a use before the first pass, shows that it is not None."""
-    root, file = path.partition(".")[0], module.file
-    forms = forms_before(module, path, loop) if path == root else []
-    if forms and Value("NoneType") not in forms:
-        return True
-    for read in module.scopes.reads(module.scopes.variable(root, loop)):
-        around = [read, *file.ancestors(read)]
-        if len(around) < path.count(".") + 2:
-            continue
-        node, user = around[path.count(".") :][:2]
-        is_asked = isinstance(user, ast.Attribute | ast.BinOp | ast.For | ast.Subscript)
-        is_counted = isinstance(user, ast.Call) and module.scopes.qualified(user.func) in COUNTING
-        may_skip = any(isinstance(each, ast.BoolOp | ast.IfExp) for each in around)
-        if (is_asked or is_counted) and not may_skip and ast.unparse(node) == path:
-            if file.is_within(node, loop):
-                if isinstance(loop, ast.For) and file.is_within(node, loop.iter):
-                    return True
-            elif module.flow.always_precedes(node, loop):
-                return True
-    return False
-
-
 def default_of(module: Module, parameter: ast.AST) -> ast.expr | None:
     if not isinstance(given := module.file.parent(parameter), ast.arguments):
         return None

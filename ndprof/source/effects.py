@@ -211,7 +211,8 @@ def _effects_at(module: Module, code: tuple[ast.AST, int]) -> Effects:
                         found.mutates.add(Access(module, node.value.value))
                 if is_read(node, parent) and not is_called and not module.seen.arrays(node.value):
                     found.loads |= names
-                    found.unknown |= module.project.is_property(attribute)
+                    is_every_attribute = attribute == "__dict__"
+                    found.unknown |= is_every_attribute or module.project.is_property(attribute)
                     _note_input(found, module, node)
             case ast.Subscript(value=value) if not isinstance(node.ctx, ast.Load):
                 found.mutates.add(Access(module, value))

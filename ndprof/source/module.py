@@ -338,10 +338,10 @@ class Project:
         return name in self._mentioned or name in self._quiet.mentioned
 
     def is_property(self, name: str) -> bool:
-        """Whether reading an attribute of that name may run the user's code, or read others too."""
+        """Whether reading an attribute of that name may run the user's code."""
         decorators = (getattr(member, "decorator_list", ()) for member in self.members(name))
         is_decorated = any("property" in ast.unparse(e) for e in chain.from_iterable(decorators))
-        return is_decorated or name == "__dict__" or name in self._descriptors
+        return is_decorated or name in self._descriptors
 
     @cached_property
     def _descriptors(self) -> set[str]:

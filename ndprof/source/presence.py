@@ -1,8 +1,10 @@
 """Names and attributes that may have no value yet, so that code cannot read them any earlier."""
 
 import ast
+from collections.abc import Iterator
 
-from ndprof.source.definitions import definitions_before
+from ndprof.model.calls import Value
+from ndprof.source.definitions import COUNTING, assigned_value, definitions_before, forms_before
 from ndprof.source.module import Module, remembered
 
 _CONSTRUCTORS = ("__init__", "__post_init__")
@@ -15,10 +17,22 @@ def may_be_unset(module: Module, node: ast.expr, statement: ast.stmt) -> bool:
     if module.scopes.qualified(node):
         return False
     if isinstance(node, ast.Attribute):
-        return _is_set_late(module, node) and not _is_met_before(module, node, statement)
+        mentions = _certain_mentions(module, ast.unparse(node), statement)
+        return _is_set_late(module, node) and not any(mentions)
     if isinstance(node, ast.Name) and definitions_before(module, node.id, statement):
         return not module.flow.is_always_bound(module.scopes.variable_of(node), statement)
     return False
+
+
+def is_surely_set(module: Module, path: str, loop: ast.stmt) -> bool:
+    """Whether a path's definition, or a use before the first pass, shows that it is not None."""
+    if path.isidentifier():
+        forms, bindings = forms_before(module, path, loop), definitions_before(module, path, loop)
+        if forms and Value("NoneType") not in forms:
+            return True
+        if bindings and all(_is_never_none(module, each) for each in bindings):
+            return True
+    return any(_refuses_none(module, each) for each in _certain_mentions(module, path, loop))
 
 
 def is_always_found(module: Module, node: ast.Attribute) -> bool:
@@ -83,23 +97,41 @@ def _is_stored(node: ast.AST) -> bool:
     return isinstance(getattr(node, "ctx", None), ast.Store)
 
 
-def _is_met_before(module: Module, path: ast.Attribute, statement: ast.stmt) -> bool:
-    """Whether every way to a statement, or the header of a loop, reads or assigns a path."""
-    file, text, frame = module.file, ast.unparse(path), module.scopes.frame(statement)
-    for node in _attributes(module, frame):
-        if node.attr != path.attr or ast.unparse(node) != text:
+def _certain_mentions(module: Module, path: str, statement: ast.stmt) -> Iterator[ast.expr]:
+    """Yield where a path is read or assigned on every way to a statement, or in a loop's header."""
+    file, root = module.file, path.partition(".")[0]
+    bindings = set(definitions_before(module, root, statement))
+    for read in module.scopes.reads(module.scopes.variable(root, statement)):
+        around = [read, *file.ancestors(read)]
+        node = around[min(path.count("."), len(around) - 1)]
+        if not isinstance(node, ast.Name | ast.Attribute) or ast.unparse(node) != path:
             continue
-        if any(isinstance(each, ast.BoolOp | ast.IfExp) for each in file.ancestors(node)):
+        may_skip = any(isinstance(each, ast.BoolOp | ast.IfExp) for each in around)
+        if may_skip or module.scopes.scope(read) is not module.scopes.frame(statement):
             continue
-        if not file.is_within(node, statement):
-            if module.flow.always_precedes(node, statement):
-                return True
-        elif isinstance(statement, ast.For) and file.is_within(node, statement.iter):
+        if file.is_within(node, statement):
+            is_certain = isinstance(statement, ast.For) and file.is_within(node, statement.iter)
+        else:
+            is_same = bindings <= module.flow.definitions(read)
+            is_certain = is_same and module.flow.always_precedes(node, statement)
+        yield from [node] if is_certain else []
+
+
+def _refuses_none(module: Module, node: ast.expr) -> bool:
+    user = module.file.parent(node)
+    if isinstance(user, ast.Call):
+        return module.scopes.qualified(user.func) in COUNTING
+    is_index = isinstance(user, ast.Subscript) and user.slice is node  # None adds an axis
+    return isinstance(user, ast.Attribute | ast.BinOp | ast.For | ast.Subscript) and not is_index
+
+
+def _is_never_none(module: Module, binding: ast.AST) -> bool:
+    """Whether a target takes the count of a loop, or the result of arithmetic."""
+    match outer := module.file.parent(binding), outer and module.file.parent(outer):
+        case ((ast.For(iter=ast.Call(function)) | ast.comprehension(iter=ast.Call(function))), _):
+            return module.scopes.qualified(function) == "builtins.range"
+        case ast.Tuple([first, _]), ast.For(iter=ast.Call(function)) if first is binding:
+            return module.scopes.qualified(function) == "builtins.enumerate"
+        case ast.AugAssign(), _:
             return True
-    return False
-
-
-@remembered
-def _attributes(module: Module, frame: ast.AST) -> list[ast.Attribute]:
-    nodes = (each for each in ast.walk(frame) if isinstance(each, ast.Attribute))
-    return [each for each in nodes if module.scopes.scope(each) is frame]
+    return isinstance(assigned_value(binding, module.file), ast.BinOp)

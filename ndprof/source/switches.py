@@ -4,10 +4,10 @@ import ast
 from collections.abc import Iterator
 
 from ndprof.source.activity import JUMPS
-from ndprof.source.definitions import is_surely_set, may_be_none
+from ndprof.source.definitions import may_be_none
 from ndprof.source.effects import effects
 from ndprof.source.module import Module
-from ndprof.source.presence import may_be_unset
+from ndprof.source.presence import is_surely_set, may_be_unset
 from ndprof.source.scopes import Function
 
 

@@ -147,7 +147,7 @@ def _guard_switched_names(batch: Batch, block: str) -> None:
             tests.append(f"hasattr({holder}, '{attribute}')")
         if code in batch.arrays:
             tests.append(f"type({code}) is np.ndarray")
-        elif not holder or f"{code}." in early:
+        elif (not holder or f"{code}." in early) and not known.is_surely_set(code):
             tests.append(f"{code} is not None")
     batch.preconditions[:0] = tests
 

@@ -275,6 +275,8 @@ class Lowering:
         match node:
             case ast.Name():
                 return name(self._variable(node))
+            case ast.Attribute(holder, "__dict__"):
+                raise UnbatchableError(f"it reads all the attributes of `{ast.unparse(holder)}`")
             case ast.Attribute(attr=attribute) if module.project.is_property(attribute):
                 raise UnbatchableError(f"it reads the property `{ast.unparse(node)}`")
             case ast.Call():

@@ -26,14 +26,13 @@ from ndprof.source.definitions import (
     forms_before,
     inferred_forms,
     is_list,
-    is_surely_set,
     loops_around,
     may_be_none,
     sources,
 )
 from ndprof.source.effects import is_path
 from ndprof.source.module import Module
-from ndprof.source.presence import may_be_unset
+from ndprof.source.presence import is_surely_set, may_be_unset
 from ndprof.source.scopes import Comprehension
 from ndprof.source.switches import is_switched
 from ndprof.source.types import Type, type_of
@@ -212,13 +211,17 @@ class Mentions:
                 continue
             if not originals or self.is_holder(code) or code.rpartition(".")[2] in METADATA:
                 continue
-            if is_surely_set(self._module, plain(code), self._at):
+            if self.is_surely_set(code):
                 continue
             if loops_around(self._module, self._at) or any(may_be_none(*e) for e in originals):
                 found[code] = 0
             elif outer.isdisjoint(nodes):
                 found[code] = 1
         return found
+
+    def is_surely_set(self, code: str) -> bool:
+        """Whether a name or a path cannot be None when the nest starts."""
+        return is_surely_set(self._module, plain(code), self._at)
 
     def may_be_unset(self, code: str) -> bool:
         """Whether a variable or an attribute may not be there at all when the nest starts."""
