@@ -1,6 +1,7 @@
 """Makes generated lines fit for the user's file: no dead lines, few variables, plain names."""
 
 import ast
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 
@@ -12,6 +13,7 @@ from ndprof.source.wrapping import wrapped_assignment
 
 #: A value is written in the place where it is used, if that keeps the line about this short.
 _WIDTH = 88
+_TYPED = re.compile(r"type\(([\w.]+)\) is np\.ndarray")
 _SYNONYMS = {
     "block_start": ("first", "start", "block_start"),
     "block_stop": ("last", "stop", "block_stop"),
@@ -31,6 +33,8 @@ def written(
     tree = ast.parse(code)
     while _simplify(tree, {*unnamed, *nest.unnamed}, totals):
         pass
+    for block in _blocks(tree):
+        _start_lists(block)
     if ast.unparse(tree) == "pass":
         raise UnwritableError("nothing reads what the loop computes")
     tree = _Shortener().visit(tree)
@@ -39,9 +43,20 @@ def written(
         block[:] = [each for each in block if not _is_idle(each, names)] or block[:1]
     if any(getattr(node, "id", "") == SOLVER_NAME for node in ast.walk(tree)):
         draft.define(SOLVER_NAME, SOLVER)
-    text = draft.fill(ast.unparse(ast.fix_missing_locations(tree)), names)
+    text = draft.fill(_unparsed(tree), names)
     margin = draft.module.file.indent_of(nest.statement)
     return "\n".join(wrapped_assignment(line, margin) for line in text.split("\n"))
+
+
+def _unparsed(tree: ast.Module) -> str:
+    """`ast.unparse` puts needless brackets around the later tests of a long `and`."""
+    tests = [node for node in ast.walk(ast.fix_missing_locations(tree)) if type(node) is ast.BoolOp]
+    for test in reversed(tests):
+        test.values = [
+            ast.Name(ast.unparse(each)) if isinstance(each, ast.Compare | ast.UnaryOp) else each
+            for each in test.values
+        ]
+    return ast.unparse(tree)
 
 
 def _is_idle(statement: ast.stmt, names: Mapping[str, str]) -> bool:
@@ -99,6 +114,41 @@ def _simplify(tree: ast.Module, unnamed: Collection[str], totals: Collection[str
                     ):
                         block[position : position + 1] = [] if block[1:] else [ast.Pass()]
                         return True
+    return False
+
+
+def _start_lists(block: list[ast.stmt]) -> None:
+    """Turn `values = []` and a later `values.extend(x)` into `values = list(x)`."""
+    for position, statement in reversed(list(enumerate(block))):
+        match statement:
+            case ast.Assign([ast.Name(name)], ast.List([])):
+                rest = block[position + 1 :]
+                is_replaced = _assign_first_items(name, rest)
+                block[position:] = rest if is_replaced else [statement, *rest]
+
+
+def _assign_first_items(name: str, block: list[ast.stmt]) -> bool:
+    """Assign what is first added to an empty list, and say whether that surely happens."""
+    for position, statement in enumerate(block):
+        mentions = sum(getattr(node, "id", "") == name for node in ast.walk(statement))
+        match statement:
+            case _ if not mentions:
+                continue
+            case ast.If(_, body, []) if mentions == 1:
+                _assign_first_items(name, body)
+                return False
+            case ast.Assign([ast.Name(target)], items) | ast.AugAssign(
+                ast.Name(target), ast.Add(), ast.List() as items
+            ):
+                pass
+            case ast.Expr(ast.Call(ast.Attribute(ast.Name(target), "extend"), [items])):
+                is_list = getattr(getattr(items, "func", None), "attr", "") == "tolist"
+                items = items if is_list else ast.Call(ast.Name("list"), [items], [])
+            case _:
+                return False
+        if is_first := (target, mentions) == (name, 1):
+            block[position] = ast.Assign([ast.Name(name, ast.Store())], items, lineno=0)
+        return is_first
     return False
 
 
@@ -224,9 +274,7 @@ class _Shortener(ast.NodeTransformer):
 
     def visit_If(self, node: ast.If) -> ast.stmt:
         self.generic_visit(node)
-        match node.test:
-            case ast.Call(ast.Name("bool") | ast.Attribute(ast.Name("np"), "bool_"), [inner], []):
-                node.test = inner
+        node.test = _as_a_test(node.test)
         return node
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.expr:
@@ -242,6 +290,22 @@ class _Shortener(ast.NodeTransformer):
             case ast.Attribute(ast.Attribute(array, "T"), "T"):
                 return array
         return node
+
+
+def _as_a_test(node: ast.expr) -> ast.expr:
+    """Return an expression of which only the truth matters, without what adds nothing."""
+    match node:
+        case ast.Call(ast.Name("bool") | ast.Attribute(ast.Name("np"), "bool_"), [inner], []):
+            return inner
+        case ast.BoolOp(op, values):
+            tests = {ast.unparse(test): test for test in map(_as_a_test, values)}
+            typed = (_TYPED.fullmatch(each) for each in tests if isinstance(op, ast.And))
+            for name in [each[1] for each in typed if each]:
+                tests.pop(f"{name} is not None", None)
+            return ast.BoolOp(op, list(tests.values()))
+        case ast.UnaryOp(ast.Not(), operand):
+            return ast.UnaryOp(ast.Not(), _as_a_test(operand))
+    return node
 
 
 def _new_axes(node: ast.expr) -> list[str]:

@@ -68,7 +68,7 @@ MAIN = """
 
         def add_to(self, x):
             for i in range(len(x)):
-                x[i] += self.slope * (i % 9)
+                x[i] += self.slope * (i % 2)
 
     def half(value):
         return value // 2

@@ -84,8 +84,7 @@ class Attempts:
             if reason := conflict(batch.accesses, batch.facts):
                 raise SequentialError(reason)
             errors = errors_in("\n".join(batch.lines))
-            if len(errors) > 1 and not lessons.has_rival_errors:
-                lessons.has_rival_errors = True
+            if _learns_from_the_whole(batch, errors):
                 continue
             _mind_handlers(self.nest, errors)
             _guard_aliases(batch)
@@ -99,6 +98,17 @@ def disjoint_arrays(batch: Batch) -> Disjoint:
     """Return the arrays that the dependence test has taken to be different, and may not be."""
     pairs = (pair for pair, verdict in _overlaps(batch) if verdict is Overlap.UNLIKELY)
     return frozenset((plain(first), plain(second)) for first, second in pairs)
+
+
+def _learns_from_the_whole(batch: Batch, errors: set[str]) -> bool:
+    """Note what only the finished code shows, and say whether there was anything."""
+    lessons = batch.lessons
+    # `a[:n - 2]` needs a test for a pass, which one style is not worth unless it is there anyway.
+    mixed = batch.stops_from_the_end & batch.stops_by_name & batch.needs_passes
+    lessons.stops_by_name |= {plain(axis.levels[0].variable) for axis in mixed}
+    has_new_rivals = len(errors) > 1 and not lessons.has_rival_errors
+    lessons.has_rival_errors |= has_new_rivals
+    return bool(mixed) or has_new_rivals
 
 
 def _mind_handlers(nest: Nest, errors: set[str]) -> None:

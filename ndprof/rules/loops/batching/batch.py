@@ -56,6 +56,8 @@ class Lessons:
     totals: set[Hashable] = field(default_factory=set)
     #: Whether it raises errors of several kinds, so that their order shows.
     has_rival_errors: bool = False
+    #: The loops all of whose slices are written as `a[1:n - 1]`, since some have to be.
+    stops_by_name: set[str] = field(default_factory=set)
 
 
 class Step(NamedTuple):
@@ -86,6 +88,9 @@ class Batch(Conditions):
         self.selections: list[Axis] = []
         #: The axes along which the code so far would go wrong if they were empty.
         self.needs_passes: set[Axis] = set()
+        #: The axes with a slice that is written as `a[1:-1]`, and those with one as `a[1:n - 1]`.
+        self.stops_from_the_end: set[Axis] = set()
+        self.stops_by_name: set[Axis] = set()
         #: A type is right if these are zero or more. That matters only once a type can be seen.
         self.doubts: list[Polynomial] = []
         self.accesses: list[Access] = []

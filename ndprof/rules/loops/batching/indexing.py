@@ -1,5 +1,6 @@
 """Batches a subscript: as a slice where it can be one, and else as windows or as a gather."""
 
+from bisect import bisect_left
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -20,7 +21,7 @@ from ndprof.rules.loops.batching.values import (
     broadcast_shape,
     whole,
 )
-from ndprof.rules.loops.nests.nest import UnbatchableError
+from ndprof.rules.loops.nests.nest import UnbatchableError, plain
 from ndprof.rules.loops.nests.polynomials import Polynomial
 from ndprof.rules.loops.nests.surroundings import dimension
 
@@ -29,7 +30,7 @@ Index = Value | Span | None
 #: Reading or writing an element through an index array costs about so many additions.
 GATHER = 5
 #: A slice that stops this near the end of its axis is written as `a[:-2]`.
-_MOST_FROM_THE_END = 4
+_MOST_FROM_THE_END = 64
 _WINDOWS = "np.lib.stride_tricks.sliding_window_view"
 
 
@@ -311,10 +312,13 @@ class _Locator:
         is_sound = [batch.proves(each, always=True) for each in (first, last + 1)]
         stop = str(last + 1)
         if position not in self.extents and not self._is_blocked(axis):
-            spare = self._length(position) - last - 1
-            for count in range(_MOST_FROM_THE_END + 1):
-                if all(batch.proves(each, always=True) for each in (spare - count, -spare + count)):
-                    stop, is_sound[1] = str(-count or ""), True
+            count, loop = self._distance(self._length(position) - last - 1), plain(level.variable)
+            if count is None:
+                is_named = all(each.isidentifier() for each in last.atoms)
+                batch.stops_by_name |= {axis} if last.atoms and is_named else set()
+            elif loop not in batch.lessons.stops_by_name:
+                stop, is_sound[1] = str(-count or ""), True
+                batch.stops_from_the_end |= {axis} if count else set()
         if not all(is_sound) or stride.constant is None or abs(slope.constant or 0) != 1:
             batch.needs_passes.add(axis)
         # Without a pass of the other loops, nothing shows that the array is this long.
@@ -322,6 +326,17 @@ class _Locator:
             batch.needs_passes.update(set(batch.axes) - {axis})
         start = "" if first.constant == 0 else str(first)
         return f"{start}:{stop}" + ("" if stride.constant == 1 else f":{stride}")
+
+    def _distance(self, spare: Polynomial) -> int | None:
+        """Return the small number of elements that a slice leaves at the end, whatever the size."""
+
+        def is_enough(count: int) -> bool:
+            return self.batch.proves(-spare + count, always=True)
+
+        if not is_enough(_MOST_FROM_THE_END):
+            return None
+        count = bisect_left(range(_MOST_FROM_THE_END), True, key=is_enough)
+        return count if self.batch.proves(spare - count, always=True) else None
 
     def _is_blocked(self, axis: Axis) -> bool:
         return axis.stop != axis.levels[0].stop
