@@ -134,7 +134,8 @@ class _Rewriter:
                 raise UnbatchableError("it has a statement that cannot be followed")
             case _:
                 parts = (each for each in ast.iter_child_nodes(node) if isinstance(each, ast.expr))
-                yield from ((each, unboxer.boxed(each)) for each in parts if not _is_target(each))
+                for each in parts:
+                    yield each, unboxer.target(each) if _is_target(each) else unboxer.boxed(each)
         for inner in (*getattr(node, "body", ()), *getattr(node, "orelse", ())):
             yield from self._statement(inner)
 
@@ -148,12 +149,15 @@ class _Rewriter:
                 text, self._bindings[target], _ = unboxer.code(value)
                 yield value, text
             case ast.Subscript(), _ if may_give_none(self.module, self.loop):
-                yield value, unboxer.boxed(value)
+                yield from self._as_before(target, value)
             case ast.Subscript(), _ if self._takes(target, (code := unboxer.code(value)).unboxed):
                 yield target, unboxer.code(target).text
                 yield value, code.text
             case _:
-                yield value, unboxer.boxed(value)
+                yield from self._as_before(target, value)
+
+    def _as_before(self, target: ast.expr, value: ast.expr) -> list[tuple[ast.expr, str]]:
+        return [(target, self.unboxer.target(target)), (value, self.unboxer.boxed(value))]
 
     def _update(
         self, node: ast.AugAssign, target: ast.Name | ast.Subscript, value: ast.expr
@@ -163,7 +167,7 @@ class _Rewriter:
         is_kept = not isinstance(node.op, ast.Pow) and old == unboxer.code(target).text
         if isinstance(target, ast.Subscript):
             is_kept = is_kept and self._takes(target, result)
-            yield from [(target, old), (value, new)] if is_kept else [(value, unboxer.boxed(value))]
+            yield from [(target, old), (value, new)] if is_kept else self._as_before(target, value)
         elif is_kept and self._is_own(target):
             self._bindings[target] = result
             yield value, new

@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ndprof.rules.loops.nests.nest import UnbatchableError
+from ndprof.source.definitions import may_be_list
 from ndprof.source.draft import Draft
 from ndprof.source.types import type_of
 
@@ -171,6 +172,17 @@ class Unboxer:
             return self._with(node, self.index)
         text, unboxed, _ = self.code(node)
         return text if unboxed and "int" in unboxed.type_name else self.boxed(node)
+
+    def target(self, node: ast.expr) -> str:
+        """Return code for the same place as before. A dict would keep a key's new type."""
+        match node:
+            case ast.Tuple() | ast.List() | ast.Starred():
+                return self._with(node, self.target)
+            case ast.Subscript(whole) if self._seen.arrays(whole) or may_be_list(
+                self._draft.module, whole
+            ):
+                return self._with(node, self.index)
+        return self._with(node, self.boxed)
 
     def operands(
         self, node: ast.AST, op: ast.operator, left: ast.expr, right: ast.expr
