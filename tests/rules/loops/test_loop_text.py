@@ -78,3 +78,30 @@ def test_nor_is_what_was_found_to_be_an_array():
     test = new_lines(code, extra="array(3 * n + 1) if n == 5 else None")[0]
     assert test.startswith("if type(extra) is np.ndarray")
     assert "None" not in test
+
+
+@pytest.mark.parametrize(
+    "store",
+    [
+        "y[i] = total / hits if hits else 0.0",
+        "y[i] = 1 / total if abs(total) > 1e-9 else 0.0",
+        "y[i] = 1 / (total + 1e-9)",
+        "y[i] = total / max(hits, 1)",
+        "y[i] = x[i] / total",
+    ],
+)
+def test_a_division_that_cannot_raise_is_not_checked(store):
+    code = f"""
+        for i in range(len(y)):
+            total, hits = 0.0, 0
+            for j in range(len(x)):
+                if x[j] > y[i]:
+                    total += x[j]
+                    hits += 1
+            {store}
+    """
+    case = example(code, x="array(n)", y="array(n)")
+    assert check(rule_named("batch-loop"), case)
+    found = patches(rule_named("batch-loop"), case, Inputs())
+    assert any("np.add.at" in each.patch for each in found)
+    assert not any("raise" in each.patch or each.rewrite.assumption for each in found)

@@ -54,6 +54,11 @@ class Lessons:
     in_place: set[Hashable] = field(default_factory=set)
     varying: set[Hashable] = field(default_factory=set)
     totals: set[Hashable] = field(default_factory=set)
+    #: The cells that need a mask of the passes with Python's numbers, those that can have none,
+    #: and those to which a loop that stays gives such a number.
+    traced: set[Hashable] = field(default_factory=set)
+    untraceable: set[Hashable] = field(default_factory=set)
+    refilled: set[Hashable] = field(default_factory=set)
     #: Whether it raises errors of several kinds, so that their order shows.
     has_rival_errors: bool = False
     #: The loops all of whose slices are written as `a[1:n - 1]`, since some have to be.
@@ -86,6 +91,8 @@ class Batch(Conditions):
         #: The axes of the passes of the statement at hand.
         self.axes: tuple[Axis, ...] = ()
         self.selections: list[Axis] = []
+        #: How many branches around it are the same for all passes.
+        self.branches = 0
         #: The axes along which the code so far would go wrong if they were empty.
         self.needs_passes: set[Axis] = set()
         #: The axes with a slice that is written as `a[1:-1]`, and those with one as `a[1:n - 1]`.
@@ -151,6 +158,9 @@ class Batch(Conditions):
 
     def keep(self, value: Value, wish: str = "values", *, named: bool = False) -> Value:
         """Return the value as it is now, under a name that will always give it."""
+        if (part := value.partly) and part.mask and part.mask.is_volatile:
+            mask = self.keep(part.mask, f"{plain(wish)}_is_python")
+            value = replace(value, partly=part._replace(mask=mask))
         code = value.code.strip("()")
         is_constant = value.literal is not NotImplemented or code in ("np.inf", "math.inf")
         if not value.is_volatile and (code.isidentifier() or is_constant):
@@ -212,7 +222,7 @@ class Batch(Conditions):
     def current(self, value: Value) -> Value:
         """Return a value for the passes that have taken the branches to here."""
         base, positions = "", list[str]()
-        as_float = value.as_float and self.current(value.as_float)
+        as_float, part = value.as_float and self.current(value.as_float), value.partly
         for axis in self.selections:
             taken = [parent for parent in axis.parents if parent in value.axes]
             if not taken:
@@ -240,6 +250,8 @@ class Batch(Conditions):
                 place=value.place,
                 is_overwritten=False,
             )
+        if part:
+            value = replace(value, partly=part._replace(mask=part.mask and self.current(part.mask)))
         return replace(value, as_float=as_float) if as_float else value
 
     def ordered(self, axes: Iterable[Axis]) -> tuple[Axis, ...]:

@@ -7,6 +7,7 @@ from ndprof.rules.loops.batching.batch import FITS_IN_64_BITS, Batch, RetryError
 from ndprof.rules.loops.batching.bounds import Bounds, limits
 from ndprof.rules.loops.batching.elementwise import as_array, join
 from ndprof.rules.loops.batching.indexing import Located, locate
+from ndprof.rules.loops.batching.shadows import Shadow
 from ndprof.rules.loops.batching.stores import combination, combine, one_pass, put, reduced
 from ndprof.rules.loops.batching.values import (
     ONE,
@@ -44,6 +45,7 @@ class Cell:
     _dtypes: set[DType | None] = field(default_factory=set)
     _in_places: set[bool] = field(default_factory=set)
     _stores: int = 0
+    _shadow: Shadow | None = None
 
     @staticmethod
     def opened(batch: Batch, key: Hashable, variable: str, start: Value | None) -> "Cell":
@@ -67,8 +69,12 @@ class Cell:
             is_overwritten=key in lessons.in_place,
         )
         cell = Cell(batch, key, value, batch.axes, tuple(batch.levels))
+        if value.dtype is not None and not (value.is_weak or value.shape):
+            cell._shadow = Shadow(batch, key, value)
         if start:
             cell._allow(start)
+            if cell._shadow:
+                cell._shadow.assign(start)
             batch.emit(f"{code} = {cell._whole(start)}")
         elif varies and value.dtype is not None and key in lessons.in_place:
             batch.emit(f"{code} = np.empty({cell._shape(value)}, {spelled(value.dtype)})")
@@ -79,10 +85,16 @@ class Cell:
         """The axes of the passes at hand along which the cell has one value only."""
         return [axis for axis in self.batch.axes if not set(axis.levels) & set(self.levels)]
 
+    @property
+    def start(self) -> Value:
+        """What it holds before the passes that share it."""
+        return replace(self.value, partly=self._shadow.read()) if self._shadow else self.value
+
     def read(self) -> Value:
         """Return its numbers for the passes at hand, which are gathered once between two stores."""
         batch = self.batch
         value = batch.current(self.value)
+        value = replace(value, partly=self._shadow.read()) if self._shadow else value
         if value.code == self.value.code or value.shape:
             return value
         key = f"{self._stores} {id(batch.lines)}"
@@ -112,8 +124,10 @@ class Cell:
             is_list = value.is_list and value.items is None
             batch.emit(f"{self.value.code} = {f'list({value.code})' if is_list else value.code}")
             return
-        value = one_pass(batch.exact(value), extra)
+        given, value = value, one_pass(batch.exact(value), extra)
         self._allow(value)
+        if self._shadow:  # first, since its mask may read the old value
+            self._shadow.assign(given, extra)
         if self._is_selected:
             put(batch, self._in_place(), value)
         else:
@@ -125,6 +139,8 @@ class Cell:
         self._stores += 1
         if old.dtype is None:
             raise UnbatchableError(f"`{plain(old.code)}` was not seen to be a number or an array")
+        if self._shadow:
+            self._shadow.accumulate(how, value, extra)
         value = reduced(
             batch, how, old, batch.current(as_array(batch, value)), extra, is_reversed=is_reversed
         )

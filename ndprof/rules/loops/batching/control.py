@@ -30,13 +30,14 @@ from ndprof.rules.loops.nests.nest import (
     UnbatchableError,
     Update,
     bound_by,
+    bound_in,
     counters_of,
     live_before,
     plain,
     walk,
 )
 from ndprof.rules.loops.nests.polynomials import Polynomial
-from ndprof.rules.loops.nests.syntax import filled, is_harmless, is_same, name
+from ndprof.rules.loops.nests.syntax import filled, is_harmless, is_same, name, nonzero_where
 
 
 class Vectoriser(Scans):
@@ -343,9 +344,9 @@ class Vectoriser(Scans):
         if test.axes:
             test = batch.keep(test, "mask") if branch.orelse else test
             if branch.body:
-                self.select(test, lambda _: self.block(branch.body))
+                self.select(test, lambda _: self._side(branch, branch.body))
             if branch.orelse:
-                self.select(unary(batch, "not", test), lambda _: self.block(branch.orelse))
+                self.select(unary(batch, "not", test), lambda _: self._side(branch, branch.orelse))
             return
         for header, block, facts in (
             (f"if {test.code}:", branch.body, test.if_true),
@@ -353,9 +354,18 @@ class Vectoriser(Scans):
         ):
             with self.scope(), batch.region() as lines:
                 batch.pass_facts += facts
-                self.block(block)
+                batch.branches += 1
+                self._side(branch, block)
+                batch.branches -= 1
             if lines or header != "else:":
                 batch.emit_block(header, lines)
+
+    def _side(self, branch: If, block: Sequence[Statement]) -> None:
+        outer = self.nonzero
+        tested = nonzero_where(branch.test, holds=block is branch.body)
+        self.nonzero = outer | tested.difference(bound_in(block))
+        self.block(block)
+        self.nonzero = outer
 
     def _as_operator(self, branch: If) -> Assign | None:
         """Return an `and` or an `or` as one assignment, if all passes can read its operand."""

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ndprof.rules.loops.batching import bounds
+from ndprof.rules.loops.batching import bounds, partly
 from ndprof.rules.loops.batching.batch import Batch
 from ndprof.rules.loops.batching.bounds import ANY, Bounds, limits
 from ndprof.rules.loops.batching.errors import check_range
@@ -14,6 +14,7 @@ from ndprof.rules.loops.batching.values import (
     INT,
     DType,
     Extent,
+    Partly,
     Value,
     aligned,
     broadcast_shape,
@@ -53,6 +54,7 @@ def apply(
     scalar = scalar or template
     result = probe((like or scalar).format(*(value.sample() for value in values)))
     is_python_integer = result.is_weak and result.kind == "i"
+    part = _python_part(batch, like or scalar, values)
     if axes:
         batch.confirm_operands(values)
         values = [each.as_float or each for each in values] if result.dtype == FLOAT else values
@@ -70,11 +72,21 @@ def apply(
         shape=shape,
         axes=axes,
         is_mixed=result.is_mixed or (any(value.is_mixed for value in values) and not is_settled),
+        partly=part,
         guesses=guesses,
         bounds=ANY if is_python_integer else limits(result.dtype),
         is_volatile=any(value.is_volatile for value in values),
     )
     return batch.count(result, cost)
+
+
+def _python_part(batch: Batch, template: str, operands: Sequence[Value]) -> Partly | None:
+    """Return the passes in which the result is Python's, since all the operands are."""
+    if part := partly.common(batch, operands):
+        samples = (replace(each, is_weak=True).sample() for each in operands)
+        with contextlib.suppress(UnbatchableError):
+            return part if probe(template.format(*samples)).is_weak else None
+    return None
 
 
 def _guesses(operands: Sequence[Value], result: Value) -> frozenset[str]:

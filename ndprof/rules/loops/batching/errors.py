@@ -3,13 +3,16 @@
 import math
 import re
 import sys
+from dataclasses import replace
 
+from ndprof.rules.loops.batching import partly
 from ndprof.rules.loops.batching.batch import Batch
 from ndprof.rules.loops.batching.bounds import Bounds, limits
 from ndprof.rules.loops.batching.values import (
     FLOAT,
     PYTHON_TYPES,
     DType,
+    Partly,
     Value,
     aligned,
     cast,
@@ -17,6 +20,9 @@ from ndprof.rules.loops.batching.values import (
 )
 from ndprof.rules.loops.nests.nest import UnbatchableError, bound_in
 
+MIXED_TRUTHS = "it computes with a truth value that is Python's in some passes only"
+_COMPLEX = "a power of a negative Python number would be complex"
+_BY_ZERO = "ZeroDivisionError('division by zero')"
 _DIVISIONS = ("/", "//", "%")
 _RAISING = re.compile(
     r"^ *raise (\w[\w.]*)|^ *(assert|int)\b|np\.vectorize\((math\.(?:fmod|l?gamma|log|pow))"
@@ -80,13 +86,46 @@ def with_errors(batch: Batch, symbol: str, left: Value, right: Value) -> tuple[V
             return _checked_base(batch, left, right), right
         if symbol in ("<<", ">>") and right.bounds.low < 0:
             raise UnbatchableError("a shift may be by a negative count")
+    elif both := partly.common(batch, [left, right]):
+        return _checked_in_part(batch, symbol, left, right, both)
     return left, right
+
+
+def _checked_in_part(
+    batch: Batch, symbol: str, left: Value, right: Value, both: Partly
+) -> tuple[Value, Value]:
+    """The same for operands that are `both` Python's in some passes only."""
+    first, second = ((partly.part_of(each) or both).bounds for each in (left, right))
+    is_power = symbol == "**"
+    if left.kind == right.kind == "b" and symbol in ("+", "-", "*"):
+        raise UnbatchableError(MIXED_TRUTHS)
+    if is_power and first.low < 0 and not _is_whole(right) and left.kind != "c":
+        raise UnbatchableError(_COMPLEX)
+    divisor, limit = (left, first) if is_power else (right, second)
+    may_fail = symbol in _DIVISIONS or (is_power and second.low < 0)
+    if not may_fail or limit.excludes_zero or _is_nonzero(batch, divisor):
+        return left, right
+    if not (mask := partly.mask_of(batch, both)):
+        batch.assume("none of the loop's Python numbers is divided by zero")
+        return left, right
+    if not divisor.code.isidentifier():
+        divisor = replace(batch.keep(replace(divisor, partly=None)), partly=divisor.partly)
+    failing = partly.written(batch, "{} & ({} == 0)", [mask, divisor])
+    if is_power and second.high >= 0:
+        failing = partly.written(batch, "{} & ({} < 0)", [failing, right])
+    batch.check(failing, _BY_ZERO, _unchanged(batch, both.guesses))
+    return (divisor, right) if is_power else (left, divisor)
+
+
+def _is_whole(exponent: Value) -> bool:
+    number = exponent.literal
+    return exponent.kind in "bi" or (isinstance(number, float) and number.is_integer())
 
 
 def _checked_divisor(batch: Batch, dividend: Value, divisor: Value) -> Value:
     divisor = batch.keep(divisor)
     zeros, guesses = divisor.recoded(f"{divisor.code} == 0"), dividend.guesses | divisor.guesses
-    batch.check(zeros, "ZeroDivisionError('division by zero')", _unchanged(batch, guesses))
+    batch.check(zeros, _BY_ZERO, _unchanged(batch, guesses))
     return divisor
 
 
@@ -115,10 +154,8 @@ def _unchanged(batch: Batch, guesses: frozenset[str]) -> frozenset[str]:
 
 
 def _checked_base(batch: Batch, base: Value, exponent: Value) -> Value:
-    number = exponent.literal
-    is_whole = exponent.kind in "bi" or (isinstance(number, float) and number.is_integer())
-    if not (is_whole or base.bounds.low >= 0 or base.kind == "c"):
-        raise UnbatchableError("a power of a negative Python number would be complex")
+    if not (_is_whole(exponent) or base.bounds.low >= 0 or base.kind == "c"):
+        raise UnbatchableError(_COMPLEX)
     if exponent.bounds.low >= 0:
         return base
     if exponent.bounds.high >= 0 and (exponent.axes or base.kind in "bi"):
@@ -134,7 +171,7 @@ def _checked_base(batch: Batch, base: Value, exponent: Value) -> Value:
 
 def _is_nonzero(batch: Batch, value: Value) -> bool:
     polynomial = batch.polynomial(value) if not value.is_volatile else None
-    if value.bounds.excludes_zero:
+    if value.is_nonzero or value.bounds.excludes_zero:
         return True
     is_proved = polynomial is not None and batch.proves(polynomial - 1)
     if is_proved and not value.axes:

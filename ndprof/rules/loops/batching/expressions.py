@@ -42,6 +42,8 @@ class Expressions:
         self.variables: dict[str, Value | Place] = {}
         #: The variables that the nest assigns, which have no value from outside to fall back on.
         self.assigned: set[str] = set()
+        #: Those for which the tests of the branches around have ruled out zero.
+        self.nonzero: set[str] = set()
 
     def value(self, node: ast.expr, *, may_pad: bool = False) -> Value:
         return self.loaded(self.reference(node), node, may_pad=may_pad)
@@ -76,7 +78,7 @@ class Expressions:
             case ast.Subscript():
                 return self._subscript(node)
             case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]):
-                operands = [self.value(each, may_pad=True) for each in (left, right)]
+                operands = [self._operand(each) for each in (left, right)]
                 return self._typed(node, operator(batch, SYMBOLS[type(op)], operands))
             case ast.UnaryOp(op=op, operand=operand):
                 return unary(batch, _UNARY[type(op)], self.value(operand))
@@ -103,6 +105,10 @@ class Expressions:
         starts = [each.polynomial for each in indices if each.polynomial]
         facts = [*batch.facts, *batch.pass_facts, *batch.reached]
         return len(starts) == len(indices) and all(implies(facts, e) for e in starts + spare)
+
+    def _operand(self, node: ast.expr) -> Value:
+        value = self.value(node, may_pad=True)
+        return replace(value, is_nonzero=True) if getattr(node, "id", "") in self.nonzero else value
 
     def _unpadded(self, node: ast.expr) -> Value | Place:
         source = self.reference(node)

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from ndprof.rules.loops.batching import bounds
+from ndprof.rules.loops.batching import bounds, partly
 from ndprof.rules.loops.batching.batch import Batch
 from ndprof.rules.loops.batching.bounds import Bounds, limits
 from ndprof.rules.loops.batching.elementwise import COMPARED, TRANSCENDENTAL, apply, bounded, join
-from ndprof.rules.loops.batching.errors import checked_power, with_errors
+from ndprof.rules.loops.batching.errors import MIXED_TRUTHS, checked_power, with_errors
 from ndprof.rules.loops.batching.outside import revise
 from ndprof.rules.loops.batching.values import BOOL, FLOAT, INT, Factor, Value, cast, constant
 from ndprof.rules.loops.nests.nest import UnbatchableError, is_users, variables_in
@@ -38,6 +38,7 @@ def binary(batch: Batch, symbol: str, left: Value, right: Value) -> Value:
     is_square = symbol == "*" and left.code == right.code
     limit = (bounds.absolute(each.bounds) if is_square else each.bounds for each in (left, right))
     result = bounded(result, bounds.combined(symbol, *limit))
+    result = partly.with_bounds(result, symbol, left, right)
     result = _with_structure(batch, symbol, left, right, result)
     return checked_power(batch, left, right, result) if symbol == "**" else result
 
@@ -68,6 +69,8 @@ def unary(batch: Batch, symbol: str, value: Value) -> Value:
         return replace(result, if_true=test.if_false, if_false=test.if_true)
     if symbol == "-" and isinstance(value.literal, int | float | complex):
         return constant(-value.literal)
+    if value.kind == "b" and value.partly:
+        raise UnbatchableError(MIXED_TRUTHS)
     result = apply(batch, f"{symbol}{{0}}", [value], wraps=True)
     offset = {"-": 0, "~": -1}.get(symbol)
     if offset is None or result.kind == "b":
@@ -94,6 +97,8 @@ def logical(batch: Batch, word: str, left: Value, right: Value) -> Value:
                 return other
         template = f"{{0}} {'&' if word == 'and' else '|'} {{1}}"
         result = apply(batch, template, [left, right], scalar=f"{{0}} {word} {{1}}")
+        sides = (right, left) if word == "and" else (left, right)
+        result = replace(result, partly=partly.chosen(batch, left, *sides))
         if word == "and":
             return replace(result, if_true=left.if_true + right.if_true)
         return replace(result, if_false=left.if_false + right.if_false)
@@ -125,6 +130,7 @@ def choice(batch: Batch, test: Value, first: Value, second: Value) -> Value:
         dtype=joined.dtype,
         is_weak=joined.is_weak,
         is_mixed=joined.is_mixed,
+        partly=partly.chosen(batch, test, first, second),
         is_shared=bool(first.shape),
         bounds=joined.bounds,
     )
@@ -147,7 +153,8 @@ def extreme(batch: Batch, which: str, first: Value, second: Value) -> Value:
             sign = 1 if which == "max" else -1
             batch.facts += ((atom - each) * sign for each in both if atom and each)
         return result
-    if not any(is_number):
+    part = partly.chosen(batch, None, first, second)
+    if not any(is_number) or (part and partly.CHOICES in batch.lessons.traced):
         first, second = batch.held(first), batch.held(second)
         beats = binary(batch, ">" if which == "max" else "<", second, first)
         return replace(choice(batch, beats, second, first), bounds=limit)
@@ -155,6 +162,10 @@ def extreme(batch: Batch, which: str, first: Value, second: Value) -> Value:
     result = apply(batch, function + "({0}, {1})", _as_one_type(joined, first, second))
     known = (batch.polynomial(each) for each in (first, second) if _is_index(each))
     ends = tuple((-1 if which == "max" else 1, each) for each in known if each)
+    if part:
+        low, high = max(part.bounds.low, limit.low), min(part.bounds.high, limit.high)
+        part = part._replace(bounds=Bounds(low, high))
+    result = replace(result, partly=part)
     return replace(
         result, is_weak=joined.is_weak, is_mixed=joined.is_mixed, bounds=limit, limits=ends
     )

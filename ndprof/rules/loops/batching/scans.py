@@ -4,7 +4,7 @@ import ast
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ndprof.rules.loops.batching import held, recurrences, sharing, stores
+from ndprof.rules.loops.batching import held, partly, recurrences, sharing, stores
 from ndprof.rules.loops.batching.batch import Batch
 from ndprof.rules.loops.batching.elementwise import as_array
 from ndprof.rules.loops.batching.expressions import margins
@@ -62,6 +62,7 @@ class Scans(Statements):
                 raise refusal
             solver = held if held.is_held(node, site.target) else recurrences
             value = solver.solved(batch, node, site.target, cell.value, self.value)
+            value = partly.starting_as(cell.start, value) if solver is held else value
             self._end_of_scan(variable, self._kept_as(variable, value), axis, between)
             return
         value = self.value(site.value)
@@ -81,7 +82,7 @@ class Scans(Statements):
             is_retyped = site.how in ("max", "min") and value.dtype != cell.value.dtype
             if is_retyped and variable in batch.nest.outputs:
                 batch.assume(f"`{plain(variable)}` may end as an equal number of another type")
-            value = sharing.scanned(batch, cell.value, site.how, as_array(batch, value), axis)
+            value = sharing.scanned(batch, cell.start, site.how, as_array(batch, value), axis)
         else:
             value = self._kept_as(variable, value)
         self._end_of_scan(variable, value, axis, between)
@@ -94,10 +95,11 @@ class Scans(Statements):
     def _end_of_scan(
         self, variable: str, value: Value, axis: Axis, between: Sequence[Statement]
     ) -> None:
-        batch, start = self.batch, self.shared[variable].cell.value
+        batch, start = self.batch, self.shared[variable].cell.start
         self._scans[variable] = after = batch.keep(self._owned(variable, value), variable)
         if between:
-            self.variables[variable] = sharing.shifted(batch, start, after, axis, variable)
+            before = sharing.shifted(batch, start, after, axis, variable)
+            self.variables[variable] = partly.starting_as(start, before)
 
     def end_scan(self, statement: Statement) -> bool:
         """If this is the statement that a scan stands for, give its variable the new values."""

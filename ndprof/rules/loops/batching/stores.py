@@ -270,6 +270,8 @@ def running_type(batch: Batch, how: str, old: Value, value: Value) -> DType | No
         if value.axes:
             check_range(batch, value, dtype)
         return dtype
+    if how == "*" and value.is_weak and value.kind == "i" and old.kind in "fc" and not old.guesses:
+        return FLOAT  # a float takes each factor in turn, and their product may not fit
     # Python's numbers are added up as they are, and the total is cast when it goes to its place.
     return value.dtype if value.is_weak and value.kind != "b" else dtype
 

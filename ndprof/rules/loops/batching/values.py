@@ -151,6 +151,17 @@ class Masked(NamedTuple):
     is_repeated: bool
 
 
+class Partly(NamedTuple):
+    """Says of NumPy's numbers that some passes had one of Python's instead."""
+
+    #: The limits of those, and the guesses on which their being Python's rests.
+    bounds: Bounds
+    guesses: frozenset[str]
+    #: What has to be traced for there to be a mask of those passes.
+    sources: frozenset[Hashable]
+    mask: Value | None
+
+
 @dataclass(frozen=True, eq=False)
 class Value:
     """The array that `code` gives has the batch axes first, and then those of `shape`."""
@@ -165,6 +176,9 @@ class Value:
     #: The loop had a list of these, or numbers whose type differed from pass to pass.
     is_list: bool = False
     is_mixed: bool = False
+    partly: Partly | None = None
+    #: A branch's test has ruled out zero.
+    is_nonzero: bool = False
     #: The variables whose types were not recorded, and on which `dtype` rests.
     guesses: frozenset[str] = frozenset()
     bounds: Bounds = ANY
@@ -230,6 +244,8 @@ class Value:
         """Return a value of this type, without what described the old code's structure."""
         cleared = replace(self, ramp=None, place=None, polynomial=None, factors=(), terms=())
         cleared = replace(cleared, limits=(), group=None) if self.limits or self.group else cleared
+        if self.partly or self.is_nonzero:
+            cleared = replace(cleared, partly=None, is_nonzero=False)
         return replace(
             cleared, code=code, is_view=False, as_float=None, literal=NotImplemented, **changes
         )

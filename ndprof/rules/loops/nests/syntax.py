@@ -1,11 +1,20 @@
 """Small questions about syntax trees, and ways to build them."""
 
 import ast
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 
 from ndprof.rules.loops.nests.nest import Update, names_in, variables_in
 from ndprof.source.operands import index_items
 
+_ORDERS: dict[type[ast.cmpop], Callable[[float, float], bool]] = {
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+}
 SYMBOLS: dict[type[ast.AST], str] = {
     ast.Add: "+",
     ast.Sub: "-",
@@ -97,6 +106,24 @@ def is_harmless(node: ast.expr, known: Sequence[ast.AST] = (), *, named: bool = 
     if not any(isinstance(each, ast.IfExp | ast.BoolOp) for each in ast.walk(first)):
         known = [*known, *ast.walk(first)]
     return all(is_harmless(each, [*known, first], named=named) for each in rest)
+
+
+def nonzero_where(test: ast.expr, *, holds: bool) -> set[str]:
+    """Return the variables that cannot be zero where a test holds, or where it fails."""
+    match test:
+        case ast.Name(variable) if holds:
+            return {variable}
+        case ast.UnaryOp(ast.Not(), operand):
+            return nonzero_where(operand, holds=not holds)
+        case ast.BoolOp(op, values) if isinstance(op, ast.And) == holds:
+            return set[str]().union(*(nonzero_where(each, holds=holds) for each in values))
+        case ast.Compare(
+            ast.Name(variable) | ast.Call(ast.Name("builtins.abs"), [ast.Name(variable)]),
+            [op],
+            [ast.Constant(int() | float() as limit)],
+        ) if type(op) in _ORDERS:
+            return {variable} if _ORDERS[type(op)](0, limit) != holds else set()
+    return set()
 
 
 def only_reads(operands: Sequence[ast.expr]) -> bool:
