@@ -81,6 +81,24 @@ def _may_reach_its_end(block: list[ast.stmt]) -> bool:
     return True
 
 
+def is_resized(module: Module, code: ast.AST) -> bool:
+    """Whether an array of some code gets `resize`, which raises if new code has left a view."""
+    resized = _resized(module, module.file.tree)
+    paths = (each for each in ast.walk(code) if isinstance(each, ast.Name | ast.Attribute))
+    return bool(resized) and not resized.isdisjoint(map(ast.unparse, paths))
+
+
+@remembered
+def _resized(module: Module, tree: ast.AST) -> set[str]:
+    """An array's method returns nothing, unlike an image's."""
+    found = set()
+    for node in module.file.children if ".resize" in module.file.text else ():
+        match node:
+            case ast.Expr(ast.Call(ast.Attribute(array, "resize"))):
+                found.add(ast.unparse(array))
+    return found
+
+
 def op_name(module: Module, call: ast.Call) -> str:
     if name := module.scopes.qualified(call.func):
         return name.removeprefix("numpy.")

@@ -198,7 +198,7 @@ def extend(batch: Batch, target: str, axes: Sequence[Axis], value: Value) -> Non
     nest = batch.nest
     is_converted = consumer == "array" and target in nest.initial and not nest.draws
     is_double = value.dtype == FLOAT and not has_narrow_floats(nest.module, nest.statement)
-    if value.is_mixed and is_converted and is_double:
+    if value.is_mixed and is_converted and is_double and not nest.is_typed_by_first:
         batch.may_be_integers, value = True, replace(value, is_mixed=False)
     batch.views.append((target, batch.step(axes, value.shape), True))
     if consumer == "array" and not batch.is_blocked:

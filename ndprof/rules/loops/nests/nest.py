@@ -117,6 +117,8 @@ class Nest:
     #: The arguments of its site that are given names first, and whether those set its dtype.
     operands: dict[ast.expr, str] = field(default_factory=dict)
     has_own_dtype: bool = False
+    #: Whether the first item of its list gives the dtype of all.
+    is_typed_by_first: bool = False
     #: Whether a caller goes on after an error, and can then see what the earlier passes did.
     is_caught: bool = False
     #: Whether a handler takes only some types of error, and whether what stays a loop may raise.

@@ -28,7 +28,7 @@ from ndprof.source.aliases import is_private
 from ndprof.source.definitions import assigned_value
 from ndprof.source.draft import Draft
 from ndprof.source.effects import effects, is_path, is_pure
-from ndprof.source.failures import may_fail
+from ndprof.source.failures import is_resized, may_fail
 from ndprof.source.module import Helper, Module
 
 #: These make the same of an array as of the list of its rows.
@@ -167,7 +167,7 @@ def of_apply_along_axis(
     if axis is None or not (made and made.is_array and made.ndim <= found.ndim):
         raise UnbatchableError("its axis is not known, or its function gives matrices")
     nest = _for_a_result(module, call, result, "[]", "array")
-    nest.operands = _named(draft, [array, *extras])
+    nest.operands, nest.is_typed_by_first = _named(draft, [array, *extras]), True
     lowering = Lowering(nest)
     counters = {n: nest.fresh("ijklm"[n % 5]) for n in range(found.ndim) if n != axis}
     parts: list[ast.expr] = [name(each) for each in counters.values()]
@@ -254,6 +254,8 @@ def _for_a_site(module: Module, site: ast.expr | ast.stmt) -> Nest:
     parts = [(module, site), *((each.module, each.function) for each in helpers if each)]
     if any(saw_other_types(*each) for each in parts):
         raise UnbatchableError("some calls gave it arrays, and others lists or numbers")
+    if is_resized(module, site):
+        raise UnbatchableError("one of its arrays is resized, which a view of it would prevent")
     handlers = [*_handlers(module, site), *_handlers_of_callers(module, site)]
     is_choosy = any(map(_is_choosy, handlers))
     return Nest(module, module.file.statement(site), site, tells_errors_apart=is_choosy)

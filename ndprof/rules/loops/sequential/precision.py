@@ -1,6 +1,6 @@
-"""Keeps a float32 that left no rows away from Python's floats, which it would round.
+"""The numbers that left no rows, and with which a Python float would not give a double.
 
-Beside a NumPy double it is widened instead.
+A float32 rounds a Python float, though a NumPy double widens it.
 """
 
 import ast
@@ -10,9 +10,11 @@ from ndprof.rules.loops.nests.nest import UnbatchableError
 from ndprof.source.definitions import definitions_before, forms_before, inferred_forms
 from ndprof.source.effects import effects, is_path, may_rebind
 from ndprof.source.module import Module
+from ndprof.source.provenance import may_be_scalar_of
 from ndprof.source.switches import can_be_read
 from ndprof.source.types import type_of
 
+_COMPLEX = frozenset({"numpy.complex128"})
 _PASSING_ON = ("builtins.abs", "builtins.max", "builtins.min")
 
 
@@ -37,6 +39,20 @@ def doubtful_numbers(module: Module, loop: ast.For | ast.While) -> list[ast.expr
         if not is_at_hand or _is_item(module, each, loop):
             raise UnbatchableError(f"`{ast.unparse(each)}` may be a float32")
     return list(found.values())
+
+
+def meets_complex(module: Module, loop: ast.stmt) -> bool:
+    """Whether what was taken for a double may be complex, though the doubtful numbers are not."""
+    values = (getattr(node, "value", None) for node in module.file.children)
+    is_named = not module.scopes.names.isdisjoint({"cmath", "complex"})
+    if is_named or any(isinstance(each, complex) for each in values):
+        return True
+    nodes = (each for each in ast.walk(loop) if isinstance(each, ast.expr))
+    return any(
+        may_be_scalar_of(module, each, _COMPLEX) and not may_be_single(module, each, loop)
+        for each in nodes
+        if _is_operand(module, each)
+    )
 
 
 def _counts(module: Module, node: ast.expr) -> bool:

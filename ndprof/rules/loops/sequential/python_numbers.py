@@ -18,6 +18,7 @@ from ndprof.rules.loops.sequential.precision import doubtful_numbers
 from ndprof.rules.loops.sequential.unboxing import DOUBLE, Code, Unboxed, Unboxer, either
 from ndprof.rules.rule import Rewrite, Site, SourceRule, example
 from ndprof.source.aliases import is_private, origins
+from ndprof.source.control_flow import may_swallow
 from ndprof.source.definitions import (
     forms_before,
     is_bound_before,
@@ -25,7 +26,7 @@ from ndprof.source.definitions import (
 )
 from ndprof.source.draft import Draft
 from ndprof.source.effects import effects, is_path, may_rebind
-from ndprof.source.failures import may_give_none
+from ndprof.source.failures import is_resized, may_give_none
 from ndprof.source.module import Module
 from ndprof.source.operands import index_items
 from ndprof.source.scopes import Function
@@ -70,7 +71,7 @@ class _Rewriter:
         #: What each assignment in the loop gives its name, and the names that are converted first.
         self._bindings: dict[ast.AST, Unboxed | None] = {}
         self._converted = self._doubles_at_the_start()
-        self.unboxer = Unboxer(self.draft, self._element, self._name, may_assume=may_assume)
+        self.unboxer = Unboxer(self.draft, loop, self._element, self._name, may_assume=may_assume)
 
     @property
     def has_rows(self) -> bool:
@@ -328,6 +329,17 @@ class _Rewriter:
             and is_bound_before(module, name, loop)
         ]
 
+    def _outlives_an_error(self, name: str) -> bool:
+        """Whether a name may be read after an error has skipped the lines below the loop."""
+        file, scopes, loop = self.module.file, self.module.scopes, self.loop
+        is_caught = any(
+            isinstance(each, ast.Try | ast.TryStar)
+            or (isinstance(each, ast.With) and may_swallow(each))
+            for each in file.ancestors(loop)
+        )
+        reads = scopes.reads(scopes.variable(name, loop))
+        return is_caught and not all(file.is_within(each, loop) for each in reads)
+
     def _restoring(self) -> tuple[list[str], list[str]]:
         """Return the lines around the loop that give its results their old types."""
         module, loop, fill = self.module, self.loop, self.draft.fill
@@ -338,6 +350,8 @@ class _Rewriter:
         for name in dict.fromkeys([*self._converted, *(each.id for each in targets)]):
             found = [self._bindings.get(each) for each in targets if each.id == name]
             found += [Unboxed(DOUBLE)] if name in self._converted else []
+            if self._outlives_an_error(name) and either(found):
+                raise UnbatchableError(f"an error would leave `{name}` a Python number")
             is_needed = module.flow.is_live_after(loop, name)
             if not (is_needed and (unboxed := either(found))):
                 continue
@@ -374,11 +388,10 @@ def _unbox(site: Site) -> Iterator[Rewrite]:
     module, loop = site
     assert isinstance(loop, ast.For | ast.While)
     is_left = any(isinstance(each, Function | ast.Yield) for each in ast.walk(loop))
-    for may_assume in (
-        ()
-        if is_left or has_narrow_floats(module, loop) or saw_other_types(module, loop)
-        else (False, True)
-    ):
+    is_left = is_left or is_resized(module, loop)
+    if is_left or has_narrow_floats(module, loop) or saw_other_types(module, loop):
+        return
+    for may_assume in False, True:
         with contextlib.suppress(UnbatchableError):
             rewriter = _Rewriter(module, loop, may_assume=may_assume)
             text = rewriter.text()

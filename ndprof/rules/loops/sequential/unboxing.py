@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ndprof.rules.loops.nests.nest import UnbatchableError
+from ndprof.rules.loops.sequential.precision import meets_complex
 from ndprof.source.definitions import may_be_list
 from ndprof.source.draft import Draft
 from ndprof.source.types import type_of
@@ -73,13 +74,14 @@ class Unboxer:
     def __init__(
         self,
         draft: Draft,
+        loop: ast.stmt,
         element: Callable[[ast.Subscript], Code | None],
         names: Callable[[ast.Name], Unboxed | None],
         *,
         may_assume: bool,
     ) -> None:
         """`element` gives the code for an element that is read as a Python number."""
-        self._draft = draft
+        self._draft, self._loop = draft, loop
         self._seen = draft.module.seen
         self._element = element
         self._names = names
@@ -279,11 +281,7 @@ class Unboxer:
 
     @cached_property
     def may_be_complex(self) -> bool:
-        """Python's complex numbers leave no rows, so what was taken for a double may be one."""
-        module = self._draft.module
-        values = (getattr(node, "value", None) for node in module.file.children)
-        is_named = not module.scopes.names.isdisjoint({"cmath", "complex"})
-        return is_named or any(isinstance(each, complex) for each in values)
+        return meets_complex(self._draft.module, self._loop)
 
     def _is_real(self, node: ast.expr) -> bool:
         return self._seen.is_number(node) or bool(self.code(node).unboxed)
