@@ -61,6 +61,12 @@ CASES = {
             level = filter_.gain[t] * level + x[t]
         return float(level)
     """,
+    "a factor of 8 bits that left no rows": """
+        gain, level = np.ubyte(100), 0.0
+        for t in range(len(x)):
+            level = level / 2 + x[t] + gain * t
+        return float(level)
+    """,
     "a function that returns from its loop": """
         for t in range(len(x)):
             if x[t] > 3.5:
