@@ -44,9 +44,21 @@ class Conditions:
         """Let the batch run only if a condition holds at the start, and else the loop."""
         if not self.is_known_at_start(condition, may_fail=True):
             raise UnbatchableError(f"it would need `{plain(condition)}`")
-        condition = ast.unparse(ast.parse(condition))
+        condition = ast.unparse(tree := ast.parse(condition))
+        if not is_first and any(map(self._may_be_missing, ast.walk(tree))):
+            for spare in (level.spare for level in self.levels):
+                if self.is_known_at_start(*spare.atoms) and not implies(self.facts, spare):
+                    self.demand(spare.as_condition())
         if condition not in self.preconditions:
             self.preconditions.insert(0 if is_first else len(self.preconditions), condition)
+
+    def _may_be_missing(self, node: ast.AST) -> bool:
+        """Whether it is an item that only a pass would have looked for."""
+        if not isinstance(node, ast.Subscript) or isinstance(node.slice, ast.Slice):
+            return False
+        code = ast.unparse(node)
+        is_read = code in self.surroundings.items_read or any(code in e for e in self.header_atoms)
+        return not is_read and getattr(node.value, "attr", "") != "shape"
 
     def nonzero(self, difference: Polynomial) -> Polynomial:
         """Return the fact that something is not zero. Only the dependence test looks into it."""

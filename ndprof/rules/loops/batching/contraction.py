@@ -65,6 +65,7 @@ def matrix_product(batch: Batch, left: Value, right: Value) -> Value:
         is_volatile=left.is_volatile or right.is_volatile,
         factors=factors,
     )
+    batch.needs_passes.update(batch.selections)  # on a branch, their shapes may not fit
     if not result.axes:
         batch.require_passes()
         return batch.count(replace(result, code=f"({left.code}) @ ({right.code})"))

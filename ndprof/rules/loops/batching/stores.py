@@ -207,6 +207,8 @@ def reduced(
         return value
     dtype = value.dtype if how in ("max", "min") else running_type(batch, how, old, value)
     value = batch.exact(value)
+    if value.is_weak and value.kind == "i":  # the result goes through `int`
+        batch.confirm_guesses(value)
     if how in ("+", "-"):
         result = _summed(batch, value, axes, dtype)
         limit = bounds.combined("*", value.bounds, COUNT)
