@@ -179,6 +179,8 @@ class Draft:
         scopes, tree = self.module.scopes, self._file.tree
         top = next(s for s in (self._at, *self._file.ancestors(self._at)) if s in tree.body)
         assert isinstance(top, ast.stmt)
+        if getattr(top, "name", "") == name:
+            raise UnwritableError("the function's own fallback would come to call it")
         outside = Draft(self.module, top)
         text = self._indented(outside.fill(outside._without_clashes(template)), "")
         wanted = ast.dump(ast.parse(text).body[0])
