@@ -79,7 +79,7 @@ def _stations(proposals: Sequence[Proposal]) -> list[Station]:
 
 def _affordable(stations: Sequence[Station], seconds: float) -> list[Station]:
     """Leave out slow regions that would take the time of earlier ones, which promise more."""
-    found = []
+    found: list[Station] = []
     for station in stations:
         region = station.region
         cost = 0 if region.obstacle else region.seconds_an_entry * (1 + len(station.contenders))

@@ -9,6 +9,7 @@ from ndprof.model.findings import PenaltyCause
 from ndprof.ops.layout import is_packed
 from ndprof.rules.patterns import operation
 from ndprof.rules.rule import Rewrite, Site, SourceRule, example
+from ndprof.source.aliases import origins
 from ndprof.source.draft import Draft
 from ndprof.source.memory_order import is_order_hidden
 from ndprof.source.module import Module
@@ -108,6 +109,10 @@ def _add_makers(
         match module.file.parent(binding):
             case ast.AugAssign():
                 pass
+            case ast.Assign(targets=[_], value=value) if not module.seen.ran(value):
+                # A branch that the run did not take keeps its order.
+                if not all(origin.is_new for origin in origins(module, value)):
+                    return False
             case ast.Assign(targets=[_], value=value) if _is_new_matrix(module, value):
                 inherited = dict(makers)
                 sources = list(_sources(module, value))
@@ -258,6 +263,18 @@ STORE_BY_COLUMNS = SourceRule(
     more_examples=[
         example(
             """
+            if len(a) > 3:
+                values = np.maximum(a - 1, 0)
+            else:
+                values = np.maximum(1 - a, 0)
+            for t in range(a.shape[1] - 1):
+                values[:, t] = values[:, t + 1] / 2
+            return values[:, :1].sum()
+            """,
+            a="array(n, m)",
+        ),
+        example(
+            """
             sums = np.cumsum(a, axis=1)
             gains = np.maximum(1 - sums, 0)
             kept = np.zeros_like(gains)
@@ -289,6 +306,18 @@ STORE_BY_COLUMNS = SourceRule(
         ),
     ],
     traps=[
+        example(
+            """
+            if len(a) > 3:
+                values = a * 2
+            else:
+                values = a.T
+            for t in range(values.shape[1]):
+                values[:, t] += t
+            return values
+            """,
+            a="array(n, m)",
+        ),
         example(
             """
             alias = a.view()

@@ -1,8 +1,9 @@
 """Grids of coordinates, which hold each of their values many times."""
 
 import ast
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from ndprof.model.findings import PenaltyCause
 from ndprof.rules.expressions.sizes import LARGE
@@ -10,9 +11,13 @@ from ndprof.rules.patterns import literal, operation
 from ndprof.rules.rule import Rewrite, Site, SourceRule, example
 from ndprof.rules.statements.formula import size
 from ndprof.source.draft import Draft
-from ndprof.source.effects import effects, effects_between, leaves_alone
-from ndprof.source.module import Module
+from ndprof.source.effects import effects, effects_between, is_pure, leaves_alone
+from ndprof.source.module import Module, is_generator
+from ndprof.source.scopes import Variable
 from ndprof.source.shapes import elementwise_operands
+
+#: A grid is followed through so many calls in each other, which also ends a recursion.
+_MOST_CALLS = 3
 
 
 @dataclass
@@ -25,8 +30,8 @@ class Grid:
     axes: Mapping[ast.Name, int]
     #: The reads whose formulas take in every axis, and so keep their shape.
     thin: dict[ast.Name, int] = field(default_factory=dict)
-    #: The ops that then work on less than the whole grid.
-    ops: set[ast.expr] = field(default_factory=set)
+    #: The ops that then work on less than the whole grid, by the op or call here that runs them.
+    ops: dict[ast.expr, set[tuple[Module, ast.expr]]] = field(default_factory=dict)
     is_all_thin: bool = True
 
 
@@ -67,8 +72,8 @@ def _with_thin_reads(grid: Grid) -> Grid:
                 grid.thin[read] = axis
             elif uses is None or read in uses:
                 grid.is_all_thin = False
-    while stuck := [read for read in grid.thin if not _fills_out(grid, read, grid.ops)]:
-        grid.is_all_thin, grid.ops = False, set()
+    while stuck := [read for read in grid.thin if not _Visit(grid, module).fills_out(read)]:
+        grid.is_all_thin, grid.ops = False, {}
         grid.thin = {read: axis for read, axis in grid.thin.items() if read not in stuck}
     return grid
 
@@ -82,41 +87,94 @@ def _is_as_made(grid: Grid, read: ast.Name) -> bool:
     return leaves_alone(module, change, effects(module, read)) == frozenset()
 
 
-def _fills_out(grid: Grid, node: ast.expr, ops: set[ast.expr]) -> bool:
-    """Whether only elementwise ops see a value until it has the grid's shape. Those go in `ops`."""
-    module = grid.module
-    if len(_spanned(grid, node)) == len(grid.axes):
-        return True
-    ops.update(() if isinstance(node, ast.Name) else [node])
-    match parent := module.file.parent(node):
-        case ast.expr() if node in elementwise_operands(module, parent):
-            return _fills_out(grid, parent, ops)
-        case ast.Assign(targets=[ast.Name() as name]):
-            uses = module.flow.uses(name)
-            return uses is not None and all(
-                module.flow.definitions(use) == {name} and _fills_out(grid, use, ops)
-                for use in uses
-            )
-    return False
+@dataclass(frozen=True)
+class _Visit:
+    """The grid's own frame, or a function of the program as one call from there reaches it."""
 
+    grid: Grid
+    module: Module
+    function: ast.FunctionDef | ast.Lambda | None = None
+    #: The expression for each parameter, and the call and the visit in which those stand.
+    arguments: Mapping[str, ast.expr] = field(default_factory=dict)
+    call: ast.Call | None = None
+    caller: "_Visit | None" = None
 
-def _spanned(grid: Grid, node: ast.expr) -> set[int]:
-    """Return the axes on which a value surely has the grid's length."""
-    module = grid.module
-    if not isinstance(node, ast.Name):
-        return {
-            axis for each in elementwise_operands(module, node) for axis in _spanned(grid, each)
-        }
-    if node in grid.thin:
-        return {grid.thin[node]}
-    match [*module.flow.definitions(node)]:
-        case [name] if name in grid.axes:
-            return set(grid.axes.values())
-        case [name]:
-            match module.file.parent(name):
-                case ast.Assign(value=value, lineno=lineno) if lineno < node.lineno:
-                    return _spanned(grid, value)
-    return set()
+    def fills_out(self, node: ast.expr) -> bool:
+        """Whether only elementwise ops see a value until it has the grid's shape."""
+        module = self.module
+        if len(self.spanned(node)) == len(self.grid.axes):
+            return True
+        if elementwise_operands(module, node):
+            self.grid.ops.setdefault(self._outermost(node), set()).add((module, node))
+        match parent := module.file.parent(node):
+            case ast.expr() if node in elementwise_operands(module, parent):
+                return self.fills_out(parent)
+            case ast.Assign(targets=[ast.Name() as name]):
+                return self._all_fill_out(name, module.flow.uses(name))
+            case ast.Return() | ast.Lambda() if self.caller and self.call:
+                return node in self._results and self.caller.fills_out(self.call)
+            case ast.Call() | ast.keyword():
+                call = parent if isinstance(parent, ast.Call) else module.file.parent(parent)
+                return (inner := self._entered(call)) is not None and inner._takes_thin(node)
+        return False
+
+    def spanned(self, node: ast.expr) -> set[int]:
+        """Return the axes on which a value surely has the grid's length."""
+        module, grid = self.module, self.grid
+        if inner := self._entered(node):
+            return set.intersection(*map(inner.spanned, inner._results))
+        if not isinstance(node, ast.Name):
+            return set().union(*map(self.spanned, elementwise_operands(module, node)))
+        if node in grid.thin:
+            return {grid.thin[node]}
+        match [*module.flow.definitions(node)]:
+            case [name] if name in grid.axes and not self.caller:
+                return set(grid.axes.values())
+            case [ast.arg(name)] if self.caller and name in self.arguments:
+                return self.caller.spanned(self.arguments[name])
+            case [name]:
+                match module.file.parent(name):
+                    case ast.Assign([target], value, lineno=lineno) if target is name:
+                        return self.spanned(value) if lineno < node.lineno else set()
+        return set()
+
+    def _all_fill_out(self, binding: ast.AST, uses: Sequence[ast.Name] | None) -> bool:
+        return uses is not None and all(
+            self.module.flow.definitions(use) == {binding} and self.fills_out(use) for use in uses
+        )
+
+    def _takes_thin(self, argument: ast.expr) -> bool:
+        assert self.function
+        scopes = self.module.scopes
+        names = (name for name, given in self.arguments.items() if given is argument)
+        variable = Variable(self.function, next(names, ""))
+        bindings = scopes.bindings(variable)
+        return len(bindings) == 1 and self._all_fill_out(bindings[0], scopes.reads(variable))
+
+    def _entered(self, call: ast.AST | None) -> "_Visit | None":
+        """Return the visit of a pure function that a node calls, if that is one."""
+        helper = self.module.helper(call) if isinstance(call, ast.Call) else None
+        if not helper or not isinstance(call, ast.Call) or self._depth >= _MOST_CALLS:
+            return None
+        inner = _Visit(self.grid, *helper, call, self)
+        is_plain = not is_generator(helper.function) and is_pure(self.module, call)
+        return inner if is_plain and inner._results else None
+
+    @cached_property
+    def _results(self) -> list[ast.expr]:
+        if isinstance(self.function, ast.Lambda):
+            return [self.function.body]
+        nodes = ast.walk(self.function) if self.function else ()
+        returns = [each for each in nodes if isinstance(each, ast.Return)]
+        is_own = all(self.module.scopes.frame(each) is self.function for each in returns)
+        return [each.value for each in returns if each.value] if is_own else []
+
+    @property
+    def _depth(self) -> int:
+        return self.caller._depth + 1 if self.caller else 0
+
+    def _outermost(self, node: ast.expr) -> ast.expr:
+        return self.caller._outermost(self.call) if self.caller and self.call else node
 
 
 def _thin_out(grid: Grid) -> Iterator[Rewrite]:
@@ -130,17 +188,26 @@ def _thin_out(grid: Grid) -> Iterator[Rewrite]:
         draft.replace(maker, draft.with_keyword(maker, "sparse=True"))
     elif isinstance(maker, ast.Subscript):
         draft.replace(maker.value, draft.fill("np.ogrid"))
-    affected = [*grid.ops, *([maker] if grid.is_all_thin else [])]
-    yield Rewrite(draft, max(affected, key=module.seen.own_nanoseconds), 0.95, affected)
+    ops = grid.ops | ({maker: {(module, maker)}} if grid.is_all_thin else {})
+    whole = {node: module.seen.own_nanoseconds(node) for node in ops}
+    thin_ns = sum(
+        min(whole[node], sum(owner.seen.own_nanoseconds(op) for owner, op in inner))
+        for node, inner in ops.items()
+    )
+    saving = 0.95 * thin_ns / max(sum(whole.values()), 1)
+    yield Rewrite(draft, max(whole, key=whole.__getitem__), saving, list(ops))
 
 
 _LINES = {"a": "array(n)", "b": "array(m)"}
+_THROUGH_A_FUNCTION = "x, y = np.meshgrid(a, b)\nreturn field(x, y=y)"
+_FIELD = "def wave(t):\n    return np.sin(2 * t)\n\ndef field(x, y):\n    {}"
 
 SPARSE_GRID = SourceRule(
     name="sparse-grid",
     cause=PenaltyCause.SLOW_IDIOM,
     explanation="A function of one coordinate is computed on a whole grid, which holds each value "
-    "many times. On one row or column it is computed once for each, and broadcasts.",
+    "many times. On one row or column it is computed once for each, and broadcasts. The grid is "
+    "followed into the program's own functions.",
     example=example("x, y = np.meshgrid(a, b)\nreturn np.sin(x) * np.cos(y)", **_LINES),
     pattern=_find,
     pays=lambda grid: any(size(grid.module, read) >= LARGE for read in grid.thin),
@@ -153,8 +220,23 @@ SPARSE_GRID = SourceRule(
             "x, y, z = np.meshgrid(a, b, a, indexing='ij')\nreturn x.sum(), x * y + np.sin(z)",
             **_LINES,
         ),
+        example(_THROUGH_A_FUNCTION, _FIELD.format("return wave(x) * np.cos(y)"), **_LINES),
+        example(_THROUGH_A_FUNCTION, "field = lambda x, y: np.sin(x) * y", **_LINES),
     ],
     traps=[
+        *(
+            example(_THROUGH_A_FUNCTION, _FIELD.format(body), **_LINES)
+            for body in (
+                "return wave(x)",
+                "return wave(x) * y, wave(y)",
+                "return wave(x) * y / x.size",
+                "d = wave(x)\n    d += y\n    return d",
+                "x = wave(x)\n    return x",
+                "d = wave(x) * y\n    return d if len(y) > 2 else wave(x)",
+                "if len(y) < 3:\n        return wave(x)\n    return wave(x) * y",
+                "return wave(x) * y * locals()['x'].size",
+            )
+        ),
         example("x, y = np.meshgrid(a, b)\nx[1:] += 1\nreturn np.sin(x) * y", **_LINES),
         example("x, y = np.meshgrid(a, b)\nd = x * 2\nreturn d + y, d.sum()", **_LINES),
         example("x, y = np.meshgrid(a, b)\nd = x * 2\nd += y\nreturn d", **_LINES),
