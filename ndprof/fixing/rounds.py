@@ -163,9 +163,7 @@ class Round:
             return
         cure.assumption, cure.checks = "", Checks(identical=True, unchecked="it computes nothing")
         gain = judge.weigh(old, self._contents_with([cure]), run.system_seconds, ends_faults=True)
-        if not isinstance(gain, Fault) and gain < least:
-            gain = Fault(Outcome.DOES_NOT_PAY, f"it would save only {duration(1e9 * gain)}")
-        if isinstance(gain, Fault):
+        if isinstance(gain := _unless_below(least, gain), Fault):
             self._reject(cure, gain)
         else:
             cure.seconds_saved = gain
@@ -268,6 +266,8 @@ class Round:
             saving if is_timed else None,
             functools.cache(nudged) if rounding else None,
         )
+        least = 0 if is_timed else group[0].candidate.rewrite.least_share * self._work_seconds
+        gain = _unless_below(least, gain) if least else gain
         if not isinstance(gain, Fault):
             self._kept += group
             if not is_timed:
@@ -291,6 +291,12 @@ class Round:
     def _run_out(self, proposals: Sequence[Proposal]) -> None:
         for proposal in proposals:
             self._reject(proposal, Fault(Outcome.OUT_OF_TIME, "there was no time left for it"))
+
+
+def _unless_below(least: float, gain: float | Fault) -> float | Fault:
+    if not isinstance(gain, Fault) and gain < least:
+        return Fault(Outcome.DOES_NOT_PAY, f"it would save only {duration(1e9 * gain)}")
+    return gain
 
 
 def _worth(proposal: Proposal, uses: Counter[Edit]) -> float:

@@ -139,6 +139,12 @@ def test_the_systems_time_counts_against_a_patch_only_with_more_page_faults(box,
         assert isinstance(judge.weigh({}, {"a.py": b""}, saving=1), Fault) != is_kept
 
 
+def test_whole_runs_hold_a_change_to_the_share_that_its_rule_asks_for(fix):
+    rewrites = {"opaque(slow(x, 0.4))": [("opaque(slow(x, 0.25))", {"least_share": 0.6})]}
+    result = fix("print(opaque(slow(x, 0.4)))", rewrites)
+    assert (result.diff, outcomes(result)) == ("", [Outcome.DOES_NOT_PAY])
+
+
 CHAOS = """
     y = slow(x) / 3 / 7
     for _ in range(200):

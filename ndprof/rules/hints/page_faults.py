@@ -28,6 +28,8 @@ _LEAST_QUESTION_NS = 5_000_000
 #: An op has to compute for some of its time.
 _LARGEST_SHARE = 0.85
 _MOVING = "If only one op reuses its memory, the faults move to the next."
+#: Such a block lies on the heap, where one small block above it can keep it from being given back.
+_BY_CHANCE = " With arrays this small, the profiler itself can cause them: time the program alone."
 
 
 @hint(
@@ -60,6 +62,8 @@ def page_faults(rule: Rule, costs: Costs) -> Iterator[Saving]:
             f"Freed arrays go back to the system, and their memory is faulted in again:"
             f" {counted(costs.data.usage.page_faults, 'page fault')} in all. {cure} {_MOVING}"
         )
+        if site.allocated < SMALLEST_RETURNED_BYTES:
+            advice += _BY_CHANCE
         yield from _savings(Saving(rule, site, {}, advice, root=rule), costs, nodes, fault_ns)
         return
     at_risk = _bytes_at_risk(costs, nodes)

@@ -22,7 +22,8 @@ _BUFFER_LENGTH = 256
 _ROW_LENGTHS = range(3 * _BUFFER_LENGTH // 4, 4097)
 #: Below this, the ops gain no more than the two further calls cost.
 _FEWEST_ELEMENTS = 20_000
-#: Few readers know this setting, so it must save this share of a program's work.
+#: Few readers know this setting, so it must save this share of a program's work, or half of that
+#: as a single line.
 _LEAST_SHARE = 0.1
 #: About the share of their time that such ops save.
 _USUAL_SAVING = 0.4
@@ -174,7 +175,7 @@ def _pays_throughout(found: Start) -> bool:
 def _shorten_throughout(found: Start) -> Iterator[Rewrite]:
     draft = found.draft_with(f"{_COMMENT}\nnp.{_SETTING}")
     hope = _USUAL_SAVING * _buffered_share(found)
-    yield Rewrite(draft, found.costliest, saving=0, hope=hope, least_share=_LEAST_SHARE)
+    yield Rewrite(draft, found.costliest, saving=0, hope=hope, least_share=_LEAST_SHARE / 2)
 
 
 SHORT_BUFFERS_THROUGHOUT = SourceRule(

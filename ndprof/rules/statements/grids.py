@@ -3,7 +3,8 @@
 import ast
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
+from itertools import filterfalse
 
 from ndprof.model.findings import PenaltyCause
 from ndprof.rules.expressions.sizes import LARGE
@@ -12,7 +13,7 @@ from ndprof.rules.rule import Rewrite, Site, SourceRule, example
 from ndprof.rules.statements.formula import size
 from ndprof.source.draft import Draft
 from ndprof.source.effects import effects, effects_between, is_pure, leaves_alone
-from ndprof.source.module import Module, is_generator
+from ndprof.source.module import Module, is_generator, remembered
 from ndprof.source.scopes import Variable
 from ndprof.source.shapes import elementwise_operands
 
@@ -36,14 +37,25 @@ class Grid:
 
 
 def _find(site: Site) -> Iterator[Grid]:
+    """Find a grid at the costliest op that would gain, since making it may take no time at all."""
     module, node = site
-    match node:
-        case ast.Assign(targets=[ast.Tuple(elts=targets)], value=maker):
-            names = [each for each in targets if isinstance(each, ast.Name)]
-            axes = _axes(module, maker, len(targets))
-            if axes and len({each.id for each in names}) == len(targets) > 1:
-                grid = _with_thin_reads(Grid(module, maker, dict(zip(names, axes, strict=True))))
-                yield from [grid] if grid.ops else ()
+    if isinstance(node, ast.expr):
+        yield from _grids_in(module, module.scopes.frame(node)).get(node, ())
+
+
+@remembered
+def _grids_in(module: Module, frame: ast.AST) -> dict[ast.expr, list[Grid]]:
+    found: dict[ast.expr, list[Grid]] = {}
+    for node in ast.walk(frame):
+        match node:
+            case ast.Assign([ast.Tuple(targets)], maker) if module.scopes.frame(node) is frame:
+                names = [each for each in targets if isinstance(each, ast.Name)]
+                axes = _axes(module, maker, len(targets)) if module.seen.ran(maker) else []
+                if axes and len({each.id for each in names}) == len(targets) > 1:
+                    grid = Grid(module, maker, dict(zip(names, axes, strict=True)))
+                    if ops := _with_thin_reads(grid).ops:
+                        found.setdefault(max(ops, key=module.seen.own_nanoseconds), []).append(grid)
+    return found
 
 
 def _axes(module: Module, maker: ast.expr, count: int) -> list[int]:
@@ -72,7 +84,7 @@ def _with_thin_reads(grid: Grid) -> Grid:
                 grid.thin[read] = axis
             elif uses is None or read in uses:
                 grid.is_all_thin = False
-    while stuck := [read for read in grid.thin if not _Visit(grid, module).fills_out(read)]:
+    while stuck := list(filterfalse(_Visit(grid, module).fills_out, grid.thin)):
         grid.is_all_thin, grid.ops = False, {}
         grid.thin = {read: axis for read, axis in grid.thin.items() if read not in stuck}
     return grid
@@ -87,7 +99,7 @@ def _is_as_made(grid: Grid, read: ast.Name) -> bool:
     return leaves_alone(module, change, effects(module, read)) == frozenset()
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class _Visit:
     """The grid's own frame, or a function of the program as one call from there reaches it."""
 
@@ -99,7 +111,12 @@ class _Visit:
     call: ast.Call | None = None
     caller: "_Visit | None" = None
 
-    def fills_out(self, node: ast.expr) -> bool:
+    def __post_init__(self) -> None:
+        # A value that is used twice at each step would otherwise take exponential time.
+        self.fills_out, self.spanned = cache(self._fills_out), cache(self._spanned)
+        self._entered = cache(self._enter)
+
+    def _fills_out(self, node: ast.expr) -> bool:
         """Whether only elementwise ops see a value until it has the grid's shape."""
         module = self.module
         if len(self.spanned(node)) == len(self.grid.axes):
@@ -118,7 +135,7 @@ class _Visit:
                 return (inner := self._entered(call)) is not None and inner._takes_thin(node)
         return False
 
-    def spanned(self, node: ast.expr) -> set[int]:
+    def _spanned(self, node: ast.expr) -> set[int]:
         """Return the axes on which a value surely has the grid's length."""
         module, grid = self.module, self.grid
         if inner := self._entered(node):
@@ -151,7 +168,7 @@ class _Visit:
         bindings = scopes.bindings(variable)
         return len(bindings) == 1 and self._all_fill_out(bindings[0], scopes.reads(variable))
 
-    def _entered(self, call: ast.AST | None) -> "_Visit | None":
+    def _enter(self, call: ast.AST | None) -> "_Visit | None":
         """Return the visit of a pure function that a node calls, if that is one."""
         helper = self.module.helper(call) if isinstance(call, ast.Call) else None
         if not helper or not isinstance(call, ast.Call) or self._depth >= _MOST_CALLS:
@@ -210,7 +227,7 @@ SPARSE_GRID = SourceRule(
     "followed into the program's own functions.",
     example=example("x, y = np.meshgrid(a, b)\nreturn np.sin(x) * np.cos(y)", **_LINES),
     pattern=_find,
-    pays=lambda grid: any(size(grid.module, read) >= LARGE for read in grid.thin),
+    pays=lambda grid: any(size(*op) >= LARGE for ops in grid.ops.values() for op in ops),
     replacement=_thin_out,
     more_examples=[
         example("x, y = np.meshgrid(a, b)\nreturn x, x * 2, np.sin(x) * y", **_LINES),
