@@ -250,6 +250,104 @@ SIMULATIONS = (
     | _simulation("springnetwork-python", NO_LIVE_PLOT, ("Nt = 400", "Nt = 20000"))
     | _simulation("superconductor-spectral", NO_LIVE_PLOT, ("tEnd = 100", "tEnd = 20"))
 )
+XY = """
+import random, numpy, XY_model
+
+random.seed(0)
+numpy.random.seed(0)
+lattice = XY_model.XYSystem(temperature=0.5, width=15)
+lattice.equilibrate(max_nsweeps=1000, show=True)
+lattice.show()
+"""
+TEBD = "from tenpy_toycodes import c_tebd; c_tebd.example_TEBD_gs_tf_ising_infinite(g=1.5)"
+BINOMIAL = """
+from CRR_option_valuation import *
+
+plot_convergence(10, 1011, 8)
+print(CRR_option_value(S0, K, T, r, sigma, "call", 1000))
+"""
+GLACIER = """
+import iceflow
+
+grid = iceflow.tools.Data(256, 250000, 256, 200000)
+ice = iceflow.tools.Physics(3500, 0.01, 2.0, 910.0 * 9.81, grid)
+iceflow.visualise(grid, *iceflow.solver(*ice.B.shape, 600, 1e3, 1e-4, 0.1, ice, grid), ice.B)
+"""
+HYDRO = "python-hydro/hydro_examples"
+#: A model chose these from many fields without running ndprof or reading its rules.
+FIELDS = {
+    "gray-scott": Program(
+        "benmaier/reaction-diffusion",
+        ["gray_scott_static.py"],
+        settings=(("N_simulation_steps = 10000", "N_simulation_steps = 2200"),),
+    ),
+    "xy-model": Program("Shiling42/XY-MODEL", ["-c", XY]),
+    "tebd": Program("tenpy/tenpy_toycodes", ["-c", TEBD]),
+    "binomial-tree": Program("yhilpisch/dawp", ["-c", BINOMIAL], "python36/05_com"),
+    "aiyagari-vfi": Program(
+        "gusamarante/advmacro",
+        ["examples/aiyagari._hh_vfi.py"],
+        settings=(("tol_vfi = 1e-6", "tol_vfi = 0.9"),),
+    ),
+    "spiking-network": Program("nuric/izhinet", ["run.py", "--runtime", "250"]),
+    "roche-potential": Program(
+        "zingale/astro_animations",
+        ["equipotentials.py"],
+        "binary_exoplanets/equipotentials",
+        settings=(("0.5, 200)", "0.5, 60)"),),
+    ),
+    "boltzmann-machine": Program(
+        "rushter/MLAlgorithms",
+        ["examples/rbm.py"],
+        settings=(("max_epochs=200", "max_epochs=400"),),
+    ),
+    "spiral-net": Program(
+        "oreilly-japan/deep-learning-from-scratch-2",
+        ["train.py"],
+        "ch01",
+        settings=(("max_epoch = 300", "max_epoch = 4000"),),
+    ),
+    "genetic-tsp": Program("guofei9987/scikit-opt", ["examples/demo_ga_tsp.py"]),
+    "diffraction": Program(
+        "rafael-fuente/diffractsim",
+        ["hexagon_polychromatic.py"],
+        "examples",
+        settings=(("Ny=1024", "Ny=1024, spectrum_divisions=6"),),
+    ),
+    "weno-burgers": Program(
+        HYDRO,
+        ["weno_burgers.py"],
+        "burgers",
+        settings=(
+            ("range(0, 10)", "range(0, 1)"),
+            ("(i+1)*0.02", "(i+1)*0.01"),
+            ("tend = 0.2", "tend = 0.005"),
+            ("tmax = 0.05", "tmax = 0.002"),
+        ),
+    ),
+    "glacier": Program("MargotSirdey/python-packaging", ["-c", GLACIER], "python-package/src"),
+    "fish-swarm": Program(
+        "guofei9987/scikit-opt",
+        ["examples/demo_afsa.py"],
+        settings=(("max_iter=300", "max_iter=150"),),
+    ),
+    "weno-euler": Program(
+        HYDRO,
+        ["weno_euler.py"],
+        "compressible",
+        settings=(
+            ("range(3, 8)", "range(3, 4)"),
+            ("range(3, 7)", "range(3, 4)"),
+            ("tmax = 0.2", "tmax = 0.08"),
+            ("tmax = 0.1", "tmax = 0.04"),
+        ),
+    ),
+    "hyperelasticity": Program(
+        "kinnala/scikit-fem",
+        ["docs/examples/ex43.py"],
+        settings=(("if __name__ == '__main__':", "if False:"),),
+    ),
+}
 GROUPS = {
     "five": _first_five(1),
     "five-x4": _first_five(4),
@@ -257,6 +355,7 @@ GROUPS = {
     "seen": SEEN,
     "unseen": UNSEEN,
     "simulations": SIMULATIONS,
+    "fields": FIELDS,
 }
 PROGRAMS = {name: program for group in GROUPS.values() for name, program in group.items()}
 
@@ -269,9 +368,13 @@ REPLACED = (
     "matplotlib.animation",
     "matplotlib.cm",
     "matplotlib.colors",
+    "matplotlib.image",
+    "matplotlib.legend_handler",
+    "matplotlib.patches",
     "matplotlib.pyplot",
     "mpl_toolkits.mplot3d",
     "progressbar",
+    "pylab",
     "statsmodels.tools.numdiff",
     "terminaltables",
     "tqdm",
