@@ -1,5 +1,6 @@
 """Profiles an example, lets a rule patch it, and runs the old and the new code side by side."""
 
+import contextlib
 import dataclasses
 import itertools
 import random
@@ -26,7 +27,16 @@ class DisagreementError(AssertionError):
     pass
 
 
-@np.errstate()  # which also undoes a patch's change to the buffer size
+@contextlib.contextmanager
+def _keeping_the_buffer_size():
+    size = np.getbufsize()
+    try:
+        yield
+    finally:
+        np.setbufsize(size)
+
+
+@_keeping_the_buffer_size()
 def check(rule, example, aliased=False, **settings):
     """Hold each patch to the contract, and return how many there were."""
     found = patches(rule, example, Inputs(**settings))
