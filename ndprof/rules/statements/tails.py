@@ -36,13 +36,19 @@ class Fill:
     def reads(self) -> list[ast.AST]:
         """The code around each mention of the array that may see its elements."""
         file = self.module.file
-        around = (file.parent(each) or each for each in self.module.scopes.reads(self.variable))
+        around = map(self._access, self.module.scopes.reads(self.variable))
         return [
             each
             for each in around
             if getattr(each, "attr", "") not in METADATA
             and each not in getattr(file.parent(each), "targets", ())
         ]
+
+    def _access(self, name: ast.Name) -> ast.AST:
+        """Return `name[...]` or `name.attribute`. Anywhere else, as in an index, all is read."""
+        parent = self.module.file.parent(name)
+        is_part = isinstance(parent, ast.Subscript | ast.Attribute) and parent.value is name
+        return parent if parent and is_part else name
 
     def offset(self, index: ast.expr | None) -> int | None:
         """Return the `k` of `t + k`."""
@@ -210,6 +216,16 @@ UNREAD_TAIL = SourceRule(
         example(_INDUCTION.format(before="", result="locals()['values']"), **_WIDE),
         example(
             _INDUCTION.format(before="see = lambda: values[:, 4] + 0", result="see()"), **_WIDE
+        ),
+        example(
+            """
+            alive = a > 0
+            for k in range(len(a) - 2, -1, -1):
+                alive[k:] = k % 2
+                a[k] += alive[k]
+            a[alive] = 0
+            """,
+            a="array(n + 5)",
         ),
         example(
             """
