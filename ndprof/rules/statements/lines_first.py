@@ -8,6 +8,7 @@ from ndprof.model.findings import PenaltyCause
 from ndprof.rules.expressions.gathers import is_index, is_integer, is_mask
 from ndprof.rules.patterns import Match, ran_plainly
 from ndprof.rules.rule import Rewrite, Site, SourceRule, example
+from ndprof.source.aliases import Overlap, origins, overlap
 from ndprof.source.draft import Draft
 from ndprof.source.effects import is_pure
 from ndprof.source.module import Module
@@ -49,6 +50,8 @@ def _suits_a_vector(match: Match) -> bool:
     module = match.module
     if isinstance(getattr(match.node, "ctx", None), ast.Load):
         return True
+    if not _is_index_apart(match):
+        return False
     match module.file.parent(match.node):
         case ast.AugAssign():
             return True
@@ -57,6 +60,14 @@ def _suits_a_vector(match: Match) -> bool:
             is_vector = bool(kind and kind.ndim == 1) and is_new_array(module, value)
             return is_vector or module.seen.is_number(value)
     return False
+
+
+def _is_index_apart(match: Match) -> bool:
+    """A vector's loop reads the index as it stores, so `a[a[k], j] = True` would change its own."""
+    module, index = match.module, match["i"]
+    if match.dtype("i") != match.dtype("a") or is_new_array(module, index):
+        return True
+    return overlap(origins(module, index), origins(module, match["a"])) is Overlap.NEVER
 
 
 def _take_the_line_first(found: Picks) -> Iterator[Rewrite]:
@@ -85,6 +96,7 @@ COLUMN_BEFORE_INDEX = SourceRule(
         example("a[keep, 0] = a[: keep.sum(), 0]", **_TABLE),
         example("a[keep, 0] = a[keep, :1].T + 1", **_TABLE),
         example("return a[i, 0]", a="array(n, m, 2)", i="indices(k, below=n)"),
+        example("a[a[0], -1] = True", a="mask(n, n)"),
         example("return a[i, True]", **_TABLE),
         example("return a[keep, 0]", a="array(n, m, 2)", keep="mask(n, m)"),
     ],
