@@ -12,6 +12,7 @@ from ndprof.rules.patterns import Match, ran_plainly
 from ndprof.rules.rule import Rewrite, Site, SourceRule, example
 from ndprof.rules.templates import guarded, name_of, rewritten
 from ndprof.source.draft import Draft
+from ndprof.source.effects import is_path
 from ndprof.source.module import Module
 
 _BOUNDS = "low", "high"
@@ -34,8 +35,17 @@ def _draws(site: Site, method: str, *forms: tuple[str, ...]) -> Iterator[Match]:
             bindings |= {each.arg or "": each.value for each in given}
             is_known = len(bindings) == len(positional) + len(given) and (*bindings,) in forms
             targets = {call.op.target for call in module.seen.calls(node)}
-            if is_known and len(targets) == 1 and ran_plainly(module, node):
+            is_plain = len(targets) == 1 and ran_plainly(module, node)
+            if is_known and is_plain and _is_generator(module, source, method):
                 yield Match(module, node, targets.pop(), {"source": source} | bindings, (node,))
+
+
+def _is_generator(module: Module, source: ast.expr, method: str) -> bool:
+    """Whether it has the other methods too. After `self.choice = rng.choice`, `self` has not."""
+    name = module.scopes.qualified(source)
+    if name and (name == "numpy.random" or "." not in name):  # a module
+        return name == "numpy.random"
+    return module.project.members(method) == module.project.methods(method)
 
 
 def _single_choices(site: Site) -> Iterator[Match]:
@@ -99,6 +109,17 @@ def _fixed(module: Module, node: ast.expr) -> float | None:
     return math.pi if module.scopes.qualified(node) in ("math.pi", "numpy.pi") else None
 
 
+def _width(match: Match, low: float | None, high: float | None) -> str:
+    if low == 0:
+        return "high"
+    ends = [match.literal(name) for name in _BOUNDS]
+    if all(type(each) is int for each in ends):
+        return str(ends[1] - ends[0])
+    is_negated = ast.dump(match["low"]) == ast.dump(ast.UnaryOp(ast.USub(), match["high"]))
+    is_symmetric = (high and low == -high) or (is_negated and is_path(match["high"]))
+    return "2 * high" if is_symmetric else "(high - low)"
+
+
 def _scaled_draw(match: Match) -> Iterator[Rewrite]:
     low, high = (
         _fixed(match.module, match[name]) if name in match.bindings else default
@@ -108,7 +129,7 @@ def _scaled_draw(match: Match) -> Iterator[Rewrite]:
         template = "source.random()"
     else:
         is_fixed = low is not None and high is not None and 0 <= high - low < math.inf
-        width = "high" if low == 0 else "2 * high" if high and low == -high else "(high - low)"
+        width = _width(match, low, high)
         template = f"{'' if low == 0 else 'low + '}{width} * source.random()"
         if any(each.name == "numpy.float64" for n in _BOUNDS for each in match.types(n)):
             template = f"float({template})"
@@ -135,7 +156,10 @@ UNIFORM_OF_ONE = SourceRule(
             y="number('f8')",
         ),
     ],
-    traps=[example("return np.random.uniform(-x, x)", x="1.0 if n == 5 else 1e308")],
+    traps=[
+        example("return np.random.uniform(-x, x)", x="1.0 if n == 5 else 1e308"),
+        example("return Walk().uniform(2, 5)", "class Walk:\n    uniform = np.random.uniform"),
+    ],
 )
 
 #: The method with which SciPy draws from each distribution, before it scales and shifts.
