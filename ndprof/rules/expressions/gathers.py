@@ -83,12 +83,13 @@ TAKE_FOR_ROWS = SourceRule(
 )
 
 
-#: A negative `i` counts from the end either way.
-_TAKE_PAIRS = '''
+#: A negative `i` counts from the end either way. The positions take eight bytes each, twice over.
+_TAKE_PAIRS = f'''
 def _take_pairs(a, i, j):
     """Return a[..., i, j], through positions in the flat array."""
     *stack, height, width = a.shape
-    if a.flags.c_contiguous and j.size and j.min() >= 0 and j.max() < width:
+    is_small = {fits_in_memory("np.broadcast(i, j).size", 16)}
+    if is_small and a.flags.c_contiguous and j.size and j.min() >= 0 and j.max() < width:
         return a.reshape(*stack, height * width).take(i * width + j, axis=-1)
     return a[..., i, j]
 '''
