@@ -105,3 +105,13 @@ def test_a_division_that_cannot_raise_is_not_checked(store):
     found = patches(rule_named("batch-loop"), case, Inputs())
     assert any("np.add.at" in each.patch for each in found)
     assert not any("raise" in each.patch or each.rewrite.assumption for each in found)
+
+
+@pytest.mark.parametrize("step", ["part = max(0.0, x[i])", "part += max(0.0, x[i])"])
+@pytest.mark.parametrize(
+    ("result", "is_safe"), [("1 / (2 * part)", False), ("part / 2", True), ("x / part", True)]
+)
+def test_a_zero_from_the_passes_matters_only_to_a_later_division_of_numbers(step, result, is_safe):
+    code = f"part = 0.0\nfor i in range(len(x)):\n    {step}\n    x[i] *= 2\nreturn {result}"
+    [candidate] = patches(rule_named("batch-loop"), example(code, x="array(n)"), Inputs())
+    assert ("zero" not in candidate.rewrite.assumption) == is_safe

@@ -3,9 +3,11 @@
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 
+from ndprof.rules.loops.batching import endings
 from ndprof.rules.loops.batching.batch import FITS_IN_64_BITS, Batch, RetryError
 from ndprof.rules.loops.batching.bounds import Bounds, limits
 from ndprof.rules.loops.batching.elementwise import as_array, join
+from ndprof.rules.loops.batching.endings import Ending
 from ndprof.rules.loops.batching.indexing import Located, locate
 from ndprof.rules.loops.batching.shadows import Shadow
 from ndprof.rules.loops.batching.stores import combination, combine, one_pass, put, reduced
@@ -100,7 +102,7 @@ class Cell:
         key = f"{self._stores} {id(batch.lines)}"
         return replace(value, code=batch.once(value.code, self.value.code, key=key))
 
-    def assign(self, value: Value) -> None:
+    def assign(self, value: Value, ending: Ending | None = None) -> None:
         """Store a value. Of the passes that share an element, the last one wins."""
         self._stores += 1
         batch, extra = self.batch, self.extra_axes
@@ -118,7 +120,8 @@ class Cell:
             if value.shape and value.place and batch.selections and _is_written(batch, value.place):
                 name = plain(self.value.code)
                 raise UnbatchableError(f"`{name}` is a view of an array that changes")
-            value = one_pass(batch.exposed(batch.lasting(value)), extra)
+            last = one_pass(batch.exposed(batch.lasting(value)), extra)
+            value = endings.left(batch, self.value, last, ending or Ending([value]))
             if value.dtype is None and value.varies:
                 raise UnbatchableError(f"`{plain(self.value.code)}` is no number or array")
             is_list = value.is_list and value.items is None
@@ -141,6 +144,8 @@ class Cell:
             raise UnbatchableError(f"`{plain(old.code)}` was not seen to be a number or an array")
         if self._shadow:
             self._shadow.accumulate(how, value, extra)
+        if self.is_outside and not value.is_weak:
+            endings.mind_zero(batch, old, endings.of_update(how, value))
         value = reduced(
             batch, how, old, batch.current(as_array(batch, value)), extra, is_reversed=is_reversed
         )

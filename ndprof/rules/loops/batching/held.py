@@ -1,7 +1,7 @@
 """Batches a value that each pass sets anew, keeps or counts on, as the length of a streak is."""
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -21,8 +21,17 @@ class _Change(NamedTuple):
     """What the passes do. None stands for what no pass does."""
 
     is_set: Value
+    #: It is set, or something is added to it.
+    is_changed: Value
     given: Value | None
     step: Value | None
+
+
+class Solution(NamedTuple):
+    values: Value
+    #: The passes that do not just keep the value, and what those set it to or add to it.
+    is_changed: Value
+    operands: Sequence[Value]
 
 
 def is_held(node: ast.expr, earlier: ast.expr) -> bool:
@@ -43,7 +52,7 @@ def solved(
     earlier: ast.expr,
     start: Value,
     value: Callable[[ast.expr], Value],
-) -> Value:
+) -> Solution:
     """Return such a choice for each pass, where `earlier` is its value in the pass before."""
     text = batch.nest.quote(earlier)
     refusal = SequentialError(f"each pass reads {text}, which the pass before wrote")
@@ -59,12 +68,12 @@ def solved(
                     raise refusal
                 return _either(batch, mask, change_of(body), change_of(orelse))
             case _ if is_same(part, earlier):
-                return _Change(_NO, None, _ZERO)
+                return _Change(_NO, _NO, None, _ZERO)
         if not (added := _step(part, earlier)):
             givens.append(batch.exact(value(part)))
-            return _Change(_YES, givens[-1], None)
+            return _Change(_YES, _YES, givens[-1], None)
         steps.append(batch.exact(value(added)))
-        return _Change(_NO, None, steps[-1])
+        return _Change(_NO, _YES, None, steps[-1])
 
     if len(batch.axes) != 1 or start.shape or start.dtype is None:
         raise refusal
@@ -85,7 +94,8 @@ def solved(
         raise refusal
     typing = givens if start.kind == "f" else numbers
     types = {(each.dtype, each.is_weak and each.kind != "f") for each in typing}
-    return replace(result, is_mixed=len(types) > 1 or any(each.is_mixed for each in typing))
+    is_mixed = len(types) > 1 or any(each.is_mixed for each in typing)
+    return Solution(replace(result, is_mixed=is_mixed), change.is_changed, numbers[1:])
 
 
 def _step(node: ast.expr, earlier: ast.expr) -> ast.expr | None:
@@ -105,25 +115,36 @@ def _either(batch: Batch, mask: Value, first: _Change, second: _Change) -> _Chan
         is_choice = one and other and one.code != other.code
         return choice(batch, mask, one, other) if one and other and is_choice else one or other
 
-    def only(where: Value, is_set: Value) -> Value:
-        return where if is_set is _YES else logical(batch, "and", where, is_set)
+    is_set = is_changed = _passes(batch, mask, first.is_set, second.is_set)
+    if first.is_changed is second.is_changed is _YES:
+        is_changed = _YES
+    elif (first.is_changed, second.is_changed) != (first.is_set, second.is_set):
+        is_changed = _passes(batch, mask, first.is_changed, second.is_changed)
+    given, step = chosen(first.given, second.given), chosen(first.step, second.step)
+    return _Change(is_set, is_changed, given, step)
 
-    sides = (mask, first.is_set), (unary(batch, "not", mask), second.is_set)
-    match [only(where, is_set) for where, is_set in sides if is_set is not _NO]:
+
+def _passes(batch: Batch, mask: Value, first: Value, second: Value) -> Value:
+    """Return those of the first passes that are in a mask, and those of the second that are not."""
+
+    def only(where: Value, passes: Value) -> Value:
+        return where if passes is _YES else logical(batch, "and", where, passes)
+
+    sides = (mask, first), (unary(batch, "not", mask), second)
+    match [only(where, passes) for where, passes in sides if passes is not _NO]:
         case []:
-            is_set = _NO
-        case [is_set]:
-            pass
-        case [_, _] if first.is_set is _YES:
-            is_set = logical(batch, "or", mask, second.is_set)
+            return _NO
+        case [passes]:
+            return passes
+        case [_, _] if first is _YES:
+            return logical(batch, "or", mask, second)
         case both:
-            is_set = logical(batch, "or", *both)
-    return _Change(is_set, chosen(first.given, second.given), chosen(first.step, second.step))
+            return logical(batch, "or", *both)
 
 
 def _latest(batch: Batch, change: _Change, start: Value) -> Value | None:
     """Return the value that was last given, or else the start, plus the steps since then."""
-    is_set, given, step = change
+    is_set, _, given, step = change
     passes = Value(f"np.arange({batch.length(batch.axes[0])})", INT, axes=batch.axes)
     passes = replace(passes, is_weak=True, bounds=COUNT)
     latest, base = constant(-1), start

@@ -4,9 +4,10 @@ import ast
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ndprof.rules.loops.batching import held, partly, recurrences, sharing, stores
+from ndprof.rules.loops.batching import endings, held, partly, recurrences, sharing, stores
 from ndprof.rules.loops.batching.batch import Batch
 from ndprof.rules.loops.batching.elementwise import as_array
+from ndprof.rules.loops.batching.endings import Ending
 from ndprof.rules.loops.batching.expressions import margins
 from ndprof.rules.loops.batching.indexing import load, locate
 from ndprof.rules.loops.batching.sharing import Way
@@ -33,6 +34,7 @@ class Scans(Statements):
         super().__init__(batch)
         #: What the scans under way will leave in their variables.
         self._scans: dict[str, Value] = {}
+        self._endings: dict[str, Ending] = {}
 
     def begin_scans(self, block: Sequence[Statement], position: int) -> None:
         """Work out the variables that the passes hand on, before the statement that needs them."""
@@ -60,9 +62,12 @@ class Scans(Statements):
             is_changed = reads & self._mutated or reads & self.shared.keys() or batch.nest.draws
             if others or (between and is_changed):
                 raise refusal
-            solver = held if held.is_held(node, site.target) else recurrences
-            value = solver.solved(batch, node, site.target, cell.value, self.value)
-            value = partly.starting_as(cell.start, value) if solver is held else value
+            if held.is_held(node, site.target):
+                solution = held.solved(batch, node, site.target, cell.value, self.value)
+                value = partly.starting_as(cell.start, solution.values)
+                self._endings[variable] = endings.of_held(solution)
+            else:
+                value = recurrences.solved(batch, node, site.target, cell.value, self.value)
             self._end_of_scan(variable, self._kept_as(variable, value), axis, between)
             return
         value = self.value(site.value)
@@ -82,6 +87,7 @@ class Scans(Statements):
             is_retyped = site.how in ("max", "min") and value.dtype != cell.value.dtype
             if is_retyped and variable in batch.nest.outputs:
                 batch.assume(f"`{plain(variable)}` may end as an equal number of another type")
+            self._endings[variable] = endings.of_update(site.how, value)
             value = sharing.scanned(batch, cell.start, site.how, as_array(batch, value), axis)
         else:
             value = self._kept_as(variable, value)
@@ -108,7 +114,7 @@ class Scans(Statements):
             return False
         self.variables[variable] = after = self._scans.pop(variable)
         cell = self.shared[variable].cell
-        cell.assign(replace(after, is_mixed=False))
+        cell.assign(replace(after, is_mixed=False), self._endings.pop(variable, None))
         return True
 
     def array_scan(self, statement: Assign | Update) -> bool:
@@ -188,7 +194,10 @@ class Scans(Statements):
         start = _in_first_pass(batch, source, before)
         if is_held and has_part(node, target):
             self._allow_idle_stores(place)
-        values = (held if is_held else recurrences).solved(batch, node, reads[0], start, self.value)
+        if is_held:
+            values = held.solved(batch, node, reads[0], start, self.value).values
+        else:
+            values = recurrences.solved(batch, node, reads[0], start, self.value)
         if values.dtype != start.dtype:
             raise SequentialError(f"each pass reads {text}, which the pass before wrote")
         stores.store(batch, place, values, batch.nest.quote(target))
