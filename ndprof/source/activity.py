@@ -103,10 +103,20 @@ class Activity:
                     if earlier in self._active and not isinstance(earlier, Function | ast.ClassDef):
                         return True
                 return False
-            if parent is None or isinstance(parent, (*BRANCHES, ast.Lambda)):
+            if parent is None or self._may_skip(parent, node):
                 return False
             node = parent
         return True
+
+    def _may_skip(self, parent: ast.AST, child: ast.AST) -> bool:
+        """A choice always evaluates what it chooses by, and a comprehension its first iterable."""
+        match parent:
+            case ast.If(first) | ast.IfExp(first) | ast.Match(first) | ast.BoolOp(_, [first, *_]):
+                return child is not first
+            case ast.comprehension(iter=items):
+                outermost, *_ = getattr(self._file.parent(parent), "generators", [None])
+                return child is not items or parent is not outermost
+        return isinstance(parent, (*BRANCHES, ast.Lambda))
 
     def _is_made_by(self, node: ast.AST, call: Call) -> bool:
         """Compiled code that a node calls makes ops at the node's own place."""

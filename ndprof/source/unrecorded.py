@@ -2,7 +2,7 @@
 
 import ast
 import itertools
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 
 from ndprof.model.calls import Family
@@ -53,13 +53,40 @@ def _straight(module: Module, first: ast.stmt) -> set[ast.stmt]:
 
 @remembered
 def _rows_by_call(module: Module, function: ast.FunctionDef) -> list[set[int]]:
+    """Return the rows that each call of a function surely made."""
     callers = (each for each in module.project.own_modules if function.name in each.file.text)
-    return [
-        set(caller.seen.rows_from(call))
+    calls = [
+        (caller, call)
         for caller in callers
         for callee, call in _calls_by_name(caller, caller.file.tree).get(function.name, ())
         if caller.seen.ran(call) and _may_name(caller, callee, function)
     ]
+    yields = (each for each in ast.walk(function) if isinstance(each, ast.Yield | ast.YieldFrom))
+    if all(module.scopes.frame(each) is not function for each in yields):
+        return [set(caller.seen.rows_from(call)) for caller, call in calls]
+    body = set(module.seen.rows_in(*function.body))
+    found = [_rows_of_generator(caller, call, body) for caller, call in calls]
+    # Where one place runs two generators, as `zip` does, either may have made its rows.
+    claims = Counter(row for rows in found for row in rows)
+    return [{row for row in rows if claims[row] == 1} for rows in found]
+
+
+def _rows_of_generator(module: Module, call: ast.Call, body: set[int]) -> set[int]:
+    """Its body runs under the code that goes through it, so follow it there from its call."""
+    found, visited, pending = set[int](), set[ast.AST](), list[ast.AST]([call])
+    while pending:
+        if (node := pending.pop()) in visited:
+            continue
+        visited.add(node)
+        if rows := body.intersection(module.seen.rows_from(node)):
+            found |= rows
+        elif isinstance(node, ast.Assign):
+            pending += node.targets
+        elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+            pending += module.flow.uses(node) or ()
+        elif not isinstance(node, ast.stmt) and (parent := module.file.parent(node)):
+            pending.append(parent)
+    return found
 
 
 @remembered
