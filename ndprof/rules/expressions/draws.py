@@ -45,7 +45,7 @@ def _is_generator(module: Module, source: ast.expr, method: str) -> bool:
     name = module.scopes.qualified(source)
     if name and (name == "numpy.random" or "." not in name):  # a module
         return name == "numpy.random"
-    return module.project.members(method) == module.project.methods(method)
+    return all(isinstance(each, ast.FunctionDef) for each in module.project.members(method))
 
 
 def _single_choices(site: Site) -> Iterator[Match]:
@@ -112,9 +112,9 @@ def _fixed(module: Module, node: ast.expr) -> float | None:
 def _width(match: Match, low: float | None, high: float | None) -> str:
     if low == 0:
         return "high"
-    ends = [match.literal(name) for name in _BOUNDS]
-    if all(type(each) is int for each in ends):
-        return str(ends[1] - ends[0])
+    start, end = map(match.literal, _BOUNDS)
+    if type(start) is int and type(end) is int:
+        return str(end - start)
     is_negated = ast.dump(match["low"]) == ast.dump(ast.UnaryOp(ast.USub(), match["high"]))
     is_symmetric = (high and low == -high) or (is_negated and is_path(match["high"]))
     return "2 * high" if is_symmetric else "(high - low)"
