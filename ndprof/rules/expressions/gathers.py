@@ -88,7 +88,7 @@ _TAKE_PAIRS = f'''
 def _take_pairs(a, i, j):
     """Return a[..., i, j], through positions in the flat array."""
     *stack, height, width = a.shape
-    is_small = {fits_in_memory("np.broadcast(i, j).size", 16)}
+    is_small = {fits_in_memory("np.broadcast_arrays(i, j)[0].size", 16)}
     if is_small and a.flags.c_contiguous and j.size and j.min() >= 0 and j.max() < width:
         return a.reshape(*stack, height * width).take(i * width + j, axis=-1)
     return a[..., i, j]
