@@ -80,7 +80,7 @@ POWER_BY_MULTIPLYING = SourceRule(
         lambda match: (
             _has_array(match)
             and _exponent(match)
-            and match.dtype("x") != "<f2"
+            and match.dtype("x") not in ("<f2", "|O")
             and (match.result.kind != "c" or _exponent(match) in (3, 4))
         )
     ),

@@ -7,7 +7,7 @@ from ndprof.model.findings import PenaltyCause
 from ndprof.ops.layout import is_packed
 from ndprof.ops.products import blas_can_read
 from ndprof.rules.conditions import where
-from ndprof.rules.expressions.products import products_of
+from ndprof.rules.expressions.products import gives_numbers, products_of
 from ndprof.rules.expressions.sizes import LARGE, large, result_size, size, small_and_often
 from ndprof.rules.expressions.spelling import (
     axes_of,
@@ -52,7 +52,9 @@ DOT_OF_STACK = SourceRule(
     explanation="On arrays with more than two axes, `dot` and `inner` compute each element on its "
     "own. `@` and `tensordot` hand whole matrices to BLAS.",
     example=example("return np.dot(a, b)", a="array(2, n, k)", b="array(k, m)"),
-    pattern=code("np.dot(a, b)", "np.inner(a, b)").where(
+    pattern=code("np.dot(a, b)", "np.inner(a, b)")
+    .where(gives_numbers)
+    .where(
         lambda match: match.is_array("a") and match.is_array("b") and max(map(match.ndim, "ab")) > 2
     ),
     pays=_is_blas_work,
@@ -179,9 +181,9 @@ FLIPPED_FACTOR = SourceRule(
     explanation="BLAS cannot step backwards through a matrix, so a flipped one is copied for every"
     " product. Flip the result instead, or the smaller of the two matrices.",
     example=example("return np.dot(a[::-1], b)", a="array(n, k)", b="array(k)"),
-    pattern=code(
-        *(f"np.{name}({pair})" for pair in _UNFLIPPED for name in ("dot", "matmul"))
-    ).where(lambda match: match.is_array("a", 2) and match.is_array("b") and match.ndim("b") <= 2),
+    pattern=code(*(f"np.{name}({pair})" for pair in _UNFLIPPED for name in ("dot", "matmul")))
+    .where(gives_numbers)
+    .where(lambda match: match.is_array("a", 2) and match.is_array("b") and match.ndim("b") <= 2),
     pays=lambda match: _is_blas_work(match) and size(match, "a") > 4 * size(match, "b"),
     replacement=lambda match: variants(
         match, [_UNFLIPPED[match.pattern.partition("(")[2][:-1]]], saving=0.7

@@ -6,6 +6,7 @@ from itertools import permutations
 from ndprof.model.findings import PenaltyCause
 from ndprof.rules.conditions import kinds
 from ndprof.rules.expressions.sizes import LARGE, large
+from ndprof.rules.expressions.spelling import is_native
 from ndprof.rules.patterns import Match, code
 from ndprof.rules.rule import Rewrite, SourceRule, example
 from ndprof.rules.templates import guarded, rewritten, variants
@@ -69,7 +70,11 @@ NAN_TO_NUM_WITHOUT_INFINITIES = SourceRule(
     "Checking first lets a quicker call run when there is none.",
     example=example("return np.nan_to_num(x)", x="array(n)"),
     pattern=code("np.nan_to_num(x, nan=value)", value="0.0").where(
-        lambda match: match.is_array("x") and isinstance(match.literal("value"), int | float)
+        lambda match: (
+            match.is_array("x")
+            and is_native(match.dtype("x"))
+            and isinstance(match.literal("value"), int | float)
+        )
     ),
     conditions=[kinds("fc", "x")],
     pays=large("x"),

@@ -24,6 +24,10 @@ _REGULAR = "`{a}` is not singular"
 _LONGEST_REAL_BY_CHANCE = 16
 
 
+def _suits_lapack(dtype: str) -> bool:
+    return dtype[1] in "biu" or dtype[1:] in ("f4", "f8", "c8", "c16")
+
+
 def _transposed(text: str, ndim: int) -> str:
     return {1: text, 2: f"{text}.T"}.get(ndim, f"{text}.swapaxes(-1, -2)")
 
@@ -76,8 +80,7 @@ INVERSE_AS_SOLVE = SourceRule(
         lambda match: (
             match.is_array("a")
             and match.is_array("b")
-            and match.dtype("b")[1] in "biufc"
-            and match.dtype("b") != "<f2"
+            and all(_suits_lapack(match.dtype(name)) for name in "ab")
             and (match.names[0] == "matmul" or max(map(match.ndim, "ab")) == 2)
         )
     ),

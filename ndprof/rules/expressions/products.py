@@ -19,9 +19,15 @@ _LEAST_GAIN = 1.3
 _SPARE_ELEMENTS = "2**23"
 
 
+def gives_numbers(match: Match) -> bool:
+    """On durations and on objects, `dot`, `@` and `*` do not all work alike."""
+    return match.result.kind in "biufc"
+
+
 def products_of(*pairs: tuple[str, str]) -> Pattern:
     """Return the pattern for the product of each pair, with `@` or with `dot`."""
-    return code(*(f"np.{name}({a}, {b})" for a, b in pairs for name in ("matmul", "dot")))
+    calls = (f"np.{name}({a}, {b})" for a, b in pairs for name in ("matmul", "dot"))
+    return code(*calls).where(gives_numbers)
 
 
 def _is_matrix_or_vector(match: Match, name: str) -> bool:
@@ -264,6 +270,7 @@ PART_OF_PRODUCT = SourceRule(
         lambda match: (
             match.is_array("a", 2)
             and match.is_array("b")
+            and gives_numbers(match)
             and all(_selects(match, name) for name in "ij" if name in match.bindings)
         )
     ),

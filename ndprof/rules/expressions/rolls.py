@@ -9,7 +9,7 @@ from ndprof.model.findings import PenaltyCause
 from ndprof.rules.expressions.formulas import ends_of, formula, steps_of
 from ndprof.rules.expressions.gathers import is_integer
 from ndprof.rules.expressions.sizes import SMALL, large, often, size
-from ndprof.rules.expressions.spelling import at_axis, axes_of
+from ndprof.rules.expressions.spelling import at_axis, axes_of, is_native
 from ndprof.rules.patterns import Match, code, is_same_value
 from ndprof.rules.rule import Rewrite, Site, SourceRule, example
 from ndprof.rules.templates import calling, rewritten, written_as
@@ -130,7 +130,7 @@ SMALL_ROLL = SourceRule(
     pattern=code("np.roll(a, k, axis=axis)", axis="None").where(
         lambda match: (
             match.is_array("a")
-            and match.dtype("a")[0] != ">"
+            and is_native(match.dtype("a"))
             and is_integer(match, "k")
             and _has_one_axis(match)
         )

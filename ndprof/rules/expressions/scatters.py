@@ -7,7 +7,7 @@ from ndprof.model.findings import PenaltyCause
 from ndprof.rules.conditions import where
 from ndprof.rules.expressions.gathers import is_index
 from ndprof.rules.expressions.sizes import LARGE, large, size
-from ndprof.rules.expressions.spelling import dtype_code, widens
+from ndprof.rules.expressions.spelling import dtype_code, is_native, widens
 from ndprof.rules.patterns import Match, Pattern, code
 from ndprof.rules.rule import Rewrite, SourceRule, example
 from ndprof.rules.templates import name_of, rewritten, variants
@@ -18,7 +18,12 @@ _UFUNCS = ("add", "subtract", "multiply", "maximum", "minimum")
 
 def _scatters(*keys: str, ufuncs: tuple[str, ...] = _UFUNCS) -> Pattern:
     return code(*(f"np.{ufunc}.at(a, {key}, v)" for key in keys for ufunc in ufuncs)).where(
-        lambda match: match.is_array("a") and match.dtype("a")[1] in "iufc" and match.dtype("v")
+        lambda match: (
+            match.is_array("a")
+            and match.dtype("a")[1] in "iufc"
+            and is_native(match.dtype("a"))
+            and match.dtype("v")
+        )
     )
 
 

@@ -229,7 +229,9 @@ _LISTED = ("list(a)", "a.tolist()", "list(zip(a, b))", "list(zip(a, b, c))")
 def _is_round_trip(match: Match) -> bool:
     if "tolist" in match.pattern:  # which widens any other dtype
         return match.is_array("a") and match.dtype("a") == match.result.dtype
-    return bool(_walked(match)) and ("zip" in match.pattern or _walked_type(match).kind in "biufc")
+    found = _walked_type(match)
+    is_kept = found.kind in "biufc" and found.dtype == match.result.dtype
+    return bool(_walked(match)) and ("zip" in match.pattern or is_kept)
 
 
 def _without_list(match: Match) -> Iterator[Rewrite]:

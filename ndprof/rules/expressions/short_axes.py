@@ -11,6 +11,7 @@ from ndprof.rules.expressions.spelling import (
     LONGEST_SINGLE_SUM,
     at_axis,
     dtype_code,
+    is_native,
     keeping_dims,
     length,
     reduced_axes,
@@ -262,6 +263,7 @@ SORT_OF_SHORT_ROWS = SourceRule(
         lambda match: (
             _along_one_axis(match)
             and match.dtype("a")[1] in "iuf"
+            and is_native(match.dtype("a"))
             and (match.is_given("axis") or match.names[0] == "sort")
         )
     ),

@@ -8,7 +8,7 @@ from ndprof.model.findings import PenaltyCause
 from ndprof.rules.conditions import where
 from ndprof.rules.expressions.gathers import is_integer
 from ndprof.rules.expressions.sizes import LARGE, is_c_ordered, often, result_size
-from ndprof.rules.expressions.spelling import at_axis, axes_of, dtype_code, length
+from ndprof.rules.expressions.spelling import at_axis, axes_of, dtype_code, is_native, length
 from ndprof.rules.patterns import Match, code, ran_plainly
 from ndprof.rules.rule import Rewrite, Site, SourceRule, example
 from ndprof.rules.templates import guarded, rewritten, variants
@@ -24,7 +24,7 @@ def _is_small_and_often(match: Match) -> bool:
 
 
 def _holds_numbers(match: Match) -> bool:
-    return match.is_array("a") and match.dtype("a")[0] in "<|" and match.dtype("a")[1] in "biufc"
+    return match.is_array("a") and is_native(match.dtype("a")) and match.dtype("a")[1] in "biufc"
 
 
 def _from_shape(match: Match) -> Iterator[Rewrite]:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ndprof.rules.patterns import Match
+from ndprof.source.draft import UnwritableError
 from ndprof.text.wording import dtype_name
 
 #: Up to so many terms, a sum in single precision is about as exact in turn as it is pairwise.
@@ -32,8 +33,15 @@ def planned(einsum: str, ndim: int) -> str:
     return f"{einsum[:-1]}, optimize=True{order}){'' if ndim else '[()]'}"
 
 
+def is_native(dtype: str) -> bool:
+    """Of a file's big-endian dtype, some functions keep the byte order and others do not."""
+    return not dtype.startswith(">")
+
+
 def dtype_code(dtype: str) -> str:
     """Return `np.float64` for `<f8`."""
+    if not is_native(dtype):
+        raise UnwritableError("NumPy has no name for a swapped dtype")
     return "bool" if dtype == "|b1" else f"np.{dtype_name(dtype)}"
 
 
