@@ -26,7 +26,7 @@ _STEP = """
         padded = np.pad(a != 0, [({margins}) for n in cells.shape])
         a = np.{start}(a.shape, bool)
         for corner in np.argwhere({cells}):
-            a {sign}= padded[tuple(map(slice, corner, corner + a.shape))]"""
+            a {sign}= padded[tuple(slice(k, k + n) for k, n in zip(corner, a.shape))]"""
 _ERODE = _STEP.format(margins="n // 2, (n - 1) // 2", start="ones", cells="cells", sign="&")
 _DILATE = _STEP.format(
     margins="(n - 1) // 2, n // 2", start="zeros", cells="np.flip(cells)", sign="|"
