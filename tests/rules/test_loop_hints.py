@@ -166,3 +166,13 @@ def test_a_loop_that_cannot_be_batched_says_why(body, reason, tmp_path):
     assert finding.rule == "loop-of-tiny-ops"
     assert f"This loop cannot be batched: {reason}" in finding.advice
     assert "If each pass needs the one before" not in finding.advice
+
+
+def test_a_loop_that_cannot_be_batched_loses_no_more_than_its_calls_cost(tmp_path):
+    source = """
+        x = np.ones(2000)
+        for i in range(20_000):
+            x = np.sin(x)
+    """
+    (finding,) = findings(recorded_file(source, tmp_path, sin=7000), only=("batch-loop",))
+    assert finding.lost_seconds == pytest.approx(20_000 * 0.5e-6, rel=0.1)

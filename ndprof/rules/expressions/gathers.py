@@ -90,7 +90,7 @@ def _take_pairs(a, i, j):
     *stack, height, width = a.shape
     is_small = {fits_in_memory("np.broadcast_arrays(i, j)[0].size", 16)}
     if is_small and a.flags.c_contiguous and j.size and j.min() >= 0 and j.max() < width:
-        return a.reshape(*stack, height * width).take(i * width + j, axis=-1)
+        return a.reshape(*stack, height * width).take(i.astype(np.intp) * width + j, axis=-1)
     return a[..., i, j]
 '''
 #: Each way to put two indices on the last axes, and the ranks for which it does that.
@@ -113,9 +113,9 @@ TAKE_FOR_PAIRS = SourceRule(
     pattern=code(*_PAIRS).where(_is_pair),
     conditions=[
         where(
-            "both hold int64",
-            lambda match: match.dtype("i") == match.dtype("j") == "<i8",
-            example("return a[i, i]", a="array(99, 99)", i="np.array([98, 3], 'i1')"),
+            "both hold integers",
+            lambda match: is_index(match, "i") and is_index(match, "j"),
+            example("return a[i, i]", a="array(n, n)", i="mask(n)"),
         )
     ],
     pays=lambda match: result_size(match) >= LARGE and is_c_ordered(match, "a"),
@@ -128,7 +128,10 @@ TAKE_FOR_PAIRS = SourceRule(
             j="indices(3, below=m)",
         )
     ],
-    traps=[example("return a[-i, -i]", a="array(n, n)", i="indices(k, below=n)")],
+    traps=[
+        example("return a[-i, -i]", a="array(n, n)", i="indices(k, below=n)"),
+        example("return a[i, i]", a="array(199, 199)", i="np.array([98, 3], 'i1')"),
+    ],
 )
 
 

@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import Iterator
 
 from ndprof.model.findings import PenaltyCause
-from ndprof.rules.loops.busy import cause_of, has_tiny_ops, is_busy, of_kind
+from ndprof.rules.loops.busy import calling_share, cause_of, has_tiny_ops, is_busy, of_kind
 from ndprof.rules.loops.nests import sites
 from ndprof.rules.loops.nests.counting import counting
 from ndprof.rules.loops.nests.nest import Nest, UnbatchableError, plain
@@ -37,9 +37,8 @@ def _batch_loop(site: Site) -> Iterator[Rewrite]:
             advice = f"This loop cannot be batched: {reason}."
             if not any(call.op.device for call in calls):
                 advice += " `ndprof fix --numba` tries compiling it."
-            yield Rewrite(
-                Draft(module, loop), loop, 0.5, advice=advice, cause=cause_of(module, loop)
-            )
+            share, cause = calling_share(site), cause_of(module, loop)
+            yield Rewrite(Draft(module, loop), loop, share, advice=advice, cause=cause)
         return
     yield from (loop_rewrite(variant.batch.nest, variant) for variant in found)
 

@@ -1,6 +1,7 @@
 """Which loops are worth a rule's analysis, and what their loss is called."""
 
 import ast
+import math
 from collections import Counter
 from collections.abc import Callable
 
@@ -13,6 +14,8 @@ from ndprof.source.module import Module
 _LEAST_NS, _LEAST_OPS = 1_000_000, 200
 #: Where the average op takes longer, the loop is not what loses the time.
 _TINY_OP_NS = 10_000
+#: About what a call takes that computes nothing.
+_CALL_NS = 500
 #: About what it takes to record an op.
 _HOOK_NS = 100
 
@@ -29,9 +32,19 @@ def is_busy(site: Site) -> bool:
 
 
 def has_tiny_ops(site: Site) -> bool:
+    return _average_op_ns(site) < _TINY_OP_NS
+
+
+def calling_share(site: Site) -> float:
+    """Return about how much of a loop's time goes into making its calls, at most a half."""
+    return min(_CALL_NS / max(_average_op_ns(site), 1), 0.5)
+
+
+def _average_op_ns(site: Site) -> float:
     seen = site.module.seen
     rows = [seen.context.data.rows[row] for row in seen.rows_in(site.node)]
-    return sum(row.timing.total_ns for row in rows) < _TINY_OP_NS * sum(row.count for row in rows)
+    count = sum(row.count for row in rows)
+    return sum(row.timing.total_ns for row in rows) / count if count else math.inf
 
 
 def unprofiled_nanoseconds(module: Module, *nodes: ast.AST) -> int:

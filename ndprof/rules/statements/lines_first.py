@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ndprof.model.findings import PenaltyCause
 from ndprof.rules.expressions.gathers import is_index, is_integer, is_mask
+from ndprof.rules.expressions.sizes import LARGE, often, size
 from ndprof.rules.patterns import Match, ran_plainly
 from ndprof.rules.rule import Rewrite, Site, SourceRule, example
 from ndprof.source.aliases import Overlap, origins, overlap
@@ -87,6 +88,7 @@ COLUMN_BEFORE_INDEX = SourceRule(
     "iterator. Taking the column or the row first leaves a vector, for which there is a fast loop.",
     example=example("return a[i, 0] + a[keep, -1].sum()", **_TABLE),
     pattern=_find,
+    pays=lambda found: any(often(each) or size(each, "i") >= LARGE for each in found.matches),
     replacement=_take_the_line_first,
     more_examples=[
         example("a[keep, 0] = a[keep, -1] * 2\na[i, 0] += 1\na[keep, -1] = 0", **_TABLE),
