@@ -85,7 +85,8 @@ def subscripted(
         raise UnbatchableError(f"the shape of {text} is not known")
     filling = iter(given)
     merged = [next(filling, each) if isinstance(each, Span) else each for each in place.indices]
-    place = Place(place.array, tuple(merged))
+    settled = (n for n, each in enumerate(place.indices) if isinstance(each, Value))
+    place = Place(place.array, tuple(merged), frozenset(settled))
     if all(each is not None for each in indices):
         return place
     if any(isinstance(each, Value) and each.shape for each in given):
@@ -189,7 +190,7 @@ class _Locator:
         has_arrays = any(isinstance(each, Value) and each.shape for each in indices)
         if windows and has_arrays:
             raise UnbatchableError(f"{self.text} has both a window and an index array")
-        own = _own_order(indices)
+        own = _own_order(indices, self.place.settled)
         code, widths = array.code, {n: self._width(n, indices) for n in windows}
         if windows and not self.writes:
             sizes, positions = (", ".join(map(str, each)) for each in (widths.values(), windows))
@@ -389,10 +390,11 @@ def _is_volatile(place: Place) -> bool:
     return any(part.is_volatile for part in parts if part)
 
 
-def _own_order(indices: Sequence[Value | Span]) -> list[Hashable]:
+def _own_order(indices: Sequence[Value | Span], settled: frozenset[int]) -> list[Hashable]:
     """Return the axes that one pass gets: the position of each slice, and None for its arrays."""
     has_arrays = any(isinstance(each, Value) and each.shape for each in indices)
-    labels = [[n] if isinstance(each, Span) else [] for n, each in enumerate(indices)]
+    written = ((n, each) for n, each in enumerate(indices) if n not in settled)
+    labels = [[n] if isinstance(each, Span) else [] for n, each in written]
     return _placed(labels, [None] if has_arrays else [])
 
 

@@ -79,7 +79,7 @@ def windows(batch: Batch, place: Place, text: str, *, were_cut: bool) -> Value |
         indices[number] = _before(inside, later)
         masks.append(_before(binary(batch, "<", positions, stop), len(own) - position - 1))
     batch.require_passes()
-    values = load(batch, Place(array, tuple(indices)), text, reached=place)
+    values = load(batch, place._replace(indices=tuple(indices)), text, reached=place)
     mask = batch.keep(reduce(partial(binary, batch, "&"), masks), "is_inside")
     along = tuple(own.index(number) - len(own) for number in moving)
     return _wrapped(Masked(values.recoded(values.code), mask, along, is_repeated=True))

@@ -187,7 +187,7 @@ def _widened(batch: Batch, place: Place, text: str) -> tuple[Place, int, Padding
     label = -sum(isinstance(each, Span) for each in indices[position:])
     tests = [(sign, end) for sign, end in ((">=", span.start), ("<", span.stop)) if end in ends]
     padding = Padding((start - low, stop - low, high - low), (low, high), tuple(tests))
-    return Place(place.array, indices), label, padding
+    return place._replace(indices=indices), label, padding
 
 
 def _mask(batch: Batch, value: Value) -> Value:

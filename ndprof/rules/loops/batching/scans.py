@@ -223,7 +223,7 @@ def _in_first_pass(batch: Batch, place: Place, loaded: Value) -> Value:
         integer(each.polynomial.at(first)) if isinstance(each, Value) and each.polynomial else each
         for each in place.indices
     ]
-    return loaded.recoded(locate(batch, Place(place.array, tuple(indices)), "").target, axes=())
+    return loaded.recoded(locate(batch, place._replace(indices=tuple(indices)), "").target, axes=())
 
 
 def _is_one_pass_behind(batch: Batch, source: Place, target: Place) -> bool:

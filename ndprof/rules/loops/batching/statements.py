@@ -169,7 +169,9 @@ class Statements(Expressions):
         elif variable in self.cells:
             self.cells[variable].assign(self._owned(variable, self.loaded(source, node)))
         elif isinstance(source, Place) and self._is_live_view(source):
-            self.variables[variable] = Place(source.array, tuple(map(self._kept, source.indices)))
+            self.variables[variable] = source._replace(
+                indices=tuple(map(self._kept, source.indices))
+            )
         else:
             value = self.loaded(source, node, may_pad=variable not in self._mutated)
             value = replace(value, group=None) if variable in self._mutated else value

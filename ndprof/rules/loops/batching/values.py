@@ -112,6 +112,9 @@ class Place(NamedTuple):
     #: Its batch axes are indexed by the first indices, and its own axes by the rest.
     array: Value
     indices: tuple[Value | Span, ...]
+    #: The positions that a pass had indexed before its last subscript. Unlike `i` in `a[i, :, js]`,
+    #: they do not move the axes of index arrays to the front.
+    settled: frozenset[int] = frozenset()
 
 
 class Factor(NamedTuple):
@@ -290,7 +293,8 @@ def ramp(axis: Axis) -> Value:
 
 
 def whole(array: Value) -> Place:
-    return Place(array, (*map(ramp, array.axes), *[Span()] * array.rank))
+    indices = (*map(ramp, array.axes), *[Span()] * array.rank)
+    return Place(array, indices, frozenset(range(len(array.axes))))
 
 
 def spelled(dtype: DType | None) -> str:
