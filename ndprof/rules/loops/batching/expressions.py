@@ -204,19 +204,20 @@ class Expressions:
             case [Value(kind="b", shape=[_, *_], varies=True) as mask]:
                 return masks.selection(batch, self.loaded(source, node.value), mask)
         if isinstance(source, Place):
-            rank = sum(isinstance(each, Span) for each in source.indices)
+            rank = source.rank
         elif not source.shape or source.items is not None:
             return self._item(node, source, indices)
         else:
             rank, source = source.rank, source if source.place else batch.read_once(source)
         spelled: list[Index] = []
-        for each in indices:
+        left_out = [Span()] * (rank + 1 - len(indices) + indices.count(None))
+        has_arrays = any(isinstance(each, Value) and each.shape for each in indices)
+        for position, each in enumerate(indices):
             is_ellipsis = isinstance(each, Value) and each.literal is ...
-            spelled += (
-                [Span()] * (rank + 1 - len(indices) + indices.count(None))
-                if is_ellipsis
-                else [each]
-            )
+            if is_ellipsis and has_arrays and not left_out and 0 < position < len(indices) - 1:
+                # It still parts the indices on its sides, and so decides the order of the axes.
+                raise UnbatchableError(f"{batch.nest.quote(node)} has a `...` for no axis")
+            spelled += left_out if is_ellipsis else [each]
         found = subscripted(batch, source, spelled, text := batch.nest.quote(node))
         if isinstance(found, Place) and isinstance(getattr(node, "ctx", None), ast.Load):
             if columns := one_wide(batch, found, text):

@@ -116,6 +116,12 @@ class Place(NamedTuple):
     #: they do not move the axes of index arrays to the front.
     settled: frozenset[int] = frozenset()
 
+    @property
+    def rank(self) -> int:
+        """How many axes it has in one pass."""
+        gathered = max((each.rank for each in self.indices if isinstance(each, Value)), default=0)
+        return gathered + sum(isinstance(each, Span) for each in self.indices)
+
 
 class Factor(NamedTuple):
     """An operand of a product. Each axis of its own has a label."""
