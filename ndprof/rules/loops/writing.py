@@ -76,7 +76,9 @@ def _blocks(tree: ast.AST) -> Iterator[list[ast.stmt]]:
 def _simplify(tree: ast.Module, unnamed: Collection[str], totals: Collection[str]) -> bool:
     """Make one change, and say whether there was one to make."""
     names = [node for node in ast.walk(tree) if isinstance(node, ast.Name)]
-    mentions = Counter(node.id for node in names)
+    updated = (node.target for node in ast.walk(tree) if isinstance(node, ast.AugAssign))
+    # The target of an update is read as well as written.
+    mentions = Counter(node.id for node in (*names, *updated) if isinstance(node, ast.Name))
     stores = Counter(node.id for node in names if isinstance(node.ctx, ast.Store))
     for block in _blocks(tree):
         for position, statement in enumerate(block):

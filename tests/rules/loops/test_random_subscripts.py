@@ -66,18 +66,50 @@ def _runnable(draw, *, only_subscripts):
                 return code, (3, 2, *shape)
 
 
+#: `place` is made of subscripts alone. `table[i, j]` has the shape of the first that a body names.
+_BODIES = [
+    "table[i, j] = {value}",
+    "table[0, j] += {value}",
+    "b = {value}; table[i, j] = b * b",
+    "if a[i, j, 0, 0] > 1: table[i, j] = {value}",
+    "table[i, j] = {value} if a[j, i, 0, 0] > 1 else -1",
+    "table[0, 0] = np.maximum(table[0, 0], {value})",
+    "b = {value}; b = b + table[i, j]; table[i, j] = b.T.T[...]",
+    "b = ({value}) * 1.0; b *= 2; table[i, j] = b",
+    "b = np.zeros_like(table[i, j]); b[...] = {value}; table[i, j] = b - b.mean()",
+    "total = total + {value}",
+    "if np.any({value} > 2): total += 1",
+    "if np.sum({value}) > total: total = np.sum({value})",
+    "items.append({value})",
+    "items.append(sum([np.sum({value}) * j for j in range(2)]))",
+    "if a[i, j, 0, 0] > 1: {place} = table[i, j]",
+    "{place} = table[i, j]",
+    "{place} += table[i, j]",
+    "{place} = {place} * 2 + table[i, j]",
+    "{place} = table[i, j] + np.sum({value})",
+    "b = {place}; b += table[i, j]",
+    "b = {place}; a[i, j] += 1; table[i, j] = b",
+    "b = {value}; a[i] *= 2; table[i, j] = b",
+]
+_HEADERS = [
+    ("i in range(3)", "j in range(2)"),
+    ("j in range(2)", "i in range(3)"),
+    ("i in range(2, -1, -1)", "j in range(i)"),
+    ("i in order", "j in range(2)"),
+]
+
+
 def loop(seed):
     draw = random.Random(seed)
-    stores = seed % 4 == 0
-    code, shape = _runnable(draw, only_subscripts=stores)
-    if stores:
-        step = f"{code} {draw.choice(['=', '+='])} table[i, j]"
-    else:
-        step = draw.choice(["table[i, j] = {}", "table[0, j] += {}", "b = {}; table[i, j] = b * b"])
-        step = step.format(code).replace("; ", "\n        ")
+    body, (outer, inner) = draw.choice(_BODIES), draw.choice(_HEADERS)
+    place, place_shape = _runnable(draw, only_subscripts=True)
+    value, value_shape = _runnable(draw, only_subscripts=False)
+    shape = place_shape if "{place}" in body else value_shape
     table = f"table = np.arange({np.prod(shape)}.0).reshape({shape})"
-    nest = f"for i in range(3):\n    for j in range(2):\n        {step}"
-    return example(f"{_START}{table}\n{nest}\nreturn table", a="array(3, 3, 3, 3)")
+    steps = body.format(place=place, value=value).replace("; ", "\n        ")
+    nest = f"for {outer}:\n    for {inner}:\n        {steps}"
+    code = f"{_START}{table}\ntotal, items = 0.0, []\n{nest}\nreturn table, total, items"
+    return example(code, a="array(3, 3, 3, 3)")
 
 
 @pytest.mark.filterwarnings("error::DeprecationWarning")

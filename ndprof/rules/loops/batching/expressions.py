@@ -208,10 +208,13 @@ class Expressions:
         elif not source.shape or source.items is not None:
             return self._item(node, source, indices)
         else:
-            rank, source = source.rank, source if source.place else batch.read_once(source)
+            rank = source.rank
+            if not source.place:
+                # A name for it may hold a copy, but in one pass a part of it is still a view.
+                source = replace(batch.read_once(source), is_volatile=source.may_change)
         spelled: list[Index] = []
         left_out = [Span()] * (rank + 1 - len(indices) + indices.count(None))
-        has_arrays = any(isinstance(each, Value) and each.shape for each in indices)
+        has_arrays = any(isinstance(each, Value) and (each.shape or each.items) for each in indices)
         for position, each in enumerate(indices):
             is_ellipsis = isinstance(each, Value) and each.literal is ...
             if is_ellipsis and has_arrays and not left_out and 0 < position < len(indices) - 1:

@@ -205,6 +205,8 @@ class _Locator:
             if isinstance(each, Value) and n not in slices and (each.axes or each.shape)
         }
         own_shape = broadcast_shape(list(arrays.values()))
+        if any(each.kind == "b" for each in arrays.values()):  # a mask's length is only a limit
+            own_shape = tuple(each._replace(is_exact=False) for each in own_shape)
         inner: list[Hashable] = [("array", n) for n in range(len(own_shape))]
         extents: dict[Hashable, Extent] = dict(zip(inner, own_shape, strict=True))
         gathered = [*batch.ordered(a for each in arrays.values() for a in each.axes), *inner]

@@ -214,9 +214,8 @@ class Statements(Expressions):
         if value.padding and is_kept:
             raise UnbatchableError(padding.UNEVEN)
         rebound = {cell.value.code for key, cell in self.cells.items() if key not in self._mutated}
-        may_change = value.is_overwritten or (value.is_volatile and value.is_shared)
         is_mutated = is_kept and variable in self._mutated and value.is_shared
-        if value.shape and (is_mutated or (may_change and value.code not in rebound)):
+        if value.shape and (is_mutated or (value.may_change and value.code not in rebound)):
             raise UnbatchableError(f"`{plain(variable)}` is a view of an array that changes")
         return value
 

@@ -249,6 +249,11 @@ class Value:
         """Its own axes are counted from the right, as broadcasting does."""
         return [*self.axes, *range(-self.rank, 0)]
 
+    @property
+    def may_change(self) -> bool:
+        """Whether, in one pass, it is a view of something that the loop writes to."""
+        return self.is_overwritten or (self.is_volatile and self.is_shared)
+
     def recoded(self, code: str, **changes: Any) -> Value:
         """Return a value of this type, without what described the old code's structure."""
         cleared = replace(self, ramp=None, place=None, polynomial=None, factors=(), terms=())
