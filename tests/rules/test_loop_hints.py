@@ -174,5 +174,5 @@ def test_a_loop_that_cannot_be_batched_loses_no_more_than_its_calls_cost(tmp_pat
         for i in range(20_000):
             x = np.sin(x)
     """
-    (finding,) = findings(recorded_file(source, tmp_path, sin=7000), only=("batch-loop",))
+    (finding,) = findings(recorded_file(source, tmp_path, sin=2000), only=("batch-loop",))
     assert finding.lost_seconds == pytest.approx(20_000 * 0.5e-6, rel=0.1)

@@ -304,7 +304,7 @@ def ramp(axis: Axis) -> Value:
 
 
 def whole(array: Value) -> Place:
-    indices = (*map(ramp, array.axes), *[Span()] * array.rank)
+    indices: tuple[Value | Span, ...] = (*map(ramp, array.axes), *[Span()] * array.rank)
     return Place(array, indices, frozenset(range(len(array.axes))))
 
 
