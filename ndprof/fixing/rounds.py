@@ -97,15 +97,13 @@ class Round:
         proposals = self._proposals()
         cures = [each for each in proposals if each.candidate.cause is PenaltyCause.PAGE_FAULTS]
         rewrites = [each for each in proposals if each not in cures]
-        # What removes much of the time goes in alone. Each later run is then short, and is like
-        # those of the final program.
-        for cure in cures[:1]:
+        # A rewrite that needs less memory helps on every system, so the allocator comes last,
+        # unless the faults make runs too long for that.
+        for cure in cures[:1] if self._is_time_short else ():
             self._end_faults(cure, _LEADING_SHARE)
         if not (self._kept or self._take_lead(rewrites)):
             self._choose(self._tried(self._unsettled(rewrites)))
-            # A rewrite that needs less memory helps on every system, so it has the first turn.
-            run_seconds = search.judge.wait_seconds(self._contents_with())
-            if not self._kept or search.budget.left < _ROUND_RUNS * run_seconds:
+            if not self._kept or self._is_time_short:
                 for cure in self._unsettled(cures[:1]):
                     self._end_faults(cure, _CURE_SHARE)
         for proposal in self._kept:
@@ -138,11 +136,19 @@ class Round:
                     found[proposal.path, *sorted(candidate.edits)] = proposal
         return sorted(found.values(), key=lambda each: -each.seconds_saved)[:_MOST_CANDIDATES]
 
+    @property
+    def _is_time_short(self) -> bool:
+        search = self._search
+        return search.budget.left < _ROUND_RUNS * search.judge.wait_seconds(self._contents_with())
+
     def _unsettled(self, proposals: list[Proposal]) -> list[Proposal]:
         return [each for each in proposals if each.identity not in self._search.settled]
 
     def _take_lead(self, proposals: list[Proposal]) -> bool:
-        """Keep the first if it promises much, and whole runs alone can judge it."""
+        """Keep the first if it promises much, and whole runs alone can judge it.
+
+        Each later run is then short, and is like those of the final program.
+        """
         for lead in proposals[:1]:
             is_large = lead.seconds_saved >= _LEADING_SHARE * self._work_seconds
             uses = Counter(lead.candidate.rewrite.draft.imports)
