@@ -24,7 +24,9 @@ class Start(NamedTuple):
 
     def draft_with(self, template: str) -> Draft:
         """Return a draft that adds lines under the main guard, or else below the imports."""
-        file, draft = self.module.file, Draft(self.module, self.costliest)
+        file = self.module.file
+        # In either place, it can use only what has been imported by the end of the imports.
+        draft = Draft(self.module, file.tree.body[file.tree.body.index(self.last_import) + 1])
         text = draft.fill(template) + "\n"
         match self.costliest:
             case ast.If(test, [neighbour, *_]) if ast.unparse(test) == "__name__ == '__main__'":
