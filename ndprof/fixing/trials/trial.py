@@ -105,7 +105,7 @@ class _Trial:
         for number, (result, found) in agreeing.items():
             # The first code to run in a fork pays for copying each page that it writes to.
             copying_ns = max(old.system_ns - result.system_ns, 0) if turns == 1 else 0
-            old_ns = max(best[_OLD] - copying_ns, 1)
+            old_ns = max(best[_OLD] - copying_ns, min(best[_OLD], best[number]))
             times = {"turns": turns, "old_ns": old_ns, "new_ns": best[number]}
             compile_ns = result.nanoseconds - best[number] if versions[number].compiles else 0
             self._record(number, **_figures(found), **times, compile_ns=compile_ns)

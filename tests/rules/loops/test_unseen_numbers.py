@@ -1,5 +1,6 @@
 """A number that left no rows is not taken for Python's if it may come from unseen code."""
 
+import numpy as np
 import pytest
 from rule_harness import check
 from running import NDPROF
@@ -10,6 +11,9 @@ from ndprof.rules.registry import rule_named
 from ndprof.rules.rule import example
 from ndprof.rules.search import candidates
 from ndprof.source.module import Project
+
+#: NumPy 1 widens a narrow scalar that meets a Python number, so there it needs no test.
+STAYS_NARROW = (np.uint8(1) * 1).dtype == np.uint8
 
 
 @pytest.mark.parametrize(
@@ -26,7 +30,8 @@ from ndprof.source.module import Project
 )
 def test_an_argument_from_before_the_profile_may_be_narrow(rule, given, body):
     case = example(f"for i in range(len(x)):\n    {body}", x="array(n)", given=given)
-    assert check(rule_named(rule), case)
+    is_patched = check(rule_named(rule), case)  # this raises if a patch is wrong
+    assert is_patched or ("float32" in given and not STAYS_NARROW)
 
 
 def test_so_may_a_count():
@@ -84,12 +89,12 @@ MAIN = """
 @pytest.mark.parametrize(
     ("gain", "is_guarded"),
     [
-        ("NARROW", True),
-        ("half(settings.NARROW)", True),
-        ("table['gain']", True),
-        ("Options(NARROW).gain", True),
-        ("image.dtype.type(100)", True),
-        ("np.finfo(np.single).eps", True),
+        ("NARROW", STAYS_NARROW),
+        ("half(settings.NARROW)", STAYS_NARROW),
+        ("table['gain']", STAYS_NARROW),
+        ("Options(NARROW).gain", STAYS_NARROW),
+        ("image.dtype.type(100)", STAYS_NARROW),
+        ("np.finfo(np.single).eps", STAYS_NARROW),
         ("pickle.loads(pickle.dumps(3))", True),
         ("PLAIN", False),
         ("half(settings.PLAIN)", False),
